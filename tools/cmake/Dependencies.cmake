@@ -1,0 +1,42 @@
+# Third-party libraries. All are linked statically, because GPU machines rarely have them.
+
+# Finds static archives and bundles them, in link order, as one imported target.
+function(vramtrace_static_library target package)
+  set(archives "")
+  foreach(name IN LISTS ARGN)
+    find_library(VRAMTRACE_LIB_${name} lib${name}.a)
+    if(NOT VRAMTRACE_LIB_${name})
+      message(FATAL_ERROR "lib${name}.a was not found. Install it with: apt-get install ${package}")
+    endif()
+    list(APPEND archives ${VRAMTRACE_LIB_${name}})
+  endforeach()
+  add_library(${target} INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(${target} INTERFACE -Wl,--start-group ${archives} -Wl,--end-group)
+endfunction()
+
+# Finds a library that is used through its headers alone.
+function(vramtrace_header_library target package header)
+  string(MAKE_C_IDENTIFIER "VRAMTRACE_INCLUDE_${header}" folder)
+  find_path(${folder} ${header} ${ARGN})
+  if(NOT ${folder})
+    message(FATAL_ERROR "${header} was not found. Install it with: apt-get install ${package}")
+  endif()
+  add_library(${target} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(${target} INTERFACE ${${folder}})
+endfunction()
+
+vramtrace_header_library(deps::absl_headers libabsl-dev absl/base/config.h)
+vramtrace_header_library(deps::backward libbackward-cpp-dev backward.hpp)
+vramtrace_header_library(deps::cli11 libcli11-dev CLI/CLI.hpp)
+vramtrace_header_library(deps::json nlohmann-json3-dev nlohmann/json.hpp)
+
+# Debian's Abseil archives are not position-independent, so the shim uses its headers only. Its
+# CMake package names the shared libraries, and the set of archives differs between releases.
+vramtrace_static_library(deps::absl_base libabsl-dev absl_base)
+cmake_path(GET VRAMTRACE_LIB_absl_base PARENT_PATH absl_folder)
+file(GLOB absl_names RELATIVE ${absl_folder} ${absl_folder}/libabsl_*.a)
+list(TRANSFORM absl_names REPLACE "^lib(.*)\\.a$" "\\1")
+vramtrace_static_library(deps::absl libabsl-dev ${absl_names})
+
+vramtrace_static_library(deps::dw "libdw-dev libbz2-dev liblzma-dev libzstd-dev zlib1g-dev"
+                         dw elf z lzma bz2 zstd)

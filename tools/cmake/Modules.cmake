@@ -1,0 +1,23 @@
+# How the project's own code is compiled.
+
+add_library(vramtrace_options INTERFACE)
+target_include_directories(vramtrace_options INTERFACE ${PROJECT_SOURCE_DIR}
+                                                       ${PROJECT_SOURCE_DIR}/tracker/include)
+target_compile_options(vramtrace_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
+                                                   $<$<BOOL:${VRAMTRACE_WERROR}>:-Werror>)
+
+# vramtrace_module(NAME [OBJECT] SOURCES ... DEPS ...) defines the target vramtrace_NAME.
+# Hooks are OBJECT modules: nothing refers to them, so an archive would drop them.
+function(vramtrace_module name)
+  cmake_parse_arguments(ARG "OBJECT" "" "SOURCES;DEPS" ${ARGN})
+  if(ARG_OBJECT)
+    add_library(vramtrace_${name} OBJECT ${ARG_SOURCES})
+  else()
+    add_library(vramtrace_${name} STATIC ${ARG_SOURCES})
+  endif()
+  target_link_libraries(vramtrace_${name} PUBLIC vramtrace_options ${ARG_DEPS})
+  # The general TLS model may call malloc, which is one of the things hooked.
+  target_compile_options(vramtrace_${name} PRIVATE -ftls-model=initial-exec)
+  set_target_properties(vramtrace_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
+                        CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+endfunction()

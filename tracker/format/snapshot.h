@@ -1,0 +1,46 @@
+// The contents of one snapshot file. It stands alone: every id in it refers to a record in it.
+#pragma once
+
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "tracker/format/graph.h"
+#include "tracker/format/names.h"
+#include "tracker/format/records.h"
+
+namespace vramtrace::format {
+
+struct Snapshot {
+  Process process;
+  SnapshotInfo info;
+  std::vector<Note> notes;
+  std::vector<Fold> folds;  // All that have begun.
+  std::vector<Module> modules;
+  std::vector<Code> codes;
+  std::vector<Frame> frames;
+  std::vector<Stack> stacks;
+  std::vector<Block> blocks;  // The live ones, segments included.
+  std::vector<Pool> pools;
+  std::vector<AllocatorTotals> totals;
+  std::vector<Owner> owners;
+  std::vector<Node> nodes;
+  std::vector<Edge> edges;
+  std::vector<Location> locations;
+  std::vector<SourceText> sources;
+  std::vector<NodeName> node_names;
+  std::vector<EdgeName> edge_names;
+};
+
+// The lists of a Snapshot or a const Snapshot, in file order.
+template <class S>
+auto ListsOf(S& s) {
+  return std::tie(s.notes, s.folds, s.modules, s.codes, s.frames, s.stacks, s.blocks, s.pools,
+                  s.totals, s.owners, s.nodes, s.edges, s.locations, s.sources, s.node_names,
+                  s.edge_names);
+}
+
+// Writes the file whole or not at all, readable by its owner alone. Returns 0 or an errno.
+int WriteSnapshot(const Snapshot& snapshot, const std::string& path);
+
+}  // namespace vramtrace::format

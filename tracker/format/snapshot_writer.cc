@@ -1,0 +1,26 @@
+#include "tracker/format/chunk.h"
+#include "tracker/format/snapshot.h"
+
+namespace vramtrace::format {
+
+int WriteSnapshot(const Snapshot& snapshot, const std::string& path) {
+  constexpr size_t kChunkBytes = 64 << 10;
+  std::string file = EncodeHeader(FileKind::kSnapshot);
+  std::string payload;
+  const auto add_all = [&](const auto& records) {
+    for (const auto& record : records) {
+      Encode(record, payload);
+      if (payload.size() < kChunkBytes) continue;
+      AppendChunk(payload, file);
+      payload.clear();
+    }
+  };
+  Encode(snapshot.process, payload);
+  Encode(snapshot.info, payload);
+  std::apply([&](const auto&... list) { (add_all(list), ...); }, ListsOf(snapshot));
+  Encode(End{snapshot.info.time}, payload);
+  AppendChunk(payload, file);
+  return WriteWholeFile(file, path);
+}
+
+}  // namespace vramtrace::format
