@@ -5,6 +5,9 @@ target_include_directories(vramtrace_options INTERFACE ${PROJECT_SOURCE_DIR}
                                                        ${PROJECT_SOURCE_DIR}/tracker/include)
 target_compile_options(vramtrace_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
                                                    $<$<BOOL:${VRAMTRACE_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  target_compile_options(vramtrace_options INTERFACE -Wno-restrict) # False alarms in std::string.
+endif()
 
 # vramtrace_module(NAME [OBJECT] SOURCES ... DEPS ...) defines the target vramtrace_NAME.
 # Hooks are OBJECT modules: nothing refers to them, so an archive would drop them.
