@@ -1,1 +1,2 @@
 add_subdirectory(format)
+add_subdirectory(symbols)

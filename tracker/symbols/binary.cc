@@ -1,0 +1,39 @@
+#include "tracker/symbols/binary.h"
+
+#include <utility>
+
+#include "tracker/symbols/spelling.h"
+
+namespace vramtrace::symbols {
+
+Binary::Binary(std::unique_ptr<ElfFile> file, uint64_t build_time)
+    : file_(std::move(file)),
+      debug_file_(file_->HasDwarf() ? nullptr : file_->OpenDebugFile()),
+      build_time_(build_time) {}
+
+const SymbolTable& Binary::symbols() {
+  if (!symbols_) {
+    const bool is_separate = debug_file_ != nullptr && debug_file_->Section(".symtab") != nullptr;
+    symbols_.emplace(is_separate ? *debug_file_ : *file_);
+  }
+  return *symbols_;
+}
+
+DebugInfo* Binary::debug_info() {
+  if (!debug_info_ && HasDwarf()) debug_info_.emplace(debug_file_ ? *debug_file_ : *file_);
+  return debug_info_ ? &*debug_info_ : nullptr;
+}
+
+const std::vector<format::SourceLine>& Binary::LinesAt(uint64_t position) {
+  std::vector<format::SourceLine>& lines = lines_[position];
+  if (!lines.empty()) return lines;
+  if (DebugInfo* info = debug_info()) lines = info->LinesAt(position);
+  if (lines.empty()) lines.emplace_back();
+  // The symbol is the better name: minimal DWARF leaves out a static function's namespace.
+  if (const auto* symbol = symbols().functions().Find(position)) {
+    lines.back().function = FunctionName(symbol->value);
+  }
+  return lines;
+}
+
+}  // namespace vramtrace::symbols

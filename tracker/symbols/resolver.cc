@@ -1,0 +1,24 @@
+#include "tracker/symbols/resolver.h"
+
+#include "tracker/symbols/modules.h"
+#include "tracker/symbols/stacks.h"
+
+namespace vramtrace::symbols {
+
+struct Resolver::Caches {
+  BinaryCache binaries;
+};
+
+Resolver::Resolver() : caches_(std::make_unique<Caches>()) {}
+Resolver::~Resolver() = default;
+
+void Resolver::Resolve(format::Snapshot& snapshot) {
+  const Modules modules(snapshot, caches_->binaries);
+  snapshot.locations = Locate(snapshot, modules);
+  snapshot.sources = Quote(snapshot, modules);
+  snapshot.node_names.clear();
+  snapshot.edge_names.clear();
+  snapshot.info.is_resolved = true;
+}
+
+}  // namespace vramtrace::symbols
