@@ -23,6 +23,7 @@ include(tools/cmake/Dependencies.cmake)
 include(tools/cmake/Modules.cmake)
 
 add_subdirectory(tracker)
+add_subdirectory(hooks)
 if(VRAMTRACE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

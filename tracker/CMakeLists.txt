@@ -1,2 +1,6 @@
+add_subdirectory(base)
 add_subdirectory(format)
+add_subdirectory(stack)
+add_subdirectory(record)
+add_subdirectory(session)
 add_subdirectory(symbols)

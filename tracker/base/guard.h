@@ -1,0 +1,72 @@
+// What keeps the tracker's work from touching the program: re-entry, errno, failure and fork.
+#pragma once
+
+#include <atomic>
+#include <cerrno>
+#include <cstdint>
+#include <exception>
+#include <string_view>
+
+namespace vramtrace {
+
+namespace internal {
+inline constinit thread_local bool in_tracker = false;
+inline constinit std::atomic<bool> is_stopped = false;
+inline constinit std::atomic<uint32_t> fork_count = 0;
+}  // namespace internal
+
+// Prints "vramtrace: MESSAGE" on standard error.
+void Warn(std::string_view message);
+
+// Ends tracking in this process, with one warning. The program runs on.
+void StopTracking(std::string_view reason);
+
+inline bool IsTracking() { return !internal::is_stopped.load(std::memory_order_relaxed); }
+
+// Runs the tracker's part of a hook, unless tracking has stopped or this thread is in it already.
+// The real function must be called outside: the shim has its own unwinder, so the program's
+// exceptions may pass only through frames that have no destructor to run and no handler.
+template <class Work>
+[[gnu::noinline]] void Guarded(Work&& work) noexcept {
+  if (internal::in_tracker || !IsTracking()) return;
+  internal::in_tracker = true;
+  const int saved_errno = errno;
+  try {
+    work();
+  } catch (const std::exception& error) {
+    StopTracking(error.what());
+  }
+  errno = saved_errno;
+  internal::in_tracker = false;
+}
+
+// Within Guarded, lets the hooks see what a call back into the program allocates and frees.
+class CallingProgram {
+ public:
+  CallingProgram() { internal::in_tracker = false; }
+  CallingProgram(const CallingProgram&) = delete;
+  CallingProgram& operator=(const CallingProgram&) = delete;
+  ~CallingProgram() { internal::in_tracker = true; }
+};
+
+// The one T of this process: made on first use, never destroyed, and made anew after a fork,
+// where another thread may have left it locked or half changed. Racing threads may each construct
+// one, so the constructor must have no side effects.
+template <class T>
+T& PerProcess() {
+  struct Holder {
+    uint32_t fork_count;
+    T value;
+  };
+  static constinit std::atomic<Holder*> current = nullptr;
+  const uint32_t fork_count = internal::fork_count.load(std::memory_order_relaxed);
+  Holder* holder = current.load(std::memory_order_acquire);
+  if (holder == nullptr || holder->fork_count != fork_count) [[unlikely]] {
+    auto* fresh = new Holder{fork_count, {}};
+    if (current.compare_exchange_strong(holder, fresh)) return fresh->value;
+    delete fresh;
+  }
+  return holder->value;
+}
+
+}  // namespace vramtrace

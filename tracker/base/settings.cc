@@ -1,0 +1,59 @@
+#include "tracker/base/settings.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+
+#include "tracker/base/guard.h"
+#include "tracker/base/size.h"
+
+namespace vramtrace {
+namespace {
+
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+Settings ReadSettings() {
+  Settings settings{.output = Variable("VRAMTRACE_OUTPUT"),
+                    .fold_function = Variable("VRAMTRACE_FOLD"),
+                    .fold_range = Variable("VRAMTRACE_FOLD_RANGE")};
+  settings.is_default_output = settings.output.empty();
+  if (settings.is_default_output) settings.output = DefaultOutputName();
+  if (char folder[PATH_MAX]; settings.output[0] != '/' && getcwd(folder, PATH_MAX) != nullptr) {
+    settings.output = folder + ("/" + settings.output);
+  }
+  if (const std::string text = Variable("VRAMTRACE_MAX_LOG"); !text.empty()) {
+    const std::optional<uint64_t> size = ParseSize(text);
+    if (!size) Warn("VRAMTRACE_MAX_LOG=" + text + " is not a size such as 512MiB; using 1GiB");
+    settings.max_log_bytes = size.value_or(settings.max_log_bytes);
+  }
+  return settings;
+}
+
+}  // namespace
+
+const Settings& GetSettings() {
+  static const Settings& settings = *new Settings(ReadSettings());
+  return settings;
+}
+
+std::string DefaultOutputName() {
+  // In UTC, and not through gmtime, which would fix the program's time zone as it is now.
+  const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  const auto day = std::chrono::floor<std::chrono::days>(now);
+  const std::chrono::year_month_day date(day);
+  const auto seconds = static_cast<int>((now - day).count());
+  char name[96];
+  std::snprintf(name, sizeof name, "vramtrace-%04d%02u%02u-%02d%02d%02d-%d",
+                static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
+                static_cast<unsigned>(date.day()), seconds / 3600, seconds / 60 % 60, seconds % 60,
+                getpid());
+  return name;
+}
+
+}  // namespace vramtrace

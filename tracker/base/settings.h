@@ -1,0 +1,22 @@
+// The recording options, read once from the environment. docs/commands.md lists them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace vramtrace {
+
+struct Settings {
+  std::string output;  // An absolute path, so that the program may change directory.
+  bool is_default_output = false;
+  std::string fold_function;
+  std::string fold_range;
+  uint64_t max_log_bytes = uint64_t{1} << 30;
+};
+
+const Settings& GetSettings();
+
+// A new name in the working directory, such as "vramtrace-20250131-142500-4211".
+std::string DefaultOutputName();
+
+}  // namespace vramtrace

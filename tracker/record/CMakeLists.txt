@@ -1,0 +1,2 @@
+vramtrace_module(record SOURCES block_table.cc event_log.cc process_folder.cc recorder.cc
+                 DEPS vramtrace_stack)

@@ -1,0 +1,56 @@
+// The live blocks and their totals. Not thread-safe.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "tracker/format/snapshot.h"
+
+namespace vramtrace::record {
+
+// A segment shares its address with its first tensor, so each level has its own addresses.
+enum class Level { kTensor, kDriver };
+
+class BlockTable {
+ public:
+  // Returns the block that was at that address, whose free must have been missed.
+  std::optional<format::Block> Add(const format::Block& block);
+  std::optional<format::Block> Remove(Level level, uintptr_t address);
+
+  // Marks as segments the driver's blocks that `tensor` lies in, and returns those newly marked.
+  std::vector<format::Block> MarkSegments(const format::Block& tensor);
+
+  // The driver's block that contains `address`, or null.
+  const format::Block* DriverBlockAround(uintptr_t address) const;
+
+  // The owner's record for the block that starts at `address`, or null if there is no such block.
+  format::Owner* OwnerAt(uintptr_t address);
+
+  void SetAllocatorTotal(format::Device device, uint64_t allocated);
+
+  // Each device's live bytes, and its peak since the last call.
+  std::vector<format::Usage> TakeUsage();
+
+  // Bytes taken from the driver or as CPU tensors. Pools keep theirs after a free, so
+  // stream-ordered blocks are left out.
+  uint64_t FootprintOutsidePools() const;
+
+  void Export(format::Snapshot& snapshot) const;
+
+ private:
+  struct DeviceState {
+    format::Usage usage;
+    std::optional<uint64_t> allocator_total;
+  };
+  DeviceState& StateOf(format::Device device);
+
+  std::unordered_map<uintptr_t, format::Block> tensors_;
+  std::map<uintptr_t, format::Block> driver_;
+  std::unordered_map<uint64_t, format::Owner> owners_;  // By block id.
+  std::vector<DeviceState> devices_;
+};
+
+}  // namespace vramtrace::record

@@ -1,0 +1,79 @@
+#include "tracker/record/event_log.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+
+namespace vramtrace::record {
+namespace {
+
+// Windows grow with the log, so that a process that does little leaves little.
+constexpr size_t kPage = 4096;
+constexpr size_t kSmallestWindow = 64 << 10;
+constexpr size_t kLargestWindow = 1 << 20;
+
+void ThrowIfFailed(int error, const std::string& path) {
+  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot write " + path);
+}
+
+}  // namespace
+
+EventLog::EventLog(std::string path, std::string_view first_record) : path_(std::move(path)) {
+  std::string start = format::EncodeHeader(format::FileKind::kLog);
+  format::AppendChunk(first_record, start);
+  ThrowIfFailed(format::WriteWholeFile(start, path_), path_);
+  StartChunk(start.size(), 0);
+}
+
+EventLog::~EventLog() {
+  munmap(window_, window_size_);
+  [[maybe_unused]] const int ignored = truncate(path_.c_str(), static_cast<off_t>(size()));
+}
+
+void EventLog::AppendEncoded(std::string_view record) {
+  if (record.size() > capacity_ - header_.size) [[unlikely]] {
+    StartChunk(header_.size == 0 ? chunk_offset_ : size(), record.size());
+  }
+  std::memcpy(chunk_ + sizeof header_ + header_.size, record.data(), record.size());
+  header_.size += record.size();
+  header_.checksum = format::Checksum(record, header_.checksum);
+  std::atomic_ref(*reinterpret_cast<format::ChunkHeader*>(chunk_))
+      .store(header_, std::memory_order_release);
+}
+
+void EventLog::StartChunk(size_t offset, size_t first_record_size) {
+  const size_t start = offset / kPage * kPage;
+  const size_t size = std::clamp(start, kSmallestWindow, kLargestWindow) +
+                      (first_record_size + kPage - 1) / kPage * kPage;
+  ThrowIfFailed(format::WithinFileSizeLimit(start + size) ? 0 : EFBIG, path_);
+  const int fd = open(path_.c_str(), O_RDWR | O_CLOEXEC);
+  ThrowIfFailed(fd < 0 ? errno : 0, path_);
+  // With the space set aside, a full disk is an error here and not a SIGBUS later.
+  int error = EINTR;
+  while (error == EINTR) {
+    error = posix_fallocate(fd, static_cast<off_t>(start), static_cast<off_t>(size));
+  }
+  void* window = MAP_FAILED;
+  if (error == 0) {
+    window = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, static_cast<off_t>(start));
+    if (window == MAP_FAILED) error = errno;
+  }
+  close(fd);
+  ThrowIfFailed(error, path_);
+
+  if (window_ != nullptr) munmap(window_, window_size_);
+  window_ = static_cast<char*>(window);
+  window_size_ = size;
+  chunk_offset_ = offset;
+  chunk_ = window_ + (offset - start);
+  capacity_ = size - (offset - start) - sizeof header_;
+  header_ = {};
+}
+
+}  // namespace vramtrace::record

@@ -1,0 +1,16 @@
+// Who this process is, and where its files go.
+#pragma once
+
+#include <string>
+
+#include "tracker/format/records.h"
+
+namespace vramtrace::record {
+
+format::Process DescribeProcess();
+
+// Makes a new folder for the process inside `output`, and returns its path. An existing one is
+// never reused, as after exec or from an earlier run. Throws std::system_error.
+std::string MakeProcessFolder(const std::string& output, const format::Process& process);
+
+}  // namespace vramtrace::record

@@ -1,0 +1,262 @@
+#include "tracker/record/recorder.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <system_error>
+
+#include "tracker/base/settings.h"
+#include "tracker/base/size.h"
+#include "tracker/record/process_folder.h"
+
+namespace vramtrace::record {
+namespace {
+
+using format::Block;
+
+// The caching allocator reports a tensor on the thread that has just made its segment.
+constinit thread_local bool made_driver_block = false;
+
+std::string FileName(const char* stem, uint32_t number) {
+  char name[40];
+  std::snprintf(name, sizeof name, "%s-%04u.vrt", stem, number);
+  return name;
+}
+
+size_t DepthOf(const format::Owner& owner) {
+  return std::count(owner.name.begin(), owner.name.end(), '.');
+}
+
+}  // namespace
+
+uint64_t Recorder::MonotonicMicroseconds() {
+  return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+}
+
+uint64_t Recorder::Now() const { return MonotonicMicroseconds() - start_; }
+
+EventLog* Recorder::Log() {
+  if (!log_ && !is_closed_) [[unlikely]] {
+    process_ = DescribeProcess();
+    folder_ = MakeProcessFolder(GetSettings().output, process_);
+    max_log_bytes_ = GetSettings().max_log_bytes;
+    std::string first;
+    format::Encode(process_, first);
+    log_.emplace(folder_ + "/" + format::kLogFile, first);
+  }
+  return log_ ? &*log_ : nullptr;
+}
+
+template <class Event>
+void Recorder::LogEvent(const Event& event) {
+  EventLog* log = Log();
+  if (log == nullptr || is_log_full_) return;
+  log->AppendSmall(event);
+  if (log->size() < max_log_bytes_) return;
+  is_log_full_ = true;
+  AddNoteLocked("The event log reached " + FormatSize(static_cast<int64_t>(max_log_bytes_)) +
+                " (VRAMTRACE_MAX_LOG) and lacks later events. Folds and snapshots are whole.");
+}
+
+void Recorder::FlushStackRecords() {
+  EventLog* log = Log();
+  for (const std::string& record : stacks_.TakeNewRecords()) {
+    if (log != nullptr && !is_log_full_) log->AppendEncoded(record);
+  }
+}
+
+uint32_t Recorder::StackId(const stack::RawStack& raw) {
+  if (const uint32_t known = stacks_.Find(raw.hash)) [[likely]] {
+    return known;
+  }
+  const stack::DescribedStack described = [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    const MutexUnlock unlock(mutex_);
+    return stack::Describe();
+  }();
+  const uint32_t id = stacks_.Intern(raw, described);
+  FlushStackRecords();
+  return id;
+}
+
+uint32_t Recorder::CurrentStack() {
+  stack::RawStack raw;
+  stack::Capture(raw);
+  const MutexLock lock(mutex_);
+  return StackId(raw);
+}
+
+void Recorder::Insert(const Block& block) {
+  if (const std::optional<Block> replaced = blocks_.Add(block)) {
+    LogEvent(format::Free{replaced->id, block.time});
+  }
+  LogEvent(block);
+}
+
+void Recorder::Add(Block block, std::optional<uint64_t> allocator_total) {
+  stack::RawStack raw;
+  stack::Capture(raw);
+  block.time = Now();
+  const MutexLock lock(mutex_);
+  block.stack = StackId(raw);
+  block.id = next_block_++;
+  if (block.kind != format::BlockKind::kTensor) {
+    made_driver_block = true;
+  } else if (made_driver_block && block.device >= 0) {
+    made_driver_block = false;
+    for (const Block& segment : blocks_.MarkSegments(block)) LogEvent(segment);
+  }
+  Insert(block);
+  if (allocator_total) blocks_.SetAllocatorTotal(block.device, *allocator_total);
+}
+
+std::optional<Block> Recorder::Remove(Level level, uintptr_t address,
+                                      std::optional<uint64_t> allocator_total) {
+  const uint64_t time = Now();
+  const MutexLock lock(mutex_);
+  const std::optional<Block> block = blocks_.Remove(level, address);
+  if (!block) return block;
+  LogEvent(format::Free{block->id, time});
+  if (allocator_total) blocks_.SetAllocatorTotal(block->device, *allocator_total);
+  return block;
+}
+
+void Recorder::Restore(const Block& block) {
+  const MutexLock lock(mutex_);
+  made_driver_block = true;
+  Insert(block);
+}
+
+std::optional<Block> Recorder::DriverBlockAround(uintptr_t address) {
+  const MutexLock lock(mutex_);
+  const Block* block = blocks_.DriverBlockAround(address);
+  return block != nullptr ? std::optional(*block) : std::nullopt;
+}
+
+void Recorder::SetOwner(uintptr_t address, const format::Owner& owner) {
+  const MutexLock lock(mutex_);
+  format::Owner* known = blocks_.OwnerAt(address);
+  if (known == nullptr || (!known->model.empty() && DepthOf(*known) >= DepthOf(owner))) return;
+  known->model = owner.model;
+  known->name = owner.name;
+  known->role = owner.role;
+  known->is_mangled = owner.is_mangled;
+}
+
+bool Recorder::SetGivenName(uintptr_t address, const std::string& name) {
+  const MutexLock lock(mutex_);
+  format::Owner* known = blocks_.OwnerAt(address);
+  if (known != nullptr) known->given_name = name;
+  return known != nullptr;
+}
+
+void Recorder::AddNote(const std::string& text) {
+  const MutexLock lock(mutex_);
+  AddNoteLocked(text);
+}
+
+void Recorder::AddNoteLocked(const std::string& text) {
+  if (std::any_of(notes_.begin(), notes_.end(), [&](auto& note) { return note.text == text; })) {
+    return;
+  }
+  notes_.push_back({text});
+  if (EventLog* log = Log()) log->Append(notes_.back());
+}
+
+// Folds on different threads may overlap, so each boundary hands the peak so far to all open ones.
+void Recorder::UpdateOpenFolds() {
+  const std::vector<format::Usage> now = blocks_.TakeUsage();
+  for (format::Fold& fold : folds_) {
+    if (fold.end_block != 0) continue;
+    fold.usage.resize(now.size());
+    for (size_t i = 0; i < now.size(); ++i) {
+      fold.usage[i] = {now[i].device, now[i].live, std::max(fold.usage[i].peak, now[i].peak)};
+    }
+  }
+}
+
+uint32_t Recorder::Begin(format::Fold fold) {
+  fold.id = folds_.size() + 1;
+  if (fold.name.empty()) fold.name = "fold " + std::to_string(folds_.size());
+  if (EventLog* log = Log()) log->Append(fold);
+  return folds_.emplace_back(std::move(fold)).id;
+}
+
+uint32_t Recorder::BeginFold(const std::string& name) {
+  const MutexLock lock(mutex_);
+  UpdateOpenFolds();
+  return Begin({.name = name, .begin_time = Now(), .first_block = next_block_});
+}
+
+uint32_t Recorder::BeginWholeRunFold() {
+  const MutexLock lock(mutex_);
+  return Begin({.name = "whole run", .first_block = 1, .is_whole_run = true});
+}
+
+std::vector<format::Fold> Recorder::Folds() {
+  const MutexLock lock(mutex_);
+  return folds_;
+}
+
+format::Snapshot Recorder::Export(uint32_t ending_fold) {
+  format::Snapshot snapshot;
+  const MutexLock lock(mutex_);
+  Log();
+  snapshot.process = process_;
+  snapshot.info = {.time = Now(), .end_block = next_block_, .fold = ending_fold};
+  if (ending_fold != 0) {
+    UpdateOpenFolds();
+    format::Fold& fold = folds_.at(ending_fold - 1);
+    fold.end_time = snapshot.info.time;
+    fold.end_block = next_block_;
+    fold.snapshot = FileName("fold", ending_fold - 1);
+    snapshot.info.name = fold.name;
+  }
+  snapshot.folds = folds_;
+  snapshot.notes = notes_;
+  blocks_.Export(snapshot);
+  stacks_.Export(snapshot);
+  return snapshot;
+}
+
+uint32_t Recorder::InternModule(const format::Module& module) {
+  const MutexLock lock(mutex_);
+  const uint32_t id = stacks_.InternModule(module);
+  FlushStackRecords();
+  return id;
+}
+
+std::string Recorder::Save(format::Snapshot& snapshot) {
+  const uint32_t fold = snapshot.info.fold;
+  std::string path;
+  {
+    const MutexLock lock(mutex_);
+    stacks_.ExportModules(snapshot);
+    path = folder_ + "/" +
+           (fold != 0 ? folds_[fold - 1].snapshot : FileName("snapshot", snapshot_count_++));
+  }
+  if (const int error = format::WriteSnapshot(snapshot, path)) {
+    throw std::system_error(error, std::generic_category(), "cannot write " + path);
+  }
+  const MutexLock lock(mutex_);
+  if (fold != 0 && log_) log_->Append(folds_[fold - 1]);
+  return path;
+}
+
+uint64_t Recorder::FootprintOutsidePools() {
+  const MutexLock lock(mutex_);
+  return blocks_.FootprintOutsidePools();
+}
+
+std::string Recorder::Folder() {
+  const MutexLock lock(mutex_);
+  return folder_;
+}
+
+void Recorder::Close() {
+  const MutexLock lock(mutex_);
+  if (log_) log_->Append(format::End{Now()});
+  log_.reset();
+  is_closed_ = true;
+}
+
+}  // namespace vramtrace::record

@@ -1,0 +1,96 @@
+// What the hooks report to: it keeps the live blocks and the folds, and writes the event log.
+// Call it inside Guarded(). Its lock is the innermost, and no file exists before the first record.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tracker/base/guard.h"
+#include "tracker/base/mutex.h"
+#include "tracker/format/snapshot.h"
+#include "tracker/record/block_table.h"
+#include "tracker/record/event_log.h"
+#include "tracker/stack/stack_table.h"
+
+namespace vramtrace::record {
+
+class Recorder {
+ public:
+  static Recorder& Get() { return PerProcess<Recorder>(); }
+
+  // Records a block with the caller's stack, after the real allocation. Give its address, size,
+  // device, kind and pool. The caching allocator also gives its own running total.
+  void Add(format::Block block, std::optional<uint64_t> allocator_total = std::nullopt);
+
+  // Call before the real free, or another thread's reuse of the address could come first.
+  std::optional<format::Block> Remove(Level level, uintptr_t address,
+                                      std::optional<uint64_t> allocator_total = std::nullopt);
+
+  // Puts back a removed block under its old id: after a free that failed, or at a new address.
+  void Restore(const format::Block& block);
+
+  // The driver's block that contains `address`.
+  std::optional<format::Block> DriverBlockAround(uintptr_t address);
+
+  uint32_t CurrentStack();
+
+  // Names the block that starts at `address`. A model that contains another takes its place.
+  void SetOwner(uintptr_t address, const format::Owner& owner);
+  bool SetGivenName(uintptr_t address, const std::string& name);
+
+  // Adds a sentence to the report, once.
+  void AddNote(const std::string& text);
+
+  // An empty name becomes "fold N".
+  uint32_t BeginFold(const std::string& name);
+  uint32_t BeginWholeRunFold();
+  std::vector<format::Fold> Folds();
+
+  // The state now, with no graph and no modules. If `ending_fold` is given, it ends here.
+  format::Snapshot Export(uint32_t ending_fold);
+  uint32_t InternModule(const format::Module& module);
+  // Adds the modules and writes the file. Only then does the log say that its fold has ended.
+  // Returns the path.
+  std::string Save(format::Snapshot& snapshot);
+
+  uint64_t FootprintOutsidePools();
+
+  // The process's folder, or "" if nothing has been recorded.
+  std::string Folder();
+
+  // Ends the log. Later events are not written.
+  void Close();
+
+ private:
+  uint64_t Now() const;
+  EventLog* Log() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void FlushStackRecords() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  template <class Event>
+  void LogEvent(const Event& event) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Insert(const format::Block& block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  uint32_t StackId(const stack::RawStack& raw) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddNoteLocked(const std::string& text) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  uint32_t Begin(format::Fold fold) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void UpdateOpenFolds() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  static uint64_t MonotonicMicroseconds();
+
+  const uint64_t start_ = MonotonicMicroseconds();
+  Mutex mutex_;
+  BlockTable blocks_ ABSL_GUARDED_BY(mutex_);
+  stack::StackTable stacks_ ABSL_GUARDED_BY(mutex_);
+  uint64_t next_block_ ABSL_GUARDED_BY(mutex_) = 1;
+  std::vector<format::Fold> folds_ ABSL_GUARDED_BY(mutex_);
+  std::vector<format::Note> notes_ ABSL_GUARDED_BY(mutex_);
+  uint32_t snapshot_count_ ABSL_GUARDED_BY(mutex_) = 0;
+  format::Process process_ ABSL_GUARDED_BY(mutex_);
+  std::string folder_ ABSL_GUARDED_BY(mutex_);
+  std::optional<EventLog> log_ ABSL_GUARDED_BY(mutex_);
+  uint64_t max_log_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool is_log_full_ ABSL_GUARDED_BY(mutex_) = false;
+  bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace vramtrace::record

@@ -1,0 +1,27 @@
+// What the shim does as it is loaded, and as the process exits.
+#include "tracker/base/guard.h"
+#include "tracker/base/settings.h"
+#include "tracker/record/recorder.h"
+#include "tracker/session/session.h"
+
+namespace vramtrace::session {
+namespace {
+
+// Before the program can change its environment or its directory.
+[[gnu::constructor(102)]] void Start() {
+  Guarded([] { GetSettings(); });
+}
+
+[[gnu::destructor]] void Finish() {
+  Guarded([] {
+    EndOfProgram();
+    record::Recorder& recorder = record::Recorder::Get();
+    recorder.Close();
+    if (GetSettings().is_default_output && !recorder.Folder().empty()) {
+      Warn("to read what was recorded, run: vramtrace report " + GetSettings().output);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace vramtrace::session

@@ -1,0 +1,34 @@
+// Folds and snapshots, whoever marks them. Call these inside Guarded(), and never from a hook that
+// runs under an allocator's lock.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tracker/format/records.h"
+
+namespace vramtrace::session {
+
+// What the hooks add to a snapshot or to Reclaim(). Each is set by a constructor, or is null.
+struct Probes {
+  std::vector<format::Pool> (*live_pools)() = nullptr;
+  // These two call back into the program, so they run outside Guarded().
+  void (*trim_pools)() = nullptr;
+  void (*reclaim_in_python)() = nullptr;
+};
+inline constinit Probes probes;
+
+// Returns 0, and begins nothing, if this thread has begun a fold that has not ended.
+uint32_t BeginFold(const std::string& name);
+
+// Takes the fold's snapshot. Does nothing for 0 or for a fold that has ended. Any thread may call.
+void EndFold(uint32_t fold);
+
+// Returns the file's path.
+std::string TakeSnapshot(const std::string& name);
+
+// Ends the open folds. If none was marked, the whole run becomes one. Only the first call counts.
+void EndOfProgram();
+
+}  // namespace vramtrace::session

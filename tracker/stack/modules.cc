@@ -1,0 +1,172 @@
+#include "tracker/stack/modules.h"
+
+#include <link.h>
+#include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdlib>
+#include <span>
+
+#include "tracker/base/guard.h"
+#include "tracker/base/mutex.h"
+#include "tracker/base/safe_read.h"
+
+namespace vramtrace::stack {
+namespace {
+
+// Held around dl_iterate_phdr and across fork, whose child would inherit the loader's lock taken.
+constinit Mutex mutex;
+constinit std::shared_ptr<const ModuleList>* current ABSL_GUARDED_BY(mutex) = nullptr;
+constinit std::array<void (*)(const ModuleList&), 4> observers = {};
+
+[[gnu::constructor(101)]] void HoldAcrossFork() {
+  const auto unlock = []() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Unlock(); };
+  pthread_atfork([]() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Lock(); }, unlock, unlock);
+}
+
+std::string BuildIdIn(Range notes, size_t alignment) {
+  const auto align = [&](uintptr_t at) { return (at + alignment - 1) & ~(alignment - 1); };
+  for (uintptr_t at = notes.begin; at + sizeof(Elf64_Nhdr) <= notes.end;) {
+    const auto note = Load<Elf64_Nhdr>(at);
+    const uintptr_t name = at + sizeof note;
+    const uintptr_t value = align(name + note.n_namesz);
+    if (value + note.n_descsz > notes.end) break;
+    if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 && Load<char>(name) == 'G') {
+      return {reinterpret_cast<const char*>(value), note.n_descsz};
+    }
+    at = align(value + note.n_descsz);
+  }
+  return "";
+}
+
+LoadedModule Describe(const dl_phdr_info& info) {
+  LoadedModule module{.file = {.path = info.dlpi_name},
+                      .bias = info.dlpi_addr,
+                      .range = {UINTPTR_MAX, 0},
+                      .tls_id = info.dlpi_tls_modid};
+  for (const Elf64_Phdr& header : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+    const Range range{module.bias + header.p_vaddr, module.bias + header.p_vaddr + header.p_memsz};
+    if (header.p_type == PT_LOAD) {
+      module.range = {std::min(module.range.begin, range.begin),
+                      std::max(module.range.end, range.end)};
+      if ((header.p_flags & PF_W) != 0) module.data.push_back(range);
+    } else if (header.p_type == PT_GNU_RELRO) {
+      module.relro = range;
+    } else if (header.p_type == PT_DYNAMIC) {
+      module.dynamic = range.begin;
+    } else if (header.p_type == PT_TLS) {
+      module.tls_size = header.p_memsz;
+    }
+  }
+  for (const Elf64_Phdr& header : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+    const uintptr_t begin = module.bias + header.p_vaddr;
+    if (header.p_type == PT_NOTE && module.file.build_id.empty() && module.range.Contains(begin)) {
+      module.file.build_id =
+          BuildIdIn({begin, begin + header.p_memsz}, header.p_align == 8 ? 8 : 4);
+    }
+  }
+  for (Range& data : module.data) {
+    if (module.relro.Contains(data.begin)) data.begin = std::min(module.relro.end, data.end);
+  }
+  module.is_shim = !module.file.path.empty() && module.range.Contains(AddressOf(&CurrentModules));
+  return module;
+}
+
+void IdentifyFile(format::Module& file) {
+  if (file.path.empty()) file.path = ProgramPath();
+  if (char path[PATH_MAX]; file.path[0] != '/' && realpath(file.path.c_str(), path) != nullptr) {
+    file.path = path;
+  }
+  if (struct stat status; stat(file.path.c_str(), &status) == 0) {
+    file.file_size = status.st_size;
+    file.file_time = status.st_mtime;
+  }
+}
+
+struct Walk {
+  const ModuleList* known;
+  ModuleList list;
+  bool failed = false;
+};
+
+int Visit(dl_phdr_info* info, size_t /*size*/, void* argument) {
+  Walk& walk = *static_cast<Walk*>(argument);
+  if (walk.known != nullptr && walk.known->loads == info->dlpi_adds &&
+      walk.known->unloads == info->dlpi_subs) {
+    return 1;
+  }
+  walk.list.loads = info->dlpi_adds;
+  walk.list.unloads = info->dlpi_subs;
+  try {  // Nothing may be thrown through the loader's lock.
+    walk.list.modules.push_back(Describe(*info));
+  } catch (const std::bad_alloc&) {
+    walk.failed = true;
+  }
+  return walk.failed ? 1 : 0;
+}
+
+}  // namespace
+
+std::string_view LoadedModule::name() const {
+  return std::string_view(file.path).substr(file.path.rfind('/') + 1);
+}
+
+const LoadedModule* ModuleList::Find(uintptr_t address) const {
+  const auto after = std::partition_point(modules.begin(), modules.end(), [&](const auto& module) {
+    return module.range.begin <= address;
+  });
+  return after != modules.begin() && after[-1].range.Contains(address) ? &after[-1] : nullptr;
+}
+
+const LoadedModule* ModuleList::FindByPrefix(std::string_view name_prefix) const {
+  for (const LoadedModule& module : modules) {
+    if (module.name().starts_with(name_prefix)) return &module;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const ModuleList> CurrentModules() {
+  std::shared_ptr<const ModuleList> changed;
+  {
+    const MutexLock lock(mutex);
+    if (current == nullptr) current = new std::shared_ptr<const ModuleList>;
+    Walk walk{current->get()};
+    const bool is_same = dl_iterate_phdr(Visit, &walk) != 0;
+    if (walk.failed) throw std::bad_alloc();
+    if (is_same) return *current;
+    for (LoadedModule& module : walk.list.modules) {
+      const LoadedModule* known = walk.known != nullptr && walk.known->unloads == walk.list.unloads
+                                      ? walk.known->Find(module.range.begin)
+                                      : nullptr;
+      if (known != nullptr) {
+        module.file = known->file;
+      } else {
+        IdentifyFile(module.file);
+      }
+    }
+    std::sort(walk.list.modules.begin(), walk.list.modules.end(),
+              [](const auto& a, const auto& b) { return a.range.begin < b.range.begin; });
+    changed = *current = std::make_shared<const ModuleList>(std::move(walk.list));
+  }
+  for (const auto observer : observers) {
+    if (observer != nullptr) observer(*changed);
+  }
+  return changed;
+}
+
+void ObserveModules(void (*observer)(const ModuleList&)) {
+  observers.at(std::find(observers.begin(), observers.end(), nullptr) - observers.begin()) =
+      observer;
+}
+
+std::string ProgramPath() {
+  char path[PATH_MAX];
+  const ssize_t size = readlink("/proc/self/exe", path, sizeof path);
+  return size > 0 ? std::string(path, size) : "?";
+}
+
+}  // namespace vramtrace::stack
