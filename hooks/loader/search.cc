@@ -1,0 +1,73 @@
+#include "hooks/loader/search.h"
+
+#include <link.h>
+#include <pthread.h>
+
+#include "hooks/loader/dynamic_section.h"
+#include "tracker/base/mutex.h"
+
+namespace vramtrace::loader {
+namespace {
+
+// Held around dl_iterate_phdr and across fork, whose child would inherit the loader's lock taken.
+constinit Mutex mutex;
+
+[[gnu::constructor(101)]] void HoldAcrossFork() {
+  const auto unlock = []() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Unlock(); };
+  pthread_atfork([]() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Lock(); }, unlock, unlock);
+}
+
+bool IsNamed(const link_map& module, const char* prefix) {
+  const char* name = module.l_name;
+  for (const char* c = name; *c != '\0'; ++c) {
+    if (*c == '/') name = c + 1;
+  }
+  return AfterPrefix(name, prefix) != nullptr;
+}
+
+void* FindIn(const link_map& module, const char* name) {
+  return DynamicSection(module.l_addr, module.l_ld).FindFunction(name);
+}
+
+}  // namespace
+
+void internal::WithModulesHeld(void (*call)(void*), void* argument) {
+  struct Work {
+    void (*call)(void*);
+    void* argument;
+  } work{call, argument};
+  const MutexLock lock(mutex);
+  dl_iterate_phdr(
+      [](dl_phdr_info* /*first*/, size_t /*size*/, void* pointer) {
+        const Work& held = *static_cast<Work*>(pointer);
+        held.call(held.argument);
+        return 1;
+      },
+      &work);
+}
+
+Definitions FindDefinitions(const char* name, const char* library) {
+  Definitions found;
+  bool is_after_shim = false;
+  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+    if (module->l_ld == &_DYNAMIC[0]) {
+      is_after_shim = true;
+      continue;
+    }
+    void* function =
+        library == nullptr || IsNamed(*module, library) ? FindIn(*module, name) : nullptr;
+    if (function == nullptr) continue;
+    if (found.first == nullptr) found.first = function;
+    if (is_after_shim) return {found.first, function};
+  }
+  return found;
+}
+
+bool IsLoadedDefinition(const char* name, const void* function) {
+  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+    if (FindIn(*module, name) == function) return true;
+  }
+  return false;
+}
+
+}  // namespace vramtrace::loader

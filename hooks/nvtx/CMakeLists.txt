@@ -1,0 +1,2 @@
+include(../cuda/Headers.cmake)
+vramtrace_hooks(nvtx SOURCES injection.cc ranges.cc DEPS vramtrace_session deps::cuda_headers)

@@ -1,0 +1,1 @@
+vramtrace_hooks(torch SOURCES allocator.cc DEPS vramtrace_loader vramtrace_record)
