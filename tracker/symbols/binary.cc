@@ -1,5 +1,6 @@
 #include "tracker/symbols/binary.h"
 
+#include <cstdlib>
 #include <utility>
 
 #include "tracker/symbols/spelling.h"
@@ -34,6 +35,22 @@ const std::vector<format::SourceLine>& Binary::LinesAt(uint64_t position) {
     lines.back().function = FunctionName(symbol->value);
   }
   return lines;
+}
+
+std::optional<Binary::CfaRule> Binary::CfaRuleAt(uint64_t position) {
+  if (eh_frame_ == nullptr) eh_frame_.reset(dwarf_getcfi_elf(file_->elf()));
+  Dwarf_Frame* frame = nullptr;
+  if (dwarf_cfi_addrframe(eh_frame_.get(), position, &frame) != 0) {
+    Dwarf_CFI* debug_frame = HasDwarf() ? dwarf_getcfi(debug_info()->dwarf()) : nullptr;
+    if (dwarf_cfi_addrframe(debug_frame, position, &frame) != 0) return {};
+  }
+  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owner(frame, std::free);
+  Dwarf_Op* rule = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_cfa(frame, &rule, &count) != 0 || count != 1 || rule->atom != DW_OP_bregx) {
+    return {};
+  }
+  return CfaRule{static_cast<int>(rule->number), static_cast<int64_t>(rule->number2)};
 }
 
 }  // namespace vramtrace::symbols

@@ -17,6 +17,12 @@ namespace vramtrace::symbols {
 
 class Binary {
  public:
+  // The canonical frame address is the register `base` plus `offset`.
+  struct CfaRule {
+    int base;
+    int64_t offset;
+  };
+
   // `build_time` is in microseconds since the Unix epoch.
   Binary(std::unique_ptr<ElfFile> file, uint64_t build_time);
 
@@ -30,12 +36,16 @@ class Binary {
   // The inlined calls at `position`, innermost first, then the function. Never empty.
   const std::vector<format::SourceLine>& LinesAt(uint64_t position);
 
+  // Empty if there is no rule, or if it is not that simple.
+  std::optional<CfaRule> CfaRuleAt(uint64_t position);
+
  private:
   std::unique_ptr<ElfFile> file_;
   std::unique_ptr<ElfFile> debug_file_;
   uint64_t build_time_;
   std::optional<SymbolTable> symbols_;
   std::optional<DebugInfo> debug_info_;
+  std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> eh_frame_{nullptr, dwarf_cfi_end};
   absl::node_hash_map<uint64_t, std::vector<format::SourceLine>> lines_;
 };
 

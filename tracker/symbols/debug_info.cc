@@ -71,6 +71,9 @@ void DebugInfo::IndexChildren(const Die& scope, int32_t parent, int depth, UnitI
   for (Die die = scope.child(); die; die = die.sibling()) {
     const int tag = die.tag();
     if (tag == DW_TAG_variable) IndexVariable(die);
+    if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) {
+      index.has_types = index.has_types || die.type();
+    }
     if (tag == DW_TAG_lexical_block) IndexChildren(die, parent, depth + 1, index);
     const bool is_scope = tag == DW_TAG_namespace || tag == DW_TAG_subprogram || die.IsClass();
     if (!is_scope && tag != DW_TAG_enumeration_type && tag != DW_TAG_typedef) continue;

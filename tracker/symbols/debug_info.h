@@ -29,6 +29,9 @@ class DebugInfo {
   // The inlined calls at `pc`, innermost first, then the function. Empty if no unit has `pc`.
   std::vector<format::SourceLine> LinesAt(uint64_t pc);
 
+  // False for a unit that has only functions and lines, as from -g1.
+  bool HasTypes(const Die& unit) { return Index(unit).has_types; }
+
   // Tidy, with the namespaces, classes and functions around it.
   const std::string& QualifiedName(const Die& die, int depth = 0);
 
@@ -47,6 +50,7 @@ class DebugInfo {
   struct UnitIndex {
     RangeMap<Die> functions;
     std::vector<Member> members;  // Everything that has a qualified name, by key.
+    bool has_types = false;
   };
   struct Unit {
     Die lines;    // Has the ranges and the line table.

@@ -37,6 +37,12 @@ Die Die::Reference(int attribute) const {
   return Follow(dwarf_attr(raw(), attribute, &value));
 }
 
+uint64_t Die::Address(int attribute) const {
+  Dwarf_Attribute value;
+  Dwarf_Addr address = 0;
+  return dwarf_formaddr(dwarf_attr(raw(), attribute, &value), &address) == 0 ? address : 0;
+}
+
 Expression Die::ExpressionAt(int attribute, uint64_t pc) const {
   Dwarf_Attribute value;
   Dwarf_Op* operations = nullptr;

@@ -38,6 +38,7 @@ class Die {
   // These read this entry alone.
   bool Has(int attribute) const { return *this && dwarf_hasattr(&die_, attribute) != 0; }
   Die Reference(int attribute) const;
+  uint64_t Address(int attribute) const;
   // The location expression that holds at `pc`.
   Expression ExpressionAt(int attribute, uint64_t pc) const;
   bool Contains(uint64_t pc) const { return *this && dwarf_haspc(&die_, pc) > 0; }

@@ -1,5 +1,6 @@
 #include "tracker/symbols/resolver.h"
 
+#include "tracker/symbols/holders.h"
 #include "tracker/symbols/modules.h"
 #include "tracker/symbols/stacks.h"
 
@@ -16,8 +17,7 @@ void Resolver::Resolve(format::Snapshot& snapshot) {
   const Modules modules(snapshot, caches_->binaries);
   snapshot.locations = Locate(snapshot, modules);
   snapshot.sources = Quote(snapshot, modules);
-  snapshot.node_names.clear();
-  snapshot.edge_names.clear();
+  NameHolders(snapshot, modules);
   snapshot.info.is_resolved = true;
 }
 

@@ -134,7 +134,7 @@ class Tidier {
   void Parameters(std::string& out, int depth) {
     const std::vector<std::string> parameters = List(depth);
     if (Take("::") || Take(" const::")) {
-      out += "()::";
+      out += out == "main" ? "::" : "()::";  // As the demangler has it.
     } else {
       absl::StrAppend(&out, "(", absl::StrJoin(parameters, ", "), ")");
     }
