@@ -23,7 +23,8 @@ def _torch_has_cuda() -> bool:
     return (Path(spec.origin).parent / "lib/libtorch_cuda.so").exists()
 
 
-HAS_GPU = _driver_has_device() and _torch_has_cuda()
+TORCH_HAS_CUDA = _torch_has_cuda()
+HAS_GPU = TORCH_HAS_CUDA and _driver_has_device()
 
 # Where a program that prefers the GPU puts its tensors, as reports name it.
 DEVICE = "cuda:0" if HAS_GPU else "cpu"

@@ -70,6 +70,14 @@ def vramtrace(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
     return execute([CLI, *arguments])
 
 
+def refusal(*arguments: str | Path) -> str:
+    """The message for a call that must fail as wrong calls do: with one line, and status 2."""
+    done = vramtrace(*arguments)
+    assert (done.returncode, done.stdout) == (2, ""), done
+    assert len(done.stderr.splitlines()) == 1, done.stderr
+    return done.stderr
+
+
 class Report:
     """What a subcommand prints, as in Report("report", folder) or Report("diff", a, b)."""
 

@@ -1,0 +1,3 @@
+include(${PROJECT_SOURCE_DIR}/tools/cmake/Pytest.cmake)
+add_subdirectory(programs)
+vramtrace_pytests(integration)
