@@ -215,6 +215,12 @@ void SmallVector(const Subject& s) {
   if (const auto buffer = s.Find("InlineElts")) s.type.inline_elements = buffer->offset;
 }
 
+// The wheels have no DWARF for it, but it begins with a vtable and enable_shared_from_this.
+void Module(const Subject& s) {
+  if (s.type.kind == Kind::kOpaque) s.type.links = {{8, Ownership::kWeak}, {16, Ownership::kWeak}};
+  s.type.has_destructor = true;
+}
+
 void OrderedDictItem(const Subject& s) {
   for (Field& field : s.type.fields) field.type = &s.types.EntryOf(*field.type);
 }
@@ -253,6 +259,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"c10::SmallVector", SmallVector},
     {"at::Tensor", Tensor},
     {"at::TensorBase", Tensor},
+    {"torch::nn::Module", Module},
     {"torch::OrderedDict::Item", OrderedDictItem},
 });
 

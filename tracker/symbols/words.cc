@@ -173,6 +173,7 @@ uint64_t SizeOf(const Layout& layout) {
 
 bool IsOwner(const Type& type) {
   if (type.kind == Kind::kNumber) return false;
+  if (type.kind == Kind::kOpaque && type.has_destructor) return true;
   if (!type.links.empty()) return type.links.back().ownership != Ownership::kWeak;
   return (type.has_destructor && HasPointer(type)) ||
          std::any_of(type.fields.begin(), type.fields.end(),

@@ -45,7 +45,7 @@ class Containers : public testing::Test {
 
   // The path after the variable's name.
   std::string Path(int block) const {
-    const std::string path = graph_.PathTo(block);
+    std::string path = graph_.PathTo(block);
     int depth = 0;
     for (size_t i = 0; i < path.size(); ++i) {
       if (path[i] == '<') ++depth;

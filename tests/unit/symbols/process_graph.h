@@ -28,11 +28,12 @@ class ProcessGraph {
   // Each adds the pointers in some memory, and all the chunks and blocks that they lead to.
   template <class T>
   void AddGlobal(const T& global) {
-    AddRoot(format::NodeKind::kGlobals, &global, sizeof(global));
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the global may itself be a pointer.
+    AddRoot(format::NodeKind::kGlobals, &global, sizeof(T));
   }
   template <class T>
   void AddThreadLocal(const T& variable) {
-    AddRoot(format::NodeKind::kThreadLocals, &variable, sizeof(variable));
+    AddRoot(format::NodeKind::kThreadLocals, &variable, sizeof(T));
   }
   void AddChunk(const void* chunk);
   void AddCallers();
