@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdio>
 
+#include "hooks/loader/dynamic_section.h"
 #include "hooks/loader/search.h"
 #include "tracker/base/guard.h"
 
@@ -16,16 +17,26 @@ extern "C" {
 
 namespace vramtrace::loader {
 
+bool Symbol::IsRedirected() const {
+  for (const char* allocator : {"malloc", "calloc", "realloc", "free"}) {
+    if (IsSameName(name, allocator)) return false;
+  }
+  return wrapper != nullptr;
+}
+
 void* Symbol::Search() {
   void* real = nullptr;
   WithModulesHeld([&] {
-    real = FindDefinitions(name, library).real();
+    real = FindDefinitions(name, library).real;
     cached.store(real, std::memory_order_relaxed);
   });
   return real;
 }
 
-void Symbol::FailAsUndefined() const {
+void* Symbol::FirstOrFail() const {
+  void* first = nullptr;
+  WithModulesHeld([&] { first = FindDefinitions(name).first; });
+  if (first != nullptr) return first;
   std::array<char, 512> message;
   std::snprintf(message.data(), message.size(),
                 "the program called %s, which no loaded library defines; link the one that does",

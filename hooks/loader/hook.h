@@ -24,27 +24,30 @@ struct Symbol {
   const char* name;
   void* (*wrapper)() = nullptr;   // Returns the shim's function of that name, if it has one.
   const char* library = nullptr;  // If set, only a file whose name starts so is searched.
+  // If set, returns a wrapper that calls `other`, a definition that dlsym found and Find() did not.
+  void* (*wrap)(void* other) = nullptr;
   std::atomic<void*> cached = nullptr;
 
-  // The next definition after the shim's in load order, or else the first before it, or null.
+  // Whether the shim brings calls here that the loader would not: by patching, and through dlsym.
+  // The C allocator is left alone, since a pointer must be freed by the one that made it.
+  bool IsRedirected() const;
+
+  // The definition that a hook passes calls on to (see search.h), or null.
   // It sees RTLD_LOCAL libraries, leaves errno and dlerror() alone, and never waits for a dlopen.
   void* Find() {
     void* real = cached.load(std::memory_order_relaxed);
     return real != nullptr ? real : Search();
   }
 
-  // As Find(), but without a definition it ends the program, as the loader would have.
+  // As Find(), but with no definition at all it ends the program, as the loader would have.
   void* Require() {
     void* real = Find();
-    if (real == nullptr) [[unlikely]] {
-      FailAsUndefined();
-    }
-    return real;
+    return real != nullptr ? real : FirstOrFail();
   }
 
  private:
   void* Search();
-  [[noreturn]] void FailAsUndefined() const;
+  void* FirstOrFail() const;
 };
 
 // Every Symbol that the macros below declare. The linker builds the list, so it is whole before

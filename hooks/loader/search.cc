@@ -3,6 +3,8 @@
 #include <link.h>
 #include <pthread.h>
 
+#include <initializer_list>
+
 #include "hooks/loader/dynamic_section.h"
 #include "tracker/base/mutex.h"
 
@@ -23,6 +25,13 @@ bool IsNamed(const link_map& module, const char* prefix) {
     if (*c == '/') name = c + 1;
   }
   return AfterPrefix(name, prefix) != nullptr;
+}
+
+bool IsRealLibrary(const link_map& module) {
+  for (const char* prefix : {"libc.so", "libdl.so", "libcuda.so", "libc10", "libtorch"}) {
+    if (IsNamed(module, prefix)) return true;
+  }
+  return false;
 }
 
 void* FindIn(const link_map& module, const char* name) {
@@ -59,6 +68,7 @@ Definitions FindDefinitions(const char* name, const char* library) {
     if (function == nullptr) continue;
     if (found.first == nullptr) found.first = function;
     if (is_after_shim) return {found.first, function};
+    if (IsRealLibrary(*module)) return {found.first, found.first};
   }
   return found;
 }

@@ -17,10 +17,9 @@ void WithModulesHeld(Work work) {
 // Definitions of one name in load order, the shim's own aside.
 struct Definitions {
   void* first = nullptr;
-  void* after_shim = nullptr;
-
-  // What a hook calls. One that comes earlier than both is an interposer, which calls the hook.
-  void* real() const { return after_shim != nullptr ? after_shim : first; }
+  // What a hook calls. That is the next one after the shim, since an interposer before the shim
+  // passes calls on to it. But if the real library itself comes before the shim, it is the first.
+  void* real = nullptr;
 };
 
 // Call these within WithModulesHeld(). `library` is the start of a file's name, or null for any.

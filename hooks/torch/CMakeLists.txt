@@ -1,1 +1,2 @@
-vramtrace_hooks(torch SOURCES allocator.cc DEPS vramtrace_loader vramtrace_record)
+vramtrace_hooks(torch SOURCES allocator.cc backward.cc pools.cc
+                DEPS vramtrace_loader vramtrace_record)

@@ -2,6 +2,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "hooks/cuda/private_pools.h"
+#include "hooks/loader/attach.h"
 #include "hooks/loader/hook.h"
 #include "tracker/base/safe_read.h"
 #include "tracker/record/recorder.h"
@@ -23,6 +25,7 @@ VRAMTRACE_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
   if (data == nullptr) return data;
   Guarded([&] {
     Recorder::Get().Add({.address = AddressOf(data), .size = size, .device = format::kCpu});
+    loader::RetryAttach();
   });
   return data;
 }
@@ -40,6 +43,8 @@ VRAMTRACE_HOOK(void, ReportMemoryUsage, "_ZN3c1027reportMemoryUsageToProfilerEPv
       Recorder::Get().Add(
           {.address = AddressOf(data), .size = static_cast<uint64_t>(size), .device = device.index},
           allocated);
+      if (cuda::IsAnyCaptureActive()) cuda::NoteTensorInCapture(AddressOf(data));
+      loader::RetryAttach();
     });
   } else if (device.type == Device::kCuda && size < 0) {
     Guarded([&] { Recorder::Get().Remove(Level::kTensor, AddressOf(data), allocated); });

@@ -1,0 +1,13 @@
+// The blocks that belong to a context, and go with it.
+#pragma once
+
+#include <cstdint>
+
+#include "tracker/format/records.h"
+
+namespace vramtrace::cuda {
+
+// Records a block that has just been made in the current context. Call it inside Guarded().
+void AddToContext(uintptr_t address, uint64_t size, format::BlockKind kind);
+
+}  // namespace vramtrace::cuda

@@ -1,0 +1,80 @@
+#include "hooks/cuda/driver.h"
+
+#include "hooks/loader/hook.h"
+
+namespace vramtrace::cuda {
+namespace {
+
+// Defines Driver_NAME(), which calls that function of the driver without linking it.
+#define VRAMTRACE_IMPORT(name)                                                \
+  VRAMTRACE_SYMBOL(symbol_##name, #name, nullptr, "libcuda.so");              \
+  template <class... Arguments>                                               \
+  bool Driver_##name(Arguments... arguments) {                                \
+    auto* function = reinterpret_cast<decltype(name)*>(symbol_##name.Find()); \
+    return function != nullptr && function(arguments...) == CUDA_SUCCESS;     \
+  }
+
+VRAMTRACE_IMPORT(cuCtxGetCurrent)
+VRAMTRACE_IMPORT(cuCtxGetDevice)
+VRAMTRACE_IMPORT(cuDeviceGetMemPool)
+VRAMTRACE_IMPORT(cuDevicePrimaryCtxGetState)
+VRAMTRACE_IMPORT(cuMemPoolGetAttribute)
+VRAMTRACE_IMPORT(cuMemPoolTrimTo)
+VRAMTRACE_IMPORT(cuPointerGetAttribute)
+VRAMTRACE_IMPORT(cuStreamIsCapturing)
+
+}  // namespace
+
+CUcontext CurrentContext() {
+  CUcontext context = nullptr;
+  return Driver_cuCtxGetCurrent(&context) ? context : nullptr;
+}
+
+format::Device CurrentDevice() {
+  CUdevice device = 0;
+  return Driver_cuCtxGetDevice(&device) ? device : 0;
+}
+
+bool IsCapturing(CUstream stream) {
+  // The legacy stream cannot be captured, so of the null stream's two meanings only this matters.
+  if (stream == nullptr) stream = CU_STREAM_PER_THREAD;
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return stream != CU_STREAM_LEGACY && Driver_cuStreamIsCapturing(stream, &status) &&
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+bool IsPrimaryContextActive(CUdevice device) {
+  unsigned flags = 0;
+  int is_active = 0;
+  return !Driver_cuDevicePrimaryCtxGetState(device, &flags, &is_active) || is_active != 0;
+}
+
+CUmemoryPool PoolOfAllocation(CUdeviceptr address) {
+  CUmemoryPool pool = nullptr;
+  Driver_cuPointerGetAttribute(&pool, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, address);
+  if (pool == nullptr) Driver_cuDeviceGetMemPool(&pool, DeviceOfAllocation(address));
+  return pool;
+}
+
+format::Device DeviceOfAllocation(CUdeviceptr address) {
+  unsigned type = 0;
+  Driver_cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
+  if (type == CU_MEMORYTYPE_HOST) return format::kPinned;
+  int device = -1;
+  Driver_cuPointerGetAttribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
+  return device >= 0 ? device : CurrentDevice();
+}
+
+int64_t PoolAttribute(CUmemoryPool pool, CUmemPool_attribute attribute) {
+  int64_t value = 0;
+  return Driver_cuMemPoolGetAttribute(pool, attribute, &value) ? value : -1;
+}
+
+void TrimPool(CUmemoryPool pool) { Driver_cuMemPoolTrimTo(pool, 0); }
+
+std::optional<format::Device> DeviceAt(const CUmemLocation& location) {
+  if (location.type == CU_MEM_LOCATION_TYPE_INVALID) return std::nullopt;
+  return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : format::kPinned;
+}
+
+}  // namespace vramtrace::cuda

@@ -1,0 +1,29 @@
+// What the shim asks of the driver. Nothing here creates a context or synchronizes.
+// Hold no lock of ours.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <optional>
+
+#include "tracker/format/records.h"
+
+namespace vramtrace::cuda {
+
+// These are legal during a capture.
+CUcontext CurrentContext();
+format::Device CurrentDevice();
+bool IsCapturing(CUstream stream);
+bool IsPrimaryContextActive(CUdevice device);
+CUmemoryPool PoolOfAllocation(CUdeviceptr address);
+format::Device DeviceOfAllocation(CUdeviceptr address);
+
+// These are not known to be. An attribute that cannot be read is -1.
+int64_t PoolAttribute(CUmemoryPool pool, CUmemPool_attribute attribute);
+void TrimPool(CUmemoryPool pool);
+
+// Null for memory that has no fixed place, as in a managed pool.
+std::optional<format::Device> DeviceAt(const CUmemLocation& location);
+
+}  // namespace vramtrace::cuda

@@ -1,0 +1,63 @@
+// Stream captures, and the graphs that come of them.
+#include <pthread.h>
+
+#include "hooks/cuda/driver.h"
+#include "hooks/cuda/handlers.h"
+#include "hooks/cuda/private_pools.h"
+#include "tracker/base/guard.h"
+#include "tracker/base/safe_read.h"
+
+namespace vramtrace::cuda {
+namespace {
+
+// The only default stream that can be captured is the calling thread's own.
+uintptr_t KeyOf(uintptr_t stream) {
+  return stream <= AddressOf(CU_STREAM_PER_THREAD) ? pthread_self() : stream;
+}
+
+}  // namespace
+
+CUresult BeginCapture(const Call& call, uintptr_t stream) {
+  const CUresult result = call();
+  if (result == CUDA_SUCCESS) Guarded([&] { NoteCaptureBegun(KeyOf(stream)); });
+  return result;
+}
+
+// Within another capture this fills a conditional node, whose graph is the outer one's to destroy.
+CUresult BeginCaptureToGraph(const Call& call, uintptr_t stream) {
+  bool is_nested = false;
+  Guarded([&] { is_nested = IsThreadCapturing(); });
+  return is_nested ? call() : BeginCapture(call, stream);
+}
+
+CUresult EndCapture(const Call& call, uintptr_t stream, const uintptr_t* graph) {
+  const CUresult result = call();
+  const uintptr_t made = result == CUDA_SUCCESS && graph != nullptr ? *graph : 0;
+  Guarded([&] {
+    if (result == CUDA_SUCCESS || !IsCapturing(reinterpret_cast<CUstream>(stream))) {
+      NoteCaptureEnded(KeyOf(stream), made);
+    }
+  });
+  return result;
+}
+
+CUresult DestroyStream(const Call& call, uintptr_t stream) {
+  if (IsAnyCaptureActive()) Guarded([&] { NoteCaptureEnded(stream, 0); });
+  return call();
+}
+
+CUresult DeriveGraph(const Call& call, const uintptr_t* derived, uintptr_t graph) {
+  const CUresult result = call();
+  if (result == CUDA_SUCCESS) Guarded([&] { NoteGraphDerived(*derived, graph); });
+  return result;
+}
+
+CUresult DestroyGraph(const Call& call, uintptr_t graph) {
+  uint32_t pool = 0;
+  Guarded([&] { pool = ForgetGraph(graph); });
+  const CUresult result = call();
+  if (pool != 0 && !HasFreed(result)) Guarded([&] { RestoreGraph(graph, pool); });
+  return result;
+}
+
+}  // namespace vramtrace::cuda

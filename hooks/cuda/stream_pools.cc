@@ -1,0 +1,166 @@
+// Stream-ordered allocations, and the driver's pools that they come from.
+#include <sched.h>
+
+#include <array>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "hooks/cuda/driver.h"
+#include "hooks/cuda/handlers.h"
+#include "hooks/cuda/private_pools.h"
+#include "tracker/record/recorder.h"
+#include "tracker/session/session.h"
+#include "tracker/stack/modules.h"
+#include "tracker/stack/unwind.h"
+
+namespace vramtrace::cuda {
+namespace {
+
+struct Pool {
+  uint32_t id = 0;
+  format::Device device = 0;
+  bool is_torch = false;
+};
+
+class Pools {
+ public:
+  std::optional<Pool> Find(CUmemoryPool handle) {
+    const MutexLock lock(mutex_);
+    const auto known = pools_.find(handle);
+    return known != pools_.end() ? std::optional(known->second) : std::nullopt;
+  }
+
+  Pool Add(CUmemoryPool handle, format::Device device) {
+    const MutexLock lock(mutex_);
+    return pools_.try_emplace(handle, Pool{NewPoolId(), device}).first->second;
+  }
+
+  void Put(CUmemoryPool handle, const Pool& pool) {
+    const MutexLock lock(mutex_);
+    pools_[handle] = pool;
+  }
+
+  // Returns once no visitor can still pass the handle to the driver.
+  std::optional<Pool> Take(CUmemoryPool handle) {
+    std::optional<Pool> pool;
+    {
+      const MutexLock lock(mutex_);
+      if (const auto node = pools_.extract(handle)) pool = node.mapped();
+    }
+    while (visitors_ != 0 && IsTracking()) sched_yield();
+    return pool;
+  }
+
+  // Calls `visit` with no lock held.
+  template <class Visit>
+  void ForEach(Visit visit) {
+    std::map<CUmemoryPool, Pool> pools;
+    {
+      const MutexLock lock(mutex_);
+      pools = pools_;
+      ++visitors_;
+    }
+    for (const auto& [handle, pool] : pools) visit(handle, pool);
+    --visitors_;
+  }
+
+ private:
+  Mutex mutex_;
+  std::map<CUmemoryPool, Pool> pools_ ABSL_GUARDED_BY(mutex_);
+  std::atomic<int> visitors_ = 0;
+};
+
+// Whether the first caller beyond the CUDA libraries is LibTorch's allocator.
+bool IsCalledByTorch() {
+  const auto modules = stack::CurrentModules();
+  std::array<uintptr_t, 24> frames;
+  for (const uintptr_t frame : std::span(frames.data(), stack::Unwind(frames))) {
+    const stack::LoadedModule* module = modules->Find(frame);
+    if (module == nullptr) return false;
+    if (module->is_shim || module->name().starts_with("libcuda")) continue;
+    return module->name().starts_with("libc10_cuda");
+  }
+  return false;
+}
+
+// `handle` is null if the call named no pool.
+void AddBlock(CUdeviceptr address, size_t size, CUmemoryPool handle, CUstream stream) {
+  if (address == 0 || size == 0) return;
+  format::Block block{.address = address, .size = size, .kind = format::BlockKind::kStreamOrdered};
+  Pools& pools = PerProcess<Pools>();
+  const bool is_captured = IsAnyCaptureActive() && IsCapturing(stream);
+  if (handle == nullptr && !is_captured) handle = PoolOfAllocation(address);
+  if (is_captured) {
+    // The graph owns this memory, and no pool counts it.
+    const std::optional<Pool> model = pools.Find(handle);
+    block.device = model ? model->device : CurrentDevice();
+  } else if (handle == nullptr) {
+    block.device = DeviceOfAllocation(address);
+  } else {
+    std::optional<Pool> pool = pools.Find(handle);
+    if (!pool) pool = pools.Add(handle, DeviceOfAllocation(address));
+    if (!pool->is_torch && IsCalledByTorch()) pools.Put(handle, {pool->id, pool->device, true});
+    block.device = pool->device;
+    block.pool = pool->id;
+  }
+  record::Recorder::Get().Add(block);
+}
+
+std::vector<format::Pool> LivePools() {
+  std::vector<format::Pool> live = LivePrivatePools();
+  PerProcess<Pools>().ForEach([&](CUmemoryPool handle, const Pool& pool) {
+    live.push_back({.id = pool.id, .device = pool.device, .is_torch = pool.is_torch});
+    if (IsAnyCaptureActive()) return;
+    live.back().used = PoolAttribute(handle, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+    live.back().reserved = PoolAttribute(handle, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+  });
+  return live;
+}
+
+void TrimPools() {
+  if (IsAnyCaptureActive()) return;
+  Guarded([] {
+    PerProcess<Pools>().ForEach(
+        [](CUmemoryPool handle, const Pool& /*pool*/) { TrimPool(handle); });
+  });
+}
+
+[[gnu::constructor(110)]] void SetProbes() {
+  session::probes.live_pools = LivePools;
+  session::probes.trim_pools = TrimPools;
+}
+
+}  // namespace
+
+CUresult AllocAsync(const Call& call, const CUdeviceptr* address, size_t size, CUstream stream) {
+  return AllocFromPool(call, address, size, nullptr, stream);
+}
+
+CUresult AllocFromPool(const Call& call, const CUdeviceptr* address, size_t size, CUmemoryPool pool,
+                       CUstream stream) {
+  const CUresult result = call();
+  if (result == CUDA_SUCCESS) Guarded([&] { AddBlock(*address, size, pool, stream); });
+  return result;
+}
+
+CUresult CreatePool(const Call& call, const CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  const CUresult result = call();
+  if (result != CUDA_SUCCESS) return result;
+  Guarded([&] {
+    const std::optional<format::Device> device = DeviceAt(properties->location);
+    PerProcess<Pools>().Add(*pool, device ? *device : CurrentDevice());
+  });
+  return result;
+}
+
+// Its blocks stay until they are freed, as they do in the driver.
+CUresult DestroyPool(const Call& call, CUmemoryPool pool) {
+  std::optional<Pool> known;
+  Guarded([&] { known = PerProcess<Pools>().Take(pool); });
+  const CUresult result = call();
+  if (known && !HasFreed(result)) Guarded([&] { PerProcess<Pools>().Put(pool, *known); });
+  return result;
+}
+
+}  // namespace vramtrace::cuda

@@ -1,0 +1,203 @@
+#include "hooks/loader/attach.h"
+
+#include <link.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <set>
+#include <vector>
+
+#include "hooks/loader/dynamic_section.h"
+#include "hooks/loader/hook.h"
+#include "hooks/loader/prefix_hook.h"
+#include "hooks/loader/search.h"
+#include "tracker/base/guard.h"
+#include "tracker/base/mutex.h"
+#include "tracker/base/safe_read.h"
+#include "tracker/stack/modules.h"
+
+namespace vramtrace::loader {
+namespace {
+
+using stack::LoadedModule;
+
+constexpr uintptr_t kPageBytes = 4096;
+
+constinit std::atomic<bool> has_started = false;
+constinit std::atomic<uint64_t> retry_calls = 0;
+
+uintptr_t PageOf(uintptr_t address) { return address & ~(kPageBytes - 1); }
+
+// The pages that the loader makes read-only, as the last step of relocating a module.
+stack::Range SealedPages(const LoadedModule& module) {
+  return {PageOf(module.relro.begin), PageOf(module.relro.end)};
+}
+
+// Has the kernel add zero to the word there, atomically.
+bool IsReadOnly(uintptr_t address) {
+  uint32_t unused = 0;
+  return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, nullptr, address,
+                 FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) < 0 &&
+         errno == EFAULT;
+}
+
+// A list of modules may be out of date by the time that it is read.
+bool IsStillLoaded(const LoadedModule& module) {
+  for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
+    if (map->l_addr == module.bias && AddressOf(map->l_ld) == module.dynamic) return true;
+  }
+  return false;
+}
+
+std::vector<Symbol*> SortedHooks() {
+  std::vector<Symbol*> hooks;
+  for (Symbol* symbol : AllSymbols()) {
+    if (symbol->IsRedirected()) hooks.push_back(symbol);
+  }
+  std::sort(hooks.begin(), hooks.end(),
+            [](const Symbol* a, const Symbol* b) { return std::strcmp(a->name, b->name) < 0; });
+  return hooks;
+}
+
+// Patches one module, within WithModulesHeld().
+class Patcher {
+ public:
+  Patcher(const LoadedModule& module, std::span<Symbol* const> hooks)
+      : module_(module),
+        section_(module.bias, reinterpret_cast<const Elf64_Dyn*>(module.dynamic)),
+        hooks_(hooks) {}
+
+  // Returns false if the module is still being relocated.
+  bool Run() {
+    const stack::Range sealed = SealedPages(module_);
+    if (sealed.begin < sealed.end && !IsReadOnly(sealed.begin)) return false;
+    for (const Elf64_Rela& relocation : section_.call_relocations()) Visit(relocation);
+    for (const Elf64_Rela& relocation : section_.data_relocations()) Visit(relocation);
+    return is_relocated_;
+  }
+
+ private:
+  void Visit(const Elf64_Rela& relocation) {
+    const uint32_t type = ELF64_R_TYPE(relocation.r_info);
+    if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) return;
+    if (relocation.r_addend != 0) return;
+    const char* name = section_.NameOf(relocation);
+    const auto hook = std::partition_point(hooks_.begin(), hooks_.end(), [&](const Symbol* symbol) {
+      return std::strcmp(symbol->name, name) < 0;
+    });
+    if (hook != hooks_.end() && IsSameName((*hook)->name, name)) {
+      const Definitions found = FindDefinitions(name);
+      if (LeadsTo(relocation, found.real, found)) Write(relocation, (*hook)->wrapper());
+      return;
+    }
+    for (const PrefixHook* prefixed : AllPrefixHooks()) {
+      if (AfterPrefix(name, prefixed->prefix) == nullptr) continue;
+      const Definitions found = FindDefinitions(name);
+      if (!LeadsTo(relocation, found.first, found)) return;
+      if (void* detour = DetourFor(*prefixed, found.first)) Write(relocation, detour);
+      return;
+    }
+  }
+
+  // Whether the slot holds `real`, or would once its first call had bound it.
+  bool LeadsTo(const Elf64_Rela& relocation, void* real, const Definitions& found) {
+    if (real == nullptr) return false;
+    const uintptr_t value = Load(module_.bias + relocation.r_offset);
+    const bool is_call = ELF64_R_TYPE(relocation.r_info) == R_X86_64_JUMP_SLOT;
+    // Without RELRO, only a slot's link-time value shows that the loader has yet to reach it.
+    if (module_.relro.end == 0 && value < module_.range.end - module_.bias && module_.bias != 0) {
+      is_relocated_ = false;
+      return false;
+    }
+    const void* own = section_.FindFunction(section_.NameOf(relocation));
+    if (own != nullptr && own != real) return false;  // An interposer, which the hook may call.
+    return value == AddressOf(real) ||
+           (is_call && module_.range.Contains(value) && found.first == real);
+  }
+
+  void Write(const Elf64_Rela& relocation, void* function) const {
+    const uintptr_t slot = module_.bias + relocation.r_offset;
+    const bool is_sealed = SealedPages(module_).Contains(slot);
+    void* page = reinterpret_cast<void*>(PageOf(slot));
+    if (slot % sizeof function != 0 || (!is_sealed && IsReadOnly(slot))) return;
+    if (is_sealed && mprotect(page, kPageBytes, PROT_READ | PROT_WRITE) != 0) return;
+    __atomic_store_n(reinterpret_cast<void**>(slot), function, __ATOMIC_RELEASE);
+    if (is_sealed) mprotect(page, kPageBytes, PROT_READ);
+  }
+
+  const LoadedModule& module_;
+  const DynamicSection section_;
+  const std::span<Symbol* const> hooks_;
+  bool is_relocated_ = true;
+};
+
+// The modules that have been patched, by address. An unload makes them all doubtful.
+class Patched {
+ public:
+  bool Has(const stack::ModuleList& list, const LoadedModule& module) {
+    const MutexLock lock(mutex_);
+    return list.unloads == unloads_ && modules_.contains(module.range.begin);
+  }
+
+  void Add(const stack::ModuleList& list, const LoadedModule& module) {
+    const MutexLock lock(mutex_);
+    if (list.unloads != unloads_) modules_.clear();
+    unloads_ = list.unloads;
+    modules_.insert(module.range.begin);
+  }
+
+ private:
+  Mutex mutex_;
+  uint64_t unloads_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::set<uintptr_t> modules_ ABSL_GUARDED_BY(mutex_);
+};
+
+void Attach(const stack::ModuleList& list) {
+  Patched& patched = PerProcess<Patched>();
+  const std::vector<Symbol*> hooks = SortedHooks();
+  for (const LoadedModule& module : list.modules) {
+    if (module.is_shim || module.dynamic == 0 || patched.Has(list, module)) continue;
+    bool is_done = false;
+    WithModulesHeld([&] { is_done = !IsStillLoaded(module) || Patcher(module, hooks).Run(); });
+    if (is_done) {
+      patched.Add(list, module);
+    } else {
+      internal::is_attach_due = true;
+    }
+  }
+}
+
+[[gnu::constructor(120)]] void AtStart() {
+  Guarded([] {
+    Attach(*stack::CurrentModules());
+    stack::ObserveModules([](const stack::ModuleList& list) {
+      retry_calls = 0;
+      Attach(list);
+    });
+  });
+  has_started = true;
+}
+
+}  // namespace
+
+// Ever more rarely, because a module whose RELRO another tool has opened never looks finished.
+void internal::RetryAttach() {
+  if (!std::has_single_bit(++retry_calls)) return;
+  is_attach_due = false;
+  Attach(*stack::CurrentModules());
+}
+
+void NoticeModules() {
+  if (!has_started) return;
+  Guarded([] {
+    stack::CurrentModules();
+    RetryAttach();
+  });
+}
+
+}  // namespace vramtrace::loader

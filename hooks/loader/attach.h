@@ -1,0 +1,25 @@
+// Points other modules' GOT and vtable slots at the hooks, where the loader would not: when the
+// real library comes before the shim, and for prefix hooks. It runs at start-up, and whenever
+// stack::CurrentModules() finds a change.
+#pragma once
+
+#include <atomic>
+
+namespace vramtrace::loader {
+
+namespace internal {
+inline constinit std::atomic<bool> is_attach_due = false;
+void RetryAttach();
+}  // namespace internal
+
+// Catches up on modules that another thread was still relocating. Call it inside Guarded().
+inline void RetryAttach() {
+  if (internal::is_attach_due.load(std::memory_order_relaxed)) [[unlikely]] {
+    internal::RetryAttach();
+  }
+}
+
+// Attaches to whatever has been loaded. Does nothing before the shim's constructors have run.
+void NoticeModules();
+
+}  // namespace vramtrace::loader

@@ -1,0 +1,105 @@
+// dlsym hands out the hooks' wrappers, which is how the CUDA runtime comes to call them.
+#include <dlfcn.h>
+
+#include "hooks/loader/attach.h"
+#include "hooks/loader/dynamic_section.h"
+#include "hooks/loader/hook.h"
+#include "hooks/loader/search.h"
+
+namespace vramtrace::loader {
+
+using Dlsym = void*(void* handle, const char* name);
+
+struct Request {
+  void* handle;
+  const char* name;
+};
+
+extern "C" [[gnu::visibility("hidden")]] Dlsym dlsym_entry;
+
+namespace {
+
+VRAMTRACE_SYMBOL(dlsym_symbol, "dlsym", [] { return reinterpret_cast<void*>(dlsym_entry); });
+
+// Sanitizers and allocators call dlsym before any library function works, so this takes no lock.
+// It is settled before the program can start a thread.
+Dlsym* RealDlsym() {
+  if (dlsym_symbol.cached == nullptr) dlsym_symbol.cached = FindDefinitions("dlsym").real;
+  return reinterpret_cast<Dlsym*>(dlsym_symbol.cached.load());
+}
+
+[[gnu::constructor(101)]] void SettleRealDlsym() { RealDlsym(); }
+
+Symbol* HookNamed(const char* name) {
+  if (name == nullptr || AfterPrefix(name, "dl") != nullptr) return nullptr;
+  for (Symbol* symbol : AllSymbols()) {
+    if (IsSameName(symbol->name, name) && symbol->IsRedirected()) return symbol;
+  }
+  return nullptr;
+}
+
+void* ReturnHandle(void* handle, const char* /*name*/) { return handle; }
+
+// Searching past the shim for what only the shim defines fails, and sets dlerror().
+void* FailAsUndefined(void* /*handle*/, const char* name) {
+  void* volatile missing = RealDlsym()(RTLD_NEXT, name);  // No tail call: the shim must be caller.
+  return missing;
+}
+
+}  // namespace
+
+// Returns the function that is to answer the request, which it may have changed.
+extern "C" [[gnu::used]] Dlsym* RouteDlsym(Request& request) {
+  Dlsym* const real_dlsym = RealDlsym();
+  // A lookup in a library tends to come between its dlopen and its first call.
+  if (request.handle != RTLD_NEXT && request.handle != RTLD_DEFAULT) NoticeModules();
+  Symbol* const hook = HookNamed(request.name);
+  if (hook == nullptr) return real_dlsym;
+  if (hook->Find() == nullptr && request.handle == RTLD_NEXT) return FailAsUndefined;
+  if (request.handle == RTLD_NEXT) return real_dlsym;
+
+  void* const found = real_dlsym(request.handle, request.name);
+  if (found == nullptr) return real_dlsym;  // The caller's own scope may be wider than ours.
+  if (found == hook->wrapper() && hook->Find() == nullptr) return FailAsUndefined;
+  if (found == hook->wrapper() || found == hook->Find()) {
+    request.handle = hook->wrapper();
+  } else {
+    request.handle = hook->wrap != nullptr ? hook->wrap(found) : found;
+  }
+  return ReturnHandle;
+}
+
+// The real dlsym takes RTLD_NEXT and RTLD_DEFAULT from its return address, so it must be jumped to.
+// A compiler does not promise that.
+asm(R"(
+  .pushsection .text
+  .globl dlsym
+  .type dlsym, @function
+dlsym:
+dlsym_entry:
+  .cfi_startproc
+  endbr64
+  sub $24, %rsp
+  .cfi_adjust_cfa_offset 24
+  mov %rdi, 0(%rsp)
+  mov %rsi, 8(%rsp)
+  mov %rsp, %rdi
+  call RouteDlsym
+  mov 0(%rsp), %rdi
+  mov 8(%rsp), %rsi
+  add $24, %rsp
+  .cfi_adjust_cfa_offset -24
+  jmp *%rax
+  .cfi_endproc
+  .size dlsym, . - dlsym
+  .popsection
+)");
+
+// A library that is loaded again may be somewhere else.
+VRAMTRACE_HOOK(int, Dlclose, "dlclose", void* handle) {
+  const int result = VRAMTRACE_REAL(Dlclose)(handle);
+  ForgetUnloadedSymbols();
+  return result;
+}
+
+}  // namespace vramtrace::loader

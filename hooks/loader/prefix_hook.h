@@ -1,0 +1,38 @@
+// Watches calls to every function whose mangled name starts with a prefix, whatever its signature.
+//
+//   VRAMTRACE_PREFIX_HOOK(OnDestroy, "_ZN2at4cuda7MemPoolD", const Arguments& arguments) {
+//     Guarded([&] { Forget(arguments[0]); });
+//   }
+//
+// The body runs first, and then the real function is jumped to with its arguments untouched. Such a
+// hook cannot be exported, so it sees the calls through the slots that attach.h has patched.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+namespace vramtrace::loader {
+
+// The integer registers in order. The address of a result in memory comes first, and then `this`.
+using Arguments = std::array<uintptr_t, 6>;
+
+struct PrefixHook {
+  const char* prefix;
+  void (*before)(const Arguments&);
+};
+
+std::span<const PrefixHook* const> AllPrefixHooks();
+
+// Code that runs `hook` and jumps to `real`, or null if there is no room for more.
+// Call it within WithModulesHeld().
+void* DetourFor(const PrefixHook& hook, void* real);
+
+}  // namespace vramtrace::loader
+
+#define VRAMTRACE_PREFIX_HOOK(Name, prefix, ...)                                             \
+  static void Name(__VA_ARGS__);                                                             \
+  static constexpr ::vramtrace::loader::PrefixHook Name##_hook{prefix, Name};                \
+  [[gnu::used, gnu::retain,                                                                  \
+    gnu::section("vramtrace_prefixes")]] static constinit auto* Name##_entry = &Name##_hook; \
+  static void Name(__VA_ARGS__)
