@@ -1,0 +1,67 @@
+// The few functions of LibTorch that the shim hooks, with the same mangled names or prefixes.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal };
+
+namespace c10 {
+
+struct Device {
+  int8_t type;  // 0 is the CPU, and 1 is CUDA.
+  int8_t index;
+};
+
+void* alloc_cpu(size_t size);  // Throws std::length_error for a huge size.
+void free_cpu(void* data);
+void reportMemoryUsageToProfiler(void* data, int64_t size, size_t allocated, size_t reserved,
+                                 Device device);
+
+// These are not LibTorch's.
+size_t LastReportedReserve();
+void* AllocateInside(size_t size);  // Calls alloc_cpu from within the library.
+CUdeviceptr AllocateAsync(size_t size, CUmemoryPool pool);
+
+}  // namespace c10
+
+namespace at::cuda {
+
+struct MemPool {
+  explicit MemPool(bool is_user_created);
+  ~MemPool();
+  bool is_user_created;
+};
+
+// It only names its pool. The test captures.
+struct CUDAGraph {
+  using PoolName = std::pair<unsigned long long, unsigned long long>;
+  void capture_begin(PoolName pool = {}, cudaStreamCaptureMode mode = {});
+  PoolName pool();
+  PoolName name;
+};
+
+}  // namespace at::cuda
+
+namespace torch::autograd {
+
+struct GraphTask {};
+
+struct Engine {
+  virtual ~Engine();
+  // Runs `work`, and then returns its other arguments.
+  virtual std::vector<double> execute_with_graph_task(const std::shared_ptr<GraphTask>& task,
+                                              const std::function<void()>& work, double real = 0,
+                                              int a = 0, int b = 0, int in_memory = 0);
+  void evaluate_function(std::shared_ptr<GraphTask>& task, const std::function<void()>& node);
+};
+
+std::unique_ptr<Engine> NewEngine();
+
+}  // namespace torch::autograd

@@ -1,0 +1,133 @@
+#include "tests/driver/fake_torch/torch.h"
+
+#include <optional>
+#include <stdexcept>
+
+#include "tests/driver/driver_fixture.h"
+
+namespace vramtrace::test {
+namespace {
+
+using Torch = DriverTest;
+using at::cuda::CUDAGraph;
+using at::cuda::MemPool;
+
+void Report(CUdeviceptr address, int64_t size, size_t allocated = 0, int8_t type = 1) {
+  c10::reportMemoryUsageToProfiler(reinterpret_cast<void*>(address), size, allocated, 777,
+                                   {type, 0});
+}
+
+TEST_F(Torch, CpuTensorsAreSeenFromOutsideAndInsideTheLibrary) {
+  for (void* data : {c10::alloc_cpu(100), c10::AllocateInside(100)}) {
+    const auto address = reinterpret_cast<uintptr_t>(data);
+    EXPECT_THAT(BlockAt(address), IsBlock(BlockKind::kTensor, 100, format::kCpu));
+    c10::free_cpu(data);
+    EXPECT_FALSE(BlockAt(address));
+  }
+}
+
+TEST_F(Torch, EmptyAndFailedAllocationsPassThrough) {
+  const size_t before = Now().blocks.size();
+  EXPECT_EQ(c10::alloc_cpu(0), nullptr);
+  EXPECT_THROW(c10::alloc_cpu(size_t{1} << 50), std::length_error);
+  EXPECT_EQ(Now().blocks.size(), before);
+}
+
+TEST_F(Torch, CudaTensorMakesItsBlockASegment) {
+  const CUdeviceptr segment = Allocate(2 * kMiB);
+  Report(segment + 512, 1024, 4096);
+  EXPECT_EQ(c10::LastReportedReserve(), 777);
+  EXPECT_THAT(BlockAt(segment + 512), IsBlock(BlockKind::kTensor, 1024));
+  EXPECT_TRUE(BlockAt(segment).value().is_segment);
+  EXPECT_EQ(Now().totals.at(0).allocated, 4096);
+  Report(segment + 512, -1024, 3072);
+  EXPECT_FALSE(BlockAt(segment + 512));
+  EXPECT_EQ(Now().totals.at(0).allocated, 3072);
+}
+
+TEST_F(Torch, ReportsForOtherDevicesAreOnlyForwarded) {
+  Report(0x1000, 64, 64, /*type=*/0);
+  EXPECT_FALSE(BlockAt(0x1000));
+}
+
+TEST_F(Torch, PoolThatItAllocatesFromIsMarked) {
+  const CUmemPoolProps properties{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                  .location = kFirstDevice};
+  CUmemoryPool pool = nullptr;
+  CUdeviceptr address = 0;
+  ASSERT_CU(cuMemPoolCreate(&pool, &properties));
+  ASSERT_CU(cuMemAllocFromPoolAsync(&address, kMiB, pool, nullptr));
+  EXPECT_FALSE(PoolOfBlockAt(address).value().is_torch);
+  EXPECT_TRUE(PoolOfBlockAt(c10::AllocateAsync(kMiB, pool)).value().is_torch);
+}
+
+TEST_F(Torch, BlockIsUncertainWhileAMemPoolOfItsTimeLives) {
+  std::optional<MemPool> first(true);
+  const CUdeviceptr early = Allocate(kMiB);
+  std::optional<MemPool> second(true);
+  const CUdeviceptr late = Allocate(kMiB);
+  EXPECT_EQ(PoolOfBlockAt(early).value().kind, PoolKind::kUncertain);
+  first.reset();
+  EXPECT_FALSE(PoolOfBlockAt(early));
+  EXPECT_TRUE(PoolOfBlockAt(late));
+  second.reset();
+  EXPECT_FALSE(PoolOfBlockAt(late));
+  EXPECT_EQ(BlockAt(Allocate(kMiB)).value().pool, 0);
+}
+
+TEST_F(Torch, MemPoolOutlivesTheGraphThatUsedIt) {
+  const MemPool pool(true);
+  BeginCapture();
+  const CUdeviceptr segment = Allocate(kMiB);
+  CUgraph graph = EndCapture();
+  EXPECT_EQ(PoolOfBlockAt(segment).value().kind, PoolKind::kGraph);
+  ASSERT_CU(cuGraphDestroy(graph));
+  EXPECT_EQ(PoolOfBlockAt(segment).value().kind, PoolKind::kUncertain);
+}
+
+class SharedPool : public DriverTest {
+ protected:
+  void CaptureFirst(CUDAGraph::PoolName name = {}) {
+    first_.capture_begin(name);
+    BeginCapture();
+    segment_ = Allocate(2 * kMiB);
+    first_graph_ = EndCapture();
+  }
+
+  void ExpectSegmentKeptBy(CUgraph second_graph) const {
+    ASSERT_CU(cuGraphDestroy(first_graph_));
+    EXPECT_TRUE(PoolOfBlockAt(segment_));
+    ASSERT_CU(cuGraphDestroy(second_graph));
+    EXPECT_FALSE(PoolOfBlockAt(segment_));
+  }
+
+  CUDAGraph first_;
+  CUDAGraph second_;
+  CUgraph first_graph_ = nullptr;
+  CUdeviceptr segment_ = 0;
+};
+
+TEST_F(SharedPool, ShowsByATensorInTheOthersSegment) {
+  CaptureFirst();
+  BeginCapture();
+  Report(segment_ + 512, 512);
+  Report(segment_ + 512, -512);
+  ExpectSegmentKeptBy(EndCapture());
+}
+
+TEST_F(SharedPool, ShowsByOnePoolHandle) {
+  CaptureFirst({0, 7});
+  second_.capture_begin({0, 7});
+  BeginCapture();
+  ExpectSegmentKeptBy(EndCapture());
+}
+
+TEST_F(SharedPool, ShowsByAskingForTheOthersPool) {
+  CaptureFirst();
+  second_.capture_begin(first_.pool());
+  BeginCapture();
+  ExpectSegmentKeptBy(EndCapture());
+}
+
+}  // namespace
+}  // namespace vramtrace::test
