@@ -195,8 +195,8 @@ void internal::RetryAttach() {
 void NoticeModules() {
   if (!has_started) return;
   Guarded([] {
-    stack::CurrentModules();
-    RetryAttach();
+    const auto list = stack::CurrentModules();
+    if (internal::is_attach_due.exchange(false)) Attach(*list);
   });
 }
 

@@ -72,4 +72,4 @@ void ForgetUnloadedSymbols();
   Result Name(__VA_ARGS__)
 
 // The function that the hook `Name` stands in for.
-#define VRAMTRACE_REAL(Name) reinterpret_cast<decltype(Name)*>(Name##_symbol.Require())
+#define VRAMTRACE_REAL(Name) (reinterpret_cast<decltype(Name)*>(Name##_symbol.Require()))

@@ -50,6 +50,7 @@ foreach(order first last)
     set(program ${suite}_shim_${order}_test)
     vramtrace_shim_test(${program} LIBRARIES ${libraries} vramtrace_${suite}_cases
                                              vramtrace_driver_fixture)
+    add_dependencies(${program} fake_extension)
     vramtrace_add_shim_test(${suite}.shim_${order} unit ${fakes} $<TARGET_FILE:${program}>)
   endforeach()
   vramtrace_add_shim_test(driver.shim_${order}.card gpu $<TARGET_FILE:driver_shim_${order}_test>)

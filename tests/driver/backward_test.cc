@@ -42,7 +42,8 @@ class Backward : public DriverTest {
 TEST_F(Backward, ArgumentsResultAndExceptionsPassThrough) {
   const auto nothing = [] {};
   const auto fail = [] { throw std::logic_error("a node failed"); };
-  EXPECT_THAT(engine_->execute_with_graph_task(task_, nothing, 2.5, 1, 2, 3), testing::ElementsAre(2.5, 1, 2, 3));
+  EXPECT_THAT(engine_->execute_with_graph_task(task_, nothing, 2.5, 1, 2, 3),
+              testing::ElementsAre(2.5, 1, 2, 3));
   EXPECT_THROW(engine_->execute_with_graph_task(task_, fail), std::logic_error);
 }
 

@@ -1,5 +1,7 @@
 #include "tests/driver/fake_torch/torch.h"
 
+#include <dlfcn.h>
+
 #include <optional>
 #include <stdexcept>
 
@@ -24,6 +26,13 @@ TEST_F(Torch, CpuTensorsAreSeenFromOutsideAndInsideTheLibrary) {
     c10::free_cpu(data);
     EXPECT_FALSE(BlockAt(address));
   }
+}
+
+TEST_F(Torch, LateLibraryIsPatchedOnceItHasBeenRelocated) {
+  void* extension = dlopen("libextension.so", RTLD_NOW);
+  ASSERT_NE(extension, nullptr) << dlerror();
+  auto* allocate = reinterpret_cast<void* (*)()>(dlsym(extension, "AllocateInExtension"));
+  EXPECT_THAT(BlockAt(allocate()), IsBlock(BlockKind::kTensor, 48, format::kCpu));
 }
 
 TEST_F(Torch, EmptyAndFailedAllocationsPassThrough) {

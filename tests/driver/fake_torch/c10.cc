@@ -31,8 +31,8 @@ namespace torch::autograd {
 Engine::~Engine() = default;
 
 std::vector<double> Engine::execute_with_graph_task(const std::shared_ptr<GraphTask>& /*task*/,
-                                            const std::function<void()>& work, double real, int a,
-                                            int b, int in_memory) {
+                                                    const std::function<void()>& work, double real,
+                                                    int a, int b, int in_memory) {
   work();
   return {real, 1.0 * a, 1.0 * b, 1.0 * in_memory};
 }

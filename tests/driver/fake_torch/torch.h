@@ -57,8 +57,9 @@ struct Engine {
   virtual ~Engine();
   // Runs `work`, and then returns its other arguments.
   virtual std::vector<double> execute_with_graph_task(const std::shared_ptr<GraphTask>& task,
-                                              const std::function<void()>& work, double real = 0,
-                                              int a = 0, int b = 0, int in_memory = 0);
+                                                      const std::function<void()>& work,
+                                                      double real = 0, int a = 0, int b = 0,
+                                                      int in_memory = 0);
   void evaluate_function(std::shared_ptr<GraphTask>& task, const std::function<void()>& node);
 };
 

@@ -1,9 +1,9 @@
 # A stand-in for the driver, for tests only. It has its own folder, so nothing finds it by accident.
 add_library(fake_cuda SHARED contexts.cc graphs.cc lookup.cc memory.cc virtual_memory.cc)
 target_link_libraries(fake_cuda PRIVATE vramtrace_options PUBLIC deps::cuda_headers)
-# As in the real driver, its references to itself cannot be interposed.
-target_link_options(fake_cuda PRIVATE LINKER:-Bsymbolic)
-# Unique symbols would keep it from being unloaded.
-target_compile_options(fake_cuda PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+# As in the real driver, its references to itself cannot be interposed. It exports nothing
+# else, since the C++ library's unique symbols would keep it from being unloaded.
+target_link_options(fake_cuda PRIVATE
+                    LINKER:-Bsymbolic,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/fake_cuda)
