@@ -24,6 +24,7 @@ include(tools/cmake/Modules.cmake)
 
 add_subdirectory(tracker)
 add_subdirectory(hooks)
+add_subdirectory(tools/cli)
 include(tools/cmake/Install.cmake)
 if(VRAMTRACE_BUILD_EXAMPLES)
   add_subdirectory(examples)

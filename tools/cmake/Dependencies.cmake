@@ -11,7 +11,9 @@ function(vramtrace_static_library target package)
     list(APPEND archives ${VRAMTRACE_LIB_${name}})
   endforeach()
   add_library(${target} INTERFACE IMPORTED GLOBAL)
-  target_link_libraries(${target} INTERFACE -Wl,--start-group ${archives} -Wl,--end-group)
+  # One item, because CMake would drop a second --start-group as a repeat.
+  list(JOIN archives "," archives)
+  target_link_libraries(${target} INTERFACE -Wl,--start-group,${archives},--end-group)
 endfunction()
 
 # Finds a library that is used through its headers alone.

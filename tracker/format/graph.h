@@ -18,7 +18,8 @@ enum class NodeKind : uint8_t {
   kGlobals,       // The writable data of `module`.
   kThreadLocals,  // The thread-local data of `module` in thread `id`.
   kNativeFrame,   // A live call in thread `id`, at `position` in `module`.
-  kPythonFrame,   // A running Python function, `name`, in thread `id`.
+  kPythonFrame,   // A running Python function, `name`, at line `position`. `id` is 0 on the
+                  // thread that took the snapshot.
   kPythonRoot,    // The namespace of the module `name`, or of a class that a module names.
   kInterpreter,   // The part of the interpreter's own state that `name` describes.
 };
@@ -50,9 +51,10 @@ struct Node {
   uint32_t weak = 0;    // Weak references, without the one that the strong ones share.
   uint32_t module = 0;
   uint64_t position = 0;
-  bool is_tracked = false;  // Python's collector examines it.
+  bool is_tracked = false;                     // Python's collector examines it.
+  NodeClass object_class = NodeClass::kOther;  // Of the object inside a control block.
   VRAMTRACE_RECORD(20, kind, node_class, type, name, file, id, size, strong, weak, module, position,
-                   is_tracked)
+                   is_tracked, object_class)
 };
 
 enum class Evidence : uint8_t {
@@ -60,7 +62,7 @@ enum class Evidence : uint8_t {
   kExact,      // A reference that is known to count, and that Python's collector cannot see.
   kTraversed,  // A reference that Python's collector sees.
   kTwin,       // From a tensor or storage to the Python object that it keeps alive for itself.
-  kLeftover,   // A word in a running Python frame's stack, which may be from an earlier call.
+  kLeftover,   // A word in a part of a stack that may be left from an earlier call.
 };
 
 // x86-64's DWARF numbers end below this.

@@ -190,7 +190,8 @@ struct SnapshotInfo {
   std::string python_gap;    // Why Python's holders could not be read, or empty.
   std::string native_gap;    // The same for the native heap.
   bool is_resolved = false;  // It carries the names in names.h.
-  VRAMTRACE_RECORD(15, name, time, end_block, fold, python_gap, native_gap, is_resolved)
+  uint32_t thread = 0;       // The one that took it.
+  VRAMTRACE_RECORD(15, name, time, end_block, fold, python_gap, native_gap, is_resolved, thread)
 };
 
 }  // namespace vramtrace::format

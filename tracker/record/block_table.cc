@@ -45,7 +45,7 @@ std::optional<Block> BlockTable::Remove(Level level, uintptr_t address) {
   format::Usage& usage = StateOf(block->device).usage;
   usage.peak = std::max(usage.peak, usage.live);
   usage.live -= block->size;
-  if (!owners_.empty()) owners_.erase(block->id);
+  if (!owners_.empty()) owners_freed_ += owners_.erase(block->id);
   return block;
 }
 

@@ -29,6 +29,8 @@ class BlockTable {
   // The owner's record for the block that starts at `address`, or null if there is no such block.
   format::Owner* OwnerAt(uintptr_t address);
 
+  uint64_t owners_freed() const { return owners_freed_; }
+
   void SetAllocatorTotal(format::Device device, uint64_t allocated);
 
   // Each device's live bytes, and its peak since the last call.
@@ -50,6 +52,7 @@ class BlockTable {
   std::unordered_map<uintptr_t, format::Block> tensors_;
   std::map<uintptr_t, format::Block> driver_;
   std::unordered_map<uint64_t, format::Owner> owners_;  // By block id.
+  uint64_t owners_freed_ = 0;
   std::vector<DeviceState> devices_;
 };
 

@@ -142,6 +142,11 @@ void Recorder::SetOwner(uintptr_t address, const format::Owner& owner) {
   known->is_mangled = owner.is_mangled;
 }
 
+uint64_t Recorder::OwnersFreed() {
+  const MutexLock lock(mutex_);
+  return blocks_.owners_freed();
+}
+
 bool Recorder::SetGivenName(uintptr_t address, const std::string& name) {
   const MutexLock lock(mutex_);
   format::Owner* known = blocks_.OwnerAt(address);
@@ -216,6 +221,20 @@ format::Snapshot Recorder::Export(uint32_t ending_fold) {
   blocks_.Export(snapshot);
   stacks_.Export(snapshot);
   return snapshot;
+}
+
+void Recorder::Refresh(format::Snapshot& snapshot) {
+  format::Snapshot now;
+  {
+    const MutexLock lock(mutex_);
+    blocks_.Export(now);
+  }
+  const size_t freed = std::erase_if(snapshot.blocks, [&](const Block& block) {
+    return !std::binary_search(now.blocks.begin(), now.blocks.end(), block,
+                               [](const Block& a, const Block& b) { return a.id < b.id; });
+  });
+  if (freed != 0) snapshot.totals.clear();
+  snapshot.owners = std::move(now.owners);
 }
 
 uint32_t Recorder::InternModule(const format::Module& module) {

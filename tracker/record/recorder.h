@@ -39,6 +39,7 @@ class Recorder {
 
   // Names the block that starts at `address`. A model that contains another takes its place.
   void SetOwner(uintptr_t address, const format::Owner& owner);
+  uint64_t OwnersFreed();  // How many named blocks have been freed.
   bool SetGivenName(uintptr_t address, const std::string& name);
 
   // Adds a sentence to the report, once.
@@ -51,6 +52,8 @@ class Recorder {
 
   // The state now, with no graph and no modules. If `ending_fold` is given, it ends here.
   format::Snapshot Export(uint32_t ending_fold);
+  // Drops the blocks that other threads have freed since Export, and brings in newer owners.
+  void Refresh(format::Snapshot& snapshot);
   uint32_t InternModule(const format::Module& module);
   // Adds the modules and writes the file. Only then does the log say that its fold has ended.
   // Returns the path.

@@ -1,2 +1,2 @@
-vramtrace_module(session SOURCES session.cc DEPS vramtrace_record)
-vramtrace_module(api OBJECT SOURCES c_api.cc lifetime.cc DEPS vramtrace_session)
+vramtrace_module(session SOURCES session.cc DEPS vramtrace_snapshot)
+vramtrace_module(api OBJECT SOURCES analyze.cc c_api.cc lifetime.cc DEPS vramtrace_session deps::json)

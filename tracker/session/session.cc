@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 
 #include "tracker/record/recorder.h"
+#include "tracker/snapshot/capture.h"
 
 namespace vramtrace::session {
 namespace {
@@ -15,13 +17,26 @@ using record::Recorder;
 struct State {
   Mutex mutex;
   std::map<uint32_t, pid_t> open_folds ABSL_GUARDED_BY(mutex);  // To the thread that began each.
+  std::atomic<bool> has_extra_snapshots = false;
   std::atomic<bool> has_ended = false;
 };
 
 std::string Take(uint32_t ending_fold, const std::string& name) {
   format::Snapshot snapshot = Recorder::Get().Export(ending_fold);
+  snapshot.info.thread = gettid();
   if (ending_fold == 0) snapshot.info.name = name;
   if (probes.live_pools != nullptr) snapshot.pools = probes.live_pools();
+  // Older blocks need a graph only if they may be garbage that keeps a segment, or if a snapshot
+  // that was asked for may be compared with this one.
+  State& state = PerProcess<State>();
+  if (ending_fold == 0) state.has_extra_snapshots = true;
+  const uint64_t first_block = state.has_extra_snapshots ? 0 : snapshot.folds.front().first_block;
+  if (std::any_of(snapshot.blocks.begin(), snapshot.blocks.end(), [&](const format::Block& block) {
+        const bool is_cached = block.kind == format::BlockKind::kTensor && block.device >= 0;
+        return is_cached || (!block.is_segment && block.id >= first_block);
+      })) {
+    snapshot::CaptureHolders(snapshot);
+  }
   return Recorder::Get().Save(snapshot);
 }
 

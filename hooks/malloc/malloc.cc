@@ -1,0 +1,168 @@
+// Keeps the program's heap fit to be searched for holders. Small chunks are cleared as they are
+// handed out, so that an earlier use leaves no pointers in them. Clearing them as they are freed
+// would break a program that reads freed memory and gets away with it.
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "tracker/base/guard.h"
+#include "tracker/base/safe_read.h"
+#include "tracker/snapshot/heap_marks.h"
+#include "tracker/stack/modules.h"
+
+namespace vramtrace::snapshot {
+namespace {
+
+constexpr size_t kLargestCleared = 2048;
+
+struct Allocator {
+  void* (*malloc)(size_t);
+  void* (*calloc)(size_t, size_t);
+  void* (*realloc)(void*, size_t);
+  void (*free)(void*);
+  void* (*memalign)(size_t, size_t);
+  void* (*aligned_alloc)(size_t, size_t);
+  int (*posix_memalign)(void**, size_t, size_t);
+};
+
+enum class Mode { kUnresolved, kGlibc, kForeign };
+
+constinit Allocator next = {};
+constinit std::atomic<Mode> mode = Mode::kUnresolved;
+constinit std::atomic<uintptr_t> driver_begin = 0;
+constinit std::atomic<uintptr_t> driver_size = 0;
+
+uint64_t* Words(void* chunk) { return static_cast<uint64_t*>(chunk); }
+size_t Usable(void* chunk) { return UsableBytes(Words(chunk)[-1]); }
+uint64_t& LastWord(void* chunk) { return Words(chunk)[Usable(chunk) / 8 - 1]; }
+
+template <class Function>
+bool FindNext(Function*& function, const char* name) {
+  void* const address = dlsym(RTLD_NEXT, name);
+  function = reinterpret_cast<Function*>(address);
+  Dl_info found{};
+  Dl_info libc{};
+  return dladdr(address, &found) != 0 &&
+         dladdr(reinterpret_cast<void*>(gnu_get_libc_version), &libc) != 0 &&
+         found.dli_fbase == libc.dli_fbase;
+}
+
+// The first call comes before the process has a second thread, since starting one allocates.
+[[gnu::noinline]] Mode Resolve() {
+  const bool found[] = {FindNext(next.malloc, "malloc"),
+                        FindNext(next.calloc, "calloc"),
+                        FindNext(next.realloc, "realloc"),
+                        FindNext(next.free, "free"),
+                        FindNext(next.memalign, "memalign"),
+                        FindNext(next.aligned_alloc, "aligned_alloc"),
+                        FindNext(next.posix_memalign, "posix_memalign")};
+  if (std::count(std::begin(found), std::end(found), false) != 0) return mode = Mode::kForeign;
+  if (void* probe = next.malloc(16)) {
+    Words(probe)[1] = 0;
+    next.free(probe);
+    if (Words(probe)[1] != 0) thread_cache_key = Words(probe)[1];
+  }
+  is_heap_marked = true;
+  return mode = Mode::kGlibc;
+}
+
+// Returns whether chunks have glibc's layout. tcmalloc's and jemalloc's are left as they are.
+bool Enter() {
+  HeapPause::WaitIfPaused();
+  const Mode known = mode.load(std::memory_order_acquire);
+  if (known == Mode::kGlibc) [[likely]]
+    return true;
+  return known == Mode::kUnresolved && Resolve() == Mode::kGlibc;
+}
+
+// The room to add for the driver's mark.
+size_t MarkBytes(const void* caller, size_t size) {
+  const bool is_driver = AddressOf(caller) - driver_begin.load(std::memory_order_relaxed) <
+                         driver_size.load(std::memory_order_relaxed);
+  return is_driver && size != 0 && size < PTRDIFF_MAX ? 8 : 0;
+}
+
+void* Mark(void* chunk, size_t mark_bytes) {
+  if (mark_bytes != 0 && chunk != nullptr) LastWord(chunk) = DriverMark(AddressOf(chunk));
+  return chunk;
+}
+
+void* Clear(void* chunk) {
+  if (chunk == nullptr) return chunk;
+  const size_t size = Usable(chunk);
+  if (size <= kLargestCleared) [[likely]] {
+    std::memset(chunk, 0, size);
+  } else if ((Words(chunk)[-1] & kIsMapped) == 0) {
+    Words(chunk)[0] = Words(chunk)[1] = LastWord(chunk) = 0;
+  }
+  return chunk;
+}
+
+[[gnu::constructor(103)]] void WatchForDriver() {
+  stack::ObserveModules([](const stack::ModuleList& modules) {
+    const stack::LoadedModule* driver = modules.FindByPrefix("libcuda.so");
+    driver_begin = driver != nullptr ? driver->range.begin : 0;
+    driver_size = driver != nullptr ? driver->range.end - driver->range.begin : 0;
+  });
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+void* malloc(size_t size) noexcept {
+  if (!Enter()) return next.malloc(size);
+  const size_t mark = MarkBytes(__builtin_return_address(0), size);
+  return Mark(Clear(next.malloc(size + mark)), mark);
+}
+
+void* calloc(size_t count, size_t size) noexcept {
+  size_t total = 0;
+  if (!Enter() || __builtin_mul_overflow(count, size, &total)) return next.calloc(count, size);
+  const size_t mark = MarkBytes(__builtin_return_address(0), total);
+  return Mark(next.calloc(1, total + mark), mark);
+}
+
+void* realloc(void* chunk, size_t size) noexcept {
+  if (!Enter()) return next.realloc(chunk, size);
+  const size_t mark = MarkBytes(__builtin_return_address(0), size);
+  if (chunk == nullptr) return Mark(Clear(next.malloc(size + mark)), mark);
+  const size_t kept = Usable(chunk);
+  void* moved = next.realloc(chunk, size + mark);
+  if (moved != nullptr && Usable(moved) > kept && Usable(moved) <= kLargestCleared) {
+    std::memset(static_cast<char*>(moved) + kept, 0, Usable(moved) - kept);
+  }
+  return Mark(moved, mark);
+}
+
+void free(void* chunk) noexcept {
+  if (chunk == nullptr) return;
+  // The key stays, so that glibc still notices a second free.
+  if (Enter() && Words(chunk)[1] != thread_cache_key.load(std::memory_order_relaxed)) {
+    Words(chunk)[1] = FreeMark(AddressOf(chunk));
+  }
+  next.free(chunk);
+}
+
+void* memalign(size_t alignment, size_t size) noexcept {
+  return Enter() ? Clear(next.memalign(alignment, size)) : next.memalign(alignment, size);
+}
+
+void* aligned_alloc(size_t alignment, size_t size) noexcept {
+  return Enter() ? Clear(next.aligned_alloc(alignment, size)) : next.aligned_alloc(alignment, size);
+}
+
+int posix_memalign(void** chunk, size_t alignment, size_t size) noexcept {
+  const bool is_glibc = Enter();
+  const int error = next.posix_memalign(chunk, alignment, size);
+  if (is_glibc && error == 0) Clear(*chunk);
+  return error;
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
+
+}  // namespace vramtrace::snapshot

@@ -1,0 +1,40 @@
+#include "hooks/python/api.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+namespace vramtrace::python {
+namespace {
+
+template <class T>
+bool Find(T*& pointer, const char* name) {
+  pointer = reinterpret_cast<T*>(dlsym(RTLD_DEFAULT, name));
+  if (pointer == nullptr) dlerror();  // Or the program's next dlerror() would report ours.
+  return pointer != nullptr;
+}
+
+}  // namespace
+
+ApiStatus LoadApi(std::string& version) {
+  const char* (*get_version)() = nullptr;
+  if (!Find(get_version, "Py_GetVersion")) return ApiStatus::kAbsent;
+  version = get_version();
+  version = version.substr(0, version.find(' '));
+  if (void (*only_without_gil)() = nullptr; Find(only_without_gil, "_Py_DecRefShared")) {
+    version += " (free-threaded)";
+    return ApiStatus::kUnsupported;
+  }
+  const Layout* layout = version.starts_with("3.")
+                             ? FindLayout(static_cast<int>(std::strtol(&version[2], nullptr, 10)))
+                             : nullptr;
+  if (layout == nullptr) return ApiStatus::kUnsupported;
+  py.layout = *layout;
+  bool found = Find(py.is_finalizing, layout->minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+#define VRAMTRACE_FIND(name, ...) found &= Find(py.name, #name);
+  VRAMTRACE_PYTHON_SYMBOLS(VRAMTRACE_FIND)
+#undef VRAMTRACE_FIND
+  return found ? ApiStatus::kLoaded : ApiStatus::kUnsupported;
+}
+
+}  // namespace vramtrace::python

@@ -1,0 +1,111 @@
+// Connects the shim to the interpreter, if the process has one.
+#include <atomic>
+#include <utility>
+
+#include "hooks/python/code_info.h"
+#include "hooks/python/fold_function.h"
+#include "hooks/python/heap.h"
+#include "hooks/python/objects.h"
+#include "hooks/python/stack_reader.h"
+#include "tracker/base/guard.h"
+#include "tracker/base/settings.h"
+#include "tracker/session/session.h"
+
+namespace vramtrace::python {
+namespace {
+
+constexpr int kNoArguments = 4;
+
+// Later, the interpreter has torn its modules down, and what is left says nothing of the program.
+Object* AtExit(Object* /*self*/, Object* /*arguments*/) {
+  Guarded(session::EndOfProgram);
+  py.Py_IncRef(py._Py_NoneStruct);
+  return py._Py_NoneStruct;
+}
+
+int RegisterAtExit(void* /*argument*/) {
+  static constinit MethodDef method = {"vramtrace_at_exit", AtExit, kNoArguments};
+  static constinit bool is_registered = false;
+  if (!IsRunning() || std::exchange(is_registered, true)) return 0;
+  const QuietScope quiet;
+  Object* atexit = py.PyImport_ImportModule("atexit");
+  Object* function = py.PyCFunction_NewEx(&method, nullptr, nullptr);
+  if (atexit != nullptr && function != nullptr) {
+    py.Py_DecRef(py.PyObject_CallMethod(atexit, "register", "O", function));
+  }
+  py.Py_DecRef(function);
+  py.Py_DecRef(atexit);
+  return 0;
+}
+
+// The first allocation is the first sign that this interpreter will need its last snapshot.
+stack::PythonStack DescribeStackAndAttach() {
+  static constinit std::atomic<bool> is_requested = false;
+  if (IsRunning() && !is_requested.exchange(true)) {
+    is_requested = py.Py_AddPendingCall(RegisterAtExit, nullptr) == 0;
+  }
+  return DescribeStack();
+}
+
+// An audit hook is the one way to be called early without changing the program's environment.
+int AttachWhenRunning(const char* /*event*/, Object* /*arguments*/, void* /*data*/) {
+  static constinit bool is_attached = false;
+  if (is_attached || !IsRunning() || py.PyInterpreterState_Get() != py.PyInterpreterState_Main()) {
+    return 0;
+  }
+  is_attached = true;
+  WatchFoldFunction();
+  py.Py_AddPendingCall(RegisterAtExit, nullptr);
+  return 0;
+}
+
+void Reclaim() {
+  if (!IsRunning() || py.PyGILState_GetThisThreadState() == nullptr) return;
+  const int state = py.PyGILState_Ensure();
+  Object* error[3] = {};
+  py.PyErr_Fetch(&error[0], &error[1], &error[2]);
+  const auto call = [](Object* module, const char* function) {
+    if (module != nullptr) py.Py_DecRef(py.PyObject_CallMethod(module, function, nullptr));
+    py.PyErr_Clear();
+  };
+  Object* gc = py.PyImport_ImportModule("gc");
+  call(gc, "collect");
+  py.Py_DecRef(gc);
+  call(FindItem(py.PyImport_GetModuleDict(), "torch.cuda"), "empty_cache");
+  py.PyErr_Restore(error[0], error[1], error[2]);
+  py.PyGILState_Release(state);
+}
+
+constinit const std::string* unsupported_version = nullptr;
+
+std::unique_ptr<snapshot::PythonHeap> ExplainUnreadable(std::string& gap) {
+  if (unsupported_version != nullptr) {
+    gap = "Python " + *unsupported_version + " is not supported: CPython 3.10 to 3.14 are";
+  } else if (stack::CurrentModules()->FindByPrefix("libpython") != nullptr) {
+    gap = "Python was loaded after the program had started";
+  }
+  return nullptr;
+}
+
+[[gnu::constructor(110)]] void Attach() {
+  Guarded([] {
+    std::string version;
+    const ApiStatus status = LoadApi(version);
+    if (status != ApiStatus::kLoaded) {
+      if (status == ApiStatus::kUnsupported) unsupported_version = new std::string(version);
+      snapshot::open_python_heap = ExplainUnreadable;
+      return;
+    }
+    WatchCodeObjects();
+    stack::python_reader = {HashStack, DescribeStackAndAttach};
+    snapshot::open_python_heap = OpenHeap;
+    session::probes.reclaim_in_python = Reclaim;
+    // Once the interpreter runs, adding a hook needs the GIL, which a loader may not hold.
+    if (!GetSettings().fold_function.empty() && py.Py_IsInitialized() == 0) {
+      py.PySys_AddAuditHook(AttachWhenRunning, nullptr);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace vramtrace::python

@@ -1,0 +1,130 @@
+// Calls are seen through the frame evaluation hook, which works alike in every version, on every
+// thread, and for exceptions. It is set before Dynamo's, which calls it, and is taken out while a
+// fold runs, so that the program's work goes at full speed.
+//
+// When the function returns, its caller still holds the result, or the exception and so all its
+// locals. A trace function waits for the caller's next line, ends the fold, and removes itself.
+#include "hooks/python/fold_function.h"
+
+#include <utility>
+
+#include "hooks/python/code_info.h"
+#include "hooks/python/frames.h"
+#include "hooks/python/models.h"
+#include "tracker/base/guard.h"
+#include "tracker/session/session.h"
+
+namespace vramtrace::python {
+namespace {
+
+// With the hook, each Python call takes native stack. Deeper than this, it steps aside.
+constexpr int kDeepestHookedCall = 150;
+
+enum TraceEvent { kCall = 0, kLine = 2, kReturn = 3 };
+
+// The fold that has returned on this thread and has not ended.
+struct Waiting {
+  uint32_t fold = 0;
+  int depth = 0;                      // Of the running frame, below the caller.
+  const Object* exception = nullptr;  // Being handled when the fold was called. Only compared.
+  bool has_raised = false;
+  TraceFunction program_trace = nullptr;  // A debugger's or a coverage tool's.
+};
+
+constinit EvalFunction next_eval = nullptr;
+constinit thread_local int hooked_calls = 0;
+constinit thread_local Waiting waiting;
+
+Object* Evaluate(Thread* thread, void* frame, int is_throwing);
+int Trace(Object* argument, Object* frame, int event, Object* value);
+
+const Object* HandledException() {
+  Object* parts[3] = {};
+  py.PyErr_GetExcInfo(&parts[0], &parts[1], &parts[2]);
+  for (Object* part : parts) py.Py_DecRef(part);
+  return parts[1];
+}
+
+TraceFunction CurrentTrace() {
+  return FieldOf<TraceFunction>(py.PyThreadState_Get(), py.layout.thread.trace_function);
+}
+
+// The argument stays, so sys.gettrace() is unchanged.
+void SetTrace(TraceFunction function) {
+  const QuietScope quiet;
+  Object* argument = FieldOf(py.PyThreadState_Get(), py.layout.thread.trace_object);
+  py.Py_IncRef(argument);
+  py.PyEval_SetTrace(function, argument);
+  py.Py_DecRef(argument);
+}
+
+[[gnu::noinline]] void EndWaitingFold() {
+  if (waiting.fold == 0) return;
+  const Waiting ended = std::exchange(waiting, {});
+  if (CurrentTrace() == Trace) SetTrace(ended.program_trace);
+  Guarded([&] { session::EndFold(ended.fold); });
+}
+
+int Trace(Object* argument, Object* frame, int event, Object* value) {
+  const TraceFunction program_trace = waiting.program_trace;
+  if (event == kCall) ++waiting.depth;
+  if (event == kReturn && waiting.depth > 0) --waiting.depth;
+  if (event == kLine && waiting.depth == 0) {
+    // A decorator's wrapper holds the result until it returns it.
+    const bool is_wrapper = (FlagsOf(Frame::In(frame).code()) & kHasVarArgs) == kHasVarArgs;
+    const bool is_handling = waiting.has_raised && HandledException() != waiting.exception;
+    if (!is_wrapper && !is_handling) EndWaitingFold();
+  }
+  return program_trace != nullptr ? program_trace(argument, frame, event, value) : 0;
+}
+
+// Swaps the evaluation function, unless another tool has put in its own.
+bool SwapEval(EvalFunction from, EvalFunction to) {
+  Interpreter* interpreter = py.PyInterpreterState_Get();
+  if (py._PyInterpreterState_GetEvalFrameFunc(interpreter) != from) return false;
+  py._PyInterpreterState_SetEvalFrameFunc(interpreter, to);
+  return true;
+}
+
+Object* EvaluateUnhooked(Thread* thread, void* frame, int is_throwing) {
+  const bool is_out = SwapEval(Evaluate, next_eval);
+  Object* result = next_eval(thread, frame, is_throwing);
+  if (is_out) SwapEval(next_eval, Evaluate);
+  return result;
+}
+
+[[gnu::noinline]] Object* EvaluateFold(Thread* thread, void* frame, int is_throwing) {
+  EndWaitingFold();
+  uint32_t fold = 0;
+  Guarded([&] { fold = session::BeginFold(""); });
+  if (fold == 0) return next_eval(thread, frame, is_throwing);
+  ForgetModels();
+  const Object* exception = HandledException();
+  // With a second thread the hook must stay, or that thread's calls would be missed.
+  const bool is_alone = py.PyInterpreterState_ThreadHead(py.PyInterpreterState_Get()) == thread &&
+                        py.PyThreadState_Next(thread) == nullptr;
+  Object* result = (is_alone ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
+  if (!IsRunning()) return result;
+  waiting = {fold, 0, exception, result == nullptr, CurrentTrace()};
+  SetTrace(Trace);
+  return result;
+}
+
+Object* Evaluate(Thread* thread, void* frame, int is_throwing) {
+  uint32_t flags = 0;
+  Guarded([&] { flags = InfoOf(Frame(AddressOf(frame)).code()).flags; });
+  if ((flags & kIsFold) != 0) return EvaluateFold(thread, frame, is_throwing);
+  const bool is_too_deep = ++hooked_calls > kDeepestHookedCall && py.layout.minor > 10;
+  Object* result = (is_too_deep ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
+  --hooked_calls;
+  return result;
+}
+
+}  // namespace
+
+void WatchFoldFunction() {
+  next_eval = py._PyInterpreterState_GetEvalFrameFunc(py.PyInterpreterState_Get());
+  SwapEval(next_eval, Evaluate);
+}
+
+}  // namespace vramtrace::python

@@ -1,0 +1,198 @@
+#include "hooks/python/heap.h"
+
+#include "hooks/python/edge_names.h"
+#include "hooks/python/models.h"
+#include "hooks/python/objects.h"
+
+namespace vramtrace::python {
+namespace {
+
+using format::Evidence;
+using format::NodeKind;
+using snapshot::kNoNode;
+
+// The start of NumPy's PyArrayObject, the same in 1 and 2.
+struct Array : Object {
+  char* data;
+  int dimensions;
+  ssize_t* sizes;
+  ssize_t* strides;
+  Object* base;
+  Object* data_type;
+  int flags;
+};
+constexpr int kOwnsData = 4;
+constexpr size_t kDataTypeLetter = 25;
+constexpr size_t kDigitCount = 16;
+
+class Heap : public snapshot::PythonHeap {
+ public:
+  void AddTo(snapshot::RawGraph& raw) override {
+    raw.interpreter = stack::CurrentModules()->Find(AddressOf(py.Py_IncRef))->range;
+    raw.opaque_types = {AddressOf(py.PyBytes_Type), AddressOf(py.PyUnicode_Type)};
+    graph_.emplace(raw);
+    first_tracked_ = raw.nodes.size();
+    for (Object* object : tracked_) graph_->Add(object);
+    end_tracked_ = raw.nodes.size();
+    AddRoots(*graph_);
+    graph_->Traverse();
+    for (NodeId id = first_tracked_; id < raw.nodes.size(); ++id) {
+      const snapshot::RawNode& node = raw.nodes[id];
+      if (node.kind == NodeKind::kPython && static_cast<int64_t>(node.second) > 0) {
+        raw.held_unseen.Add(node.address, id);
+      }
+    }
+    // This may give objects a __dict__, so it waits until their references have been counted.
+    TakeCensus(graph_->modules, graph_->optimizers);
+  }
+
+  void Describe(const snapshot::RawGraph& /*raw*/, std::span<const NodeId> raw_ids,
+                format::Snapshot& snapshot) override {
+    for (size_t i = 0; i < raw_ids.size(); ++i) {
+      snapshot.nodes[i].is_tracked = raw_ids[i] >= first_tracked_ && raw_ids[i] < end_tracked_;
+    }
+    NameObjects(*graph_, raw_ids, snapshot);
+  }
+
+  // The list is dropped at once, so that it is in nobody's count. The GIL keeps the objects.
+  bool ListTrackedObjects() {
+    Object* gc = FindItem(py.PyImport_GetModuleDict(), "gc");
+    py.Py_IncRef(gc);
+    if (gc == nullptr) gc = py.PyImport_ImportModule("gc");
+    Object* list = gc != nullptr ? py.PyObject_CallMethod(gc, "get_objects", nullptr) : nullptr;
+    // What the list alone holds was made for the call, and goes with it.
+    for (Object* object : ItemsOf(list)) {
+      if (object->references > 1) tracked_.push_back(object);
+    }
+    py.Py_DecRef(list);
+    py.Py_DecRef(gc);
+    return !tracked_.empty();
+  }
+
+ private:
+  struct Gil {
+    int state = py.PyGILState_Ensure();
+    ~Gil() { py.PyGILState_Release(state); }
+  };
+
+  Gil gil_;
+  QuietScope quiet_;
+  std::vector<Object*> tracked_;
+  std::optional<ObjectGraph> graph_;
+  NodeId first_tracked_ = 0;
+  NodeId end_tracked_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<snapshot::PythonHeap> OpenHeap(std::string& gap) {
+  if (!IsRunning()) {
+    gap = "Python was not running";
+    return nullptr;
+  }
+  // The GIL's holder may be waiting for this thread, unless this thread takes the GIL anyway.
+  if (py.PyGILState_GetThisThreadState() == nullptr) {
+    gap = "the snapshot was taken on a thread that Python does not know";
+    return nullptr;
+  }
+  auto heap = std::make_unique<Heap>();
+  if (heap->ListTrackedObjects()) return heap;
+  gap = "gc.get_objects() failed";
+  return nullptr;
+}
+
+const ObjectGraph::TypeTraits& ObjectGraph::TraitsOf(const Type* type) {
+  if (const NodeId known = types_.Find(AddressOf(type)); known != kNoNode) return traits_[known];
+  constexpr uint64_t kHasCollector = 1 << 14;
+  TypeTraits traits{.is_array = FindBase(type, "numpy.ndarray") != nullptr,
+                    .is_module = FindBase(type, "Module") != nullptr,
+                    .is_optimizer = FindBase(type, "Optimizer") != nullptr};
+  for (const Type* base = type; base != nullptr && traits.native_bytes == 0; base = base->base) {
+    // A base's dealloc is the mark of an extension. ctypes, built in or not, holds addresses too.
+    if (!raw.interpreter.Contains(AddressOf(base->dealloc)) || base == py.PyCapsule_Type ||
+        std::string_view(base->name) == "_ctypes._CData") {
+      traits.native_bytes = base->basic_size;
+    }
+  }
+  traits.is_plain = (type->flags & kHasCollector) == 0 && traits.native_bytes <= sizeof(Object);
+  types_.Add(AddressOf(type), traits_.size());
+  return traits_.emplace_back(traits);
+}
+
+NodeId ObjectGraph::Add(Object* object) {
+  // A static type that is not ready yet has no type.
+  if (object == nullptr || object->type == nullptr || object->type == py.PyUnicode_Type)
+    return kNoNode;
+  NodeId id = nodes_.Find(AddressOf(object));
+  if (id != kNoNode) return id;
+  NodeId addressed = kNoNode;
+  if (object->type == py.PyLong_Type && FieldOf<ssize_t>(object, kDigitCount) > 1) {
+    // An integer is how Python holds an address from ctypes or cuda-python.
+    int overflow = 0;
+    addressed = raw.targets.Find(py.PyLong_AsLongLongAndOverflow(object, &overflow));
+  }
+  if (addressed == kNoNode && TraitsOf(object->type).is_plain) return kNoNode;
+  // From 3.14 the count's upper half holds flags.
+  const uint64_t count = static_cast<uint32_t>(object->references);
+  id = raw.Add(snapshot::RawNode{
+      .address = AddressOf(object), .first = count, .second = count, .kind = NodeKind::kPython});
+  nodes_.Add(AddressOf(object), id);
+  if (addressed != kNoNode) raw.edges.push_back({.from = id, .to = addressed});
+  return id;
+}
+
+void ObjectGraph::AddEdge(NodeId from, Object* to, Evidence evidence) {
+  const NodeId target = Add(to);
+  if (target == kNoNode || raw.nodes[target].kind != NodeKind::kPython) return;
+  --raw.nodes[target].second;
+  raw.edges.push_back({.from = from, .to = target, .evidence = evidence});
+}
+
+void ObjectGraph::AddNamedEdge(NodeId from, Object* to, const std::string& name) {
+  AddEdge(from, to, Evidence::kExact);
+  edge_names[from].emplace(AddressOf(to), name);
+}
+
+void ObjectGraph::TraverseArray(NodeId id, Object* object) {
+  const auto& array = *static_cast<const Array*>(object);
+  if (array.base != nullptr) AddNamedEdge(id, array.base, ".base");
+  if ((array.flags & kOwnsData) == 0 || array.data_type == nullptr) return;
+  raw.opaque_data.push_back(AddressOf(array.data));
+  if (FieldOf<char>(array.data_type, kDataTypeLetter) != 'O') return;
+  size_t count = 1;
+  for (int i = 0; i < array.dimensions; ++i) count *= array.sizes[i];
+  for (size_t i = 0; i < count; ++i) AddEdge(id, FieldOf(array.data, i * 8), Evidence::kExact);
+}
+
+void ObjectGraph::Traverse() {
+  const Visitor visit = [](Object* object, void* argument) {
+    auto& graph = *static_cast<ObjectGraph*>(argument);
+    try {  // Nothing may be thrown through the interpreter's frames.
+      graph.AddEdge(graph.current_, object, Evidence::kTraversed);
+    } catch (const std::bad_alloc&) {
+      graph.has_failed_ = true;
+    }
+    return graph.has_failed_ ? -1 : 0;
+  };
+  for (current_ = first_; current_ < raw.nodes.size(); ++current_) {
+    const snapshot::RawNode& node = raw.nodes[current_];
+    if (node.kind != NodeKind::kPython && node.kind != NodeKind::kPythonRoot) continue;
+    auto* object = reinterpret_cast<Object*>(node.address);
+    const TypeTraits& traits = TraitsOf(object->type);
+    if (py.PyObject_IS_GC(object) != 0 && object->type->traverse != nullptr) {
+      object->type->traverse(object, visit, this);
+    }
+    if (has_failed_) throw std::bad_alloc();
+    if (traits.is_module) modules.push_back(object);
+    if (traits.is_optimizer) optimizers.push_back(object);
+    if (traits.is_array) {
+      TraverseArray(current_, object);
+    } else if (traits.native_bytes > sizeof(Object) && !Has(object, kTypeSubclass)) {
+      raw.regions.push_back({current_,
+                             {node.address + sizeof(Object), node.address + traits.native_bytes},
+                             node.address});
+    }
+  }
+}
+
+}  // namespace vramtrace::python

@@ -1,0 +1,61 @@
+// Python's half of the holder graph, read without collecting garbage or running Python code.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "hooks/python/api.h"
+#include "tracker/snapshot/capture.h"
+
+namespace vramtrace::python {
+
+std::unique_ptr<snapshot::PythonHeap> OpenHeap(std::string& gap);
+
+using snapshot::NodeId;
+
+// The objects found so far, as nodes of the raw graph.
+class ObjectGraph {
+ public:
+  explicit ObjectGraph(snapshot::RawGraph& graph) : raw(graph), first_(graph.nodes.size()) {}
+
+  // The object's node, which is made if it is new. kNoNode for an object that can hold no block.
+  NodeId Add(Object* object);
+  NodeId Find(uintptr_t address) const { return nodes_.Find(address); }
+
+  // Adds an edge that accounts for one of the object's references. Its name is kept for later.
+  void AddNamedEdge(NodeId from, Object* to, const std::string& name);
+
+  // Adds the edges of every node so far, and of those that they lead to.
+  void Traverse();
+
+  snapshot::RawGraph& raw;
+  std::vector<Object*> modules;  // Instances of torch.nn.Module.
+  std::vector<Object*> optimizers;
+  std::unordered_map<NodeId, std::unordered_multimap<uintptr_t, std::string>> edge_names;
+
+ private:
+  struct TypeTraits {
+    bool is_plain = false;  // Its instances hold no references, as strings do.
+    bool is_array = false;  // NumPy's, which has no tp_traverse.
+    bool is_module = false;
+    bool is_optimizer = false;
+    size_t native_bytes = 0;  // How much of an instance belongs to an extension's C struct.
+  };
+
+  const TypeTraits& TraitsOf(const Type* type);
+  void AddEdge(NodeId from, Object* to, format::Evidence evidence);
+  void TraverseArray(NodeId id, Object* array);
+
+  NodeId first_;
+  snapshot::AddressMap nodes_;
+  snapshot::AddressMap types_;  // To indices of `traits_`.
+  std::deque<TypeTraits> traits_;
+  NodeId current_ = snapshot::kNoNode;
+  bool has_failed_ = false;
+};
+
+// Adds the roots: modules, their classes, threads' frames, and the interpreter's state.
+void AddRoots(ObjectGraph& graph);
+
+}  // namespace vramtrace::python

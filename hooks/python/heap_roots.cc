@@ -1,0 +1,145 @@
+#include <array>
+
+#include "hooks/python/frames.h"
+#include "hooks/python/heap.h"
+#include "hooks/python/objects.h"
+
+namespace vramtrace::python {
+namespace {
+
+using format::Evidence;
+using format::NodeKind;
+
+// Nobody frees memory by dropping a module or its class, so paths start at their namespaces.
+void MakeRoot(ObjectGraph& graph, Object* dict, const std::string& name, const std::string& file) {
+  const NodeId id = graph.Add(dict);
+  if (id == snapshot::kNoNode) return;
+  graph.raw.nodes[id].kind = NodeKind::kPythonRoot;
+  graph.raw.records.try_emplace(
+      id, format::Node{.kind = NodeKind::kPythonRoot, .name = name, .file = file});
+}
+
+void AddModule(ObjectGraph& graph, Object* key, Object* module) {
+  if (py.PyType_IsSubtype(module->type, py.PyModule_Type) == 0) return;
+  Object* globals = py.PyModule_GetDict(module);
+  const std::string own_name = TextOf(FindItem(globals, "__name__"));
+  const std::string name = own_name.empty() ? TextOf(key) : own_name;
+  const std::string file = TextOf(FindItem(globals, "__file__"));
+  MakeRoot(graph, globals, name, file);
+  ForEachItem(globals, [&](Object* attribute, Object* value) {
+    if (!Has(value, kTypeSubclass) || (static_cast<Type*>(value)->flags & kHeapType) == 0) return;
+    Object* attributes = AttributesOf(value);
+    if (AsciiOf(FindItem(attributes, "__module__")) == name) {
+      MakeRoot(graph, attributes, name + "." + TextOf(attribute), file);
+    }
+  });
+}
+
+// A running frame shows the collector nothing, so its slots are read here.
+void AddFrame(ObjectGraph& graph, const Frame& frame, uint64_t thread_number) {
+  const auto& layout = py.layout.frame;
+  const Object* code = frame.code();
+  const NodeId root = graph.raw.Add(format::Node{.kind = NodeKind::kPythonFrame,
+                                                 .name = FunctionNameOf(code),
+                                                 .file = FileOf(code),
+                                                 .id = thread_number,
+                                                 .position = frame.Line()});
+  const std::vector<std::string> names = SlotNamesOf(code);
+  for (size_t i = 0; i < names.size(); ++i) graph.AddNamedEdge(root, frame.Slot(i), names[i]);
+  graph.AddNamedEdge(root, frame.Reference(layout.locals), "locals()");
+  if (frame.Reference(layout.globals) != frame.Reference(layout.locals)) {
+    graph.AddNamedEdge(root, frame.Reference(layout.globals), "globals()");
+  }
+  if (py.layout.minor == 10) {
+    graph.AddNamedEdge(root, reinterpret_cast<Object*>(frame.address()), "(its frame)");
+  } else {
+    graph.AddNamedEdge(root, frame.Reference(layout.function), "(its function)");
+    graph.AddNamedEdge(root, frame.Reference(layout.frame_object), "(its frame)");
+  }
+
+  // The height of the value stack is known only between instructions and under a Python call.
+  const uintptr_t slots = frame.address() + layout.slots;
+  const uintptr_t bottom = slots + names.size() * 8;
+  const uintptr_t limit = bottom + FieldOf<int>(code, py.layout.code.stack_size) * 8;
+  const uintptr_t top = py.layout.minor == 10 ? 0
+                        : py.layout.minor >= 14
+                            ? Load(frame.address() + layout.stack_top)
+                            : slots + Load<int>(frame.address() + layout.stack_top) * 8;
+  const bool is_known = top >= bottom && top <= limit;
+  graph.raw.regions.push_back({root,
+                               {bottom, is_known ? top : limit},
+                               bottom,
+                               is_known ? Evidence::kScanned : Evidence::kLeftover,
+                               true});
+}
+
+NodeId AddState(ObjectGraph& graph, const char* name, const void* state, size_t size) {
+  const NodeId root = graph.raw.Add(format::Node{.kind = NodeKind::kInterpreter, .name = name});
+  const uintptr_t address = AddressOf(state);
+  graph.raw.regions.push_back({root, {address, address + size}, address, Evidence::kScanned, true});
+  return root;
+}
+
+// Before 3.14 these are in plain C arrays, whose place moves between patch releases. A candidate
+// counts only if every entry is a callback: a function, a tuple and perhaps a dict.
+void AddExitCallbacks(ObjectGraph& graph, const Interpreter* interpreter) {
+  struct List {
+    uintptr_t entries;
+    int count;
+    int capacity;
+  };
+  using Callback = std::array<Object*, 3>;
+  const uintptr_t expected = AddressOf(interpreter) + py.layout.interpreter.atexit;
+  for (uintptr_t at = expected - 256; at <= expected + 256; at += 8) {
+    const List list = SafeLoad<List>(at).value_or(List{});
+    if (list.count <= 0 || list.count > list.capacity || list.capacity % 16 != 0) continue;
+    std::vector<Callback> callbacks;
+    int checked = 0;
+    for (; checked < list.count; ++checked) {
+      const std::optional<uintptr_t> entry = SafeLoad<uintptr_t>(list.entries + checked * 8);
+      if (entry == 0) continue;  // It was unregistered.
+      const std::optional<Callback> callback = entry ? SafeLoad<Callback>(*entry) : std::nullopt;
+      const auto arguments = callback ? SafeLoad<Object>(AddressOf((*callback)[1])) : std::nullopt;
+      if (!arguments || SafeString(SafeLoad<uintptr_t>(AddressOf(arguments->type) + 24).value_or(0),
+                                   8) != "tuple")
+        break;
+      callbacks.push_back(*callback);
+    }
+    if (checked < list.count) continue;
+    const NodeId root =
+        graph.raw.Add(format::Node{.kind = NodeKind::kInterpreter, .name = "atexit"});
+    for (const Callback& callback : callbacks) {
+      graph.AddNamedEdge(root, callback[0], "(callback)");
+      graph.AddNamedEdge(root, callback[1], "(arguments)");
+      graph.AddNamedEdge(root, callback[2], "(keyword arguments)");
+    }
+    return;
+  }
+}
+
+}  // namespace
+
+void AddRoots(ObjectGraph& graph) {
+  ForEachItem(py.PyImport_GetModuleDict(),
+              [&](Object* key, Object* module) { AddModule(graph, key, module); });
+  Interpreter* interpreter = py.PyInterpreterState_Get();
+  const Thread* own = py.PyThreadState_Get();
+  uint64_t others = 0;
+  for (Thread* thread = py.PyInterpreterState_ThreadHead(interpreter); thread != nullptr;
+       thread = py.PyThreadState_Next(thread)) {
+    const uint64_t number = thread == own ? 0 : ++others;
+    for (Frame frame = Frame::InnermostOf(thread); frame; frame = frame.Caller()) {
+      AddFrame(graph, frame, number);
+    }
+    AddState(graph, "a thread's state", thread, py.layout.thread.size);
+  }
+  if (py.layout.minor >= 14) {
+    const uintptr_t atexit = AddressOf(interpreter) + py.layout.interpreter.atexit;
+    AddState(graph, "atexit", reinterpret_cast<const void*>(atexit), 32);
+  } else {
+    AddExitCallbacks(graph, interpreter);
+  }
+  AddState(graph, "the interpreter's state", interpreter, py.layout.interpreter.size);
+}
+
+}  // namespace vramtrace::python

@@ -1,0 +1,147 @@
+// Learns which block is which parameter of which torch::nn::Module while the module is alive.
+// Every model is moved to a device or asked for its parameters, so those calls are the moment.
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "hooks/loader/hook.h"
+#include "tracker/base/safe_read.h"
+#include "tracker/record/recorder.h"
+#include "tracker/snapshot/libtorch_layout.h"
+
+namespace vramtrace::torch_nn {
+namespace {
+
+using format::Role;
+
+// libstdc++'s std::string, and torch::OrderedDict around a vector of (name, value).
+struct String {
+  const char* data;
+  size_t size;
+  char small[16];
+
+  std::string_view view() const { return {data, size}; }
+};
+
+template <class Value>
+struct OrderedDict {
+  struct Item {
+    String name;
+    Value value;
+  };
+  char index[56];
+  const Item* first;
+  const Item* last;
+  const Item* capacity;
+  String description;
+
+  const Item* begin() const { return first; }
+  const Item* end() const { return last; }
+
+  // Each says what it holds, for its error messages. That checks the layout.
+  bool Holds(std::string_view what) const {
+    return description.data == description.small && description.view() == what;
+  }
+};
+
+struct Module;
+struct Child {
+  const Module* module;
+  void* control_block;
+};
+
+struct Module {
+  uintptr_t vtable;
+  Child self;
+  OrderedDict<uintptr_t> parameters;
+  OrderedDict<uintptr_t> buffers;
+  OrderedDict<Child> children;
+};
+
+constexpr int kDeepestModule = 64;
+
+bool HasKnownLayout(const Module& module) {
+  return module.parameters.Holds("Parameter") && module.buffers.Holds("Buffer") &&
+         module.children.Holds("Submodule");
+}
+
+void NameBlocks(const Module& module, const format::Owner& model, int depth, snapshot::Rtti& rtti) {
+  if (depth > kDeepestModule) return;
+  for (const Role role : {Role::kWeight, Role::kBuffer}) {
+    for (const auto& [name, tensor] : role == Role::kWeight ? module.parameters : module.buffers) {
+      format::Owner owner = model;
+      owner.name += name.view();
+      owner.role = role;
+      record::Recorder::Get().SetOwner(snapshot::DataOfTensor(tensor, rtti), owner);
+    }
+  }
+  for (const auto& [name, child] : module.children) {
+    format::Owner owner = model;
+    owner.name += std::string(name.view()) + ".";
+    if (child.module != nullptr) NameBlocks(*child.module, owner, depth + 1, rtti);
+  }
+}
+
+// Tells one model from another without a system call.
+uint64_t Fingerprint(const Module& module, int depth) {
+  uint64_t hash = stack::Mix(module.vtable, AddressOf(&module));
+  for (const auto& [name, tensor] : module.parameters) hash = stack::Mix(hash, tensor);
+  for (const auto& [name, child] : module.children) {
+    if (child.module != nullptr && depth < kDeepestModule) {
+      hash = stack::Mix(hash, Fingerprint(*child.module, depth + 1));
+    }
+  }
+  return hash;
+}
+
+void TakeCensus(const Module* module, bool has_moved) {
+  Guarded([&] {
+    if (!HasKnownLayout(*module)) return;
+    // Training loops ask for the parameters in every step. A later model may get the very same
+    // addresses, so no fingerprint is trusted once a named block has been freed.
+    static constinit thread_local std::array<uint64_t, 16> recent = {};
+    const uint64_t print =
+        stack::Mix(Fingerprint(*module, 0), record::Recorder::Get().OwnersFreed());
+    if (std::exchange(recent[print % recent.size()], print) == print && !has_moved) return;
+
+    const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
+    snapshot::Rtti rtti(*modules);
+    const snapshot::DynamicType* type = rtti.TypeOf(module->vtable);
+    if (type != nullptr) NameBlocks(*module, {.model = type->name, .is_mangled = true}, 0, rtti);
+  });
+}
+
+}  // namespace
+
+VRAMTRACE_HOOK(void*, Parameters, "_ZNK5torch2nn6Module10parametersEb", void* result,
+               const void* self, bool recurse) {
+  TakeCensus(static_cast<const Module*>(self), false);
+  return VRAMTRACE_REAL(Parameters)(result, self, recurse);
+}
+
+VRAMTRACE_HOOK(void*, NamedParameters, "_ZNK5torch2nn6Module16named_parametersB5cxx11Eb",
+               void* result, const void* self, bool recurse) {
+  // With `recurse` off, LibTorch is visiting the parts of a larger model.
+  if (recurse) TakeCensus(static_cast<const Module*>(self), false);
+  return VRAMTRACE_REAL(NamedParameters)(result, self, recurse);
+}
+
+VRAMTRACE_HOOK(void, ToDevice, "_ZN5torch2nn6Module2toEN3c106DeviceEb", void* self, uint64_t device,
+               bool non_blocking) {
+  VRAMTRACE_REAL(ToDevice)(self, device, non_blocking);
+  TakeCensus(static_cast<const Module*>(self), true);
+}
+
+VRAMTRACE_HOOK(void, ToType, "_ZN5torch2nn6Module2toEN3c1010ScalarTypeEb", void* self, int8_t type,
+               bool non_blocking) {
+  VRAMTRACE_REAL(ToType)(self, type, non_blocking);
+  TakeCensus(static_cast<const Module*>(self), true);
+}
+
+VRAMTRACE_HOOK(void, ToDeviceAndType, "_ZN5torch2nn6Module2toEN3c106DeviceENS2_10ScalarTypeEb",
+               void* self, uint64_t device, int8_t type, bool non_blocking) {
+  VRAMTRACE_REAL(ToDeviceAndType)(self, device, type, non_blocking);
+  TakeCensus(static_cast<const Module*>(self), true);
+}
+
+}  // namespace vramtrace::torch_nn

@@ -1,0 +1,7 @@
+add_executable(vramtrace_cli analyze.cc diff.cc main.cc report.cc run.cc)
+set_target_properties(vramtrace_cli PROPERTIES OUTPUT_NAME vramtrace)
+target_compile_definitions(vramtrace_cli PRIVATE VRAMTRACE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(vramtrace_cli PRIVATE vramtrace_recording vramtrace_report vramtrace_base
+                                            deps::backward deps::cli11 ${CMAKE_DL_LIBS})
+target_link_options(vramtrace_cli PRIVATE -static-libstdc++ -static-libgcc)
+add_dependencies(vramtrace_cli vramtrace)

@@ -1,0 +1,40 @@
+// The subcommands. Each returns the exit status.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tracker/analysis/result.h"
+
+namespace vramtrace::cli {
+
+// A wrong call, or a file that cannot be read.
+inline constexpr int kUsageError = 2;
+
+struct RunOptions {
+  std::string output;
+  std::string fold_function;
+  std::string fold_range;
+  std::string max_log;
+  std::vector<std::string> command;
+};
+
+struct PrintOptions {
+  bool as_json = false;
+  bool in_full = false;
+};
+
+int Run(const RunOptions& options);
+int Report(const std::string& path, const PrintOptions& options);
+int Diff(const std::string& before, const std::string& after, const PrintOptions& options);
+
+// For vramtrace::Analyze(): prints the JSON report, a zero byte, and the text report.
+int Analyze(const std::string& path);
+
+// Prints one line on standard error, and returns kUsageError.
+int Fail(std::string message);
+
+int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& options);
+
+}  // namespace vramtrace::cli

@@ -1,0 +1,67 @@
+#include <CLI/CLI.hpp>
+#include <backward.hpp>
+
+#include "tools/cli/commands.h"
+
+int main(int argc, char** argv) {
+  namespace cli = vramtrace::cli;
+  CLI::App app("Finds what holds GPU memory after each fold, and which line to change.",
+               "vramtrace");
+  app.set_version_flag("--version", "vramtrace " VRAMTRACE_VERSION);
+  app.require_subcommand(0, 1);
+
+  cli::RunOptions run_options;
+  CLI::App* run = app.add_subcommand("run", "Run a program under the tracker, and report on it");
+  run->add_option("-o,--output", run_options.output, "A new or empty folder for the recording")
+      ->type_name("DIR");
+  run->add_option("--fold", run_options.fold_function,
+                  "Each call of this Python function is a fold")
+      ->type_name("FUNCTION");
+  run->add_option("--fold-range", run_options.fold_range,
+                  "Each NVTX range with a matching name is a fold")
+      ->type_name("GLOB");
+  run->add_option("--max-log", run_options.max_log,
+                  "The most that a process's event log may take (1GiB)")
+      ->type_name("SIZE");
+  run->add_option("command", run_options.command, "The program and its arguments, after --");
+  run->positionals_at_end();
+
+  std::string path;
+  std::string after;
+  cli::PrintOptions print_options;
+  CLI::App* report = app.add_subcommand("report", "Report on a recording");
+  report->add_option("PATH", path, "A run's folder, or one snapshot")->required();
+  CLI::App* diff =
+      app.add_subcommand("diff", "Show what one snapshot holds and an earlier one did not");
+  diff->add_option("BEFORE", path, "A snapshot, or a run's folder for its last")->required();
+  diff->add_option("AFTER", after, "The same")->required();
+  for (CLI::App* command : {report, diff}) {
+    command->add_flag("--json", print_options.as_json, "Print JSON");
+    command->add_flag("--all", print_options.in_full, "Leave nothing out of the text");
+  }
+  CLI::App* analyze = app.add_subcommand("analyze")->group("");
+  analyze->add_option("PATH", path)->required();
+
+  // Whatever follows -- is the program's, even if it looks like an option or a subcommand.
+  char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
+  const bool has_program = argc > 1 && argv[1] == std::string_view("run") && dashes != argv + argc;
+  try {
+    app.parse(has_program ? static_cast<int>(dashes - argv) : argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    return cli::Fail(std::string(error.what()) + "; see vramtrace --help");
+  }
+  if (has_program) {
+    if (!run_options.command.empty())
+      return cli::Fail("'" + run_options.command.front() +
+                       "' is not an option of run; see vramtrace run --help");
+    run_options.command.assign(dashes + 1, argv + argc);
+  }
+  if (*run) return cli::Run(run_options);
+
+  const backward::SignalHandling print_crashes;
+  if (*report) return cli::Report(path, print_options);
+  if (*diff) return cli::Diff(path, after, print_options);
+  if (*analyze) return cli::Analyze(path);
+  return cli::Fail("give a subcommand: run, report or diff; see vramtrace --help");
+}

@@ -1,0 +1,204 @@
+#include "tracker/analysis/analyze.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "tracker/analysis/describe.h"
+#include "tracker/analysis/devices.h"
+#include "tracker/base/size.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+using format::Block;
+using format::Snapshot;
+using Blocks = std::vector<const Block*>;
+using Growth = std::vector<std::optional<int64_t>>;  // For each leak.
+
+// Each of these costs a few passes over the graph.
+constexpr size_t kExplainedInDepth = 20;
+
+Blocks BlocksSince(const Snapshot& snapshot, uint64_t first_id) {
+  Blocks blocks;
+  for (const Block& block : snapshot.blocks) {
+    if (!block.is_segment && block.id >= first_id) blocks.push_back(&block);
+  }
+  return blocks;
+}
+
+size_t EndedFolds(const Snapshot& snapshot) {
+  return std::count_if(snapshot.folds.begin(), snapshot.folds.end(),
+                       [](auto& fold) { return fold.end_block != 0; });
+}
+
+std::string RootOf(const Leak& leak) { return leak.key.substr(0, leak.key.find('\n')); }
+
+// What each leak gained since `earlier`: its new blocks, less those that it held then and that have
+// been freed. A freed block is matched by its holder, or failing that by its stack.
+Growth GrowthSince(const Snapshot& earlier, const Snapshot& now, uint64_t first_id,
+                   const std::vector<Leak>& leaks) {
+  std::vector<int64_t> gained(leaks.size());
+  std::map<std::pair<format::Device, std::string>, size_t> by_key;
+  std::map<std::pair<format::Device, uint32_t>, std::vector<size_t>> by_stack;
+  for (size_t i = 0; i < leaks.size(); ++i) {
+    const format::Device device = leaks[i].blocks.front().block->device;
+    by_key[{device, leaks[i].key}] = i;
+    by_key.try_emplace({device, RootOf(leaks[i])}, i);
+    for (const Survivor& survivor : leaks[i].blocks) {
+      if (survivor.block->id < earlier.info.end_block) continue;
+      gained[i] += static_cast<int64_t>(survivor.block->size);
+      std::vector<size_t>& users = by_stack[{device, survivor.block->stack}];
+      if (users.empty() || users.back() != i) users.push_back(i);
+    }
+  }
+  absl::flat_hash_set<uint64_t> live;
+  for (const Block& block : now.blocks) live.insert(block.id);
+  Blocks freed = BlocksSince(earlier, first_id);
+  std::erase_if(freed, [&](const Block* block) { return live.contains(block->id); });
+  if (freed.empty()) return {gained.begin(), gained.end()};
+
+  Scene scene(earlier);
+  for (const Leak& old : FindLeaks(scene, freed, 0)) {
+    for (const Survivor& survivor : old.blocks) {
+      const Block& block = *survivor.block;
+      auto match = by_key.find({block.device, old.key});
+      if (match == by_key.end()) match = by_key.find({block.device, RootOf(old)});
+      const std::vector<size_t>& users = by_stack[{block.device, block.stack}];
+      if (match != by_key.end()) {
+        gained[match->second] -= static_cast<int64_t>(block.size);
+      } else if (!users.empty()) {
+        gained[*std::max_element(users.begin(), users.end(), [&](size_t a, size_t b) {
+          return gained[a] < gained[b];
+        })] -= static_cast<int64_t>(block.size);
+      }
+    }
+  }
+  return {gained.begin(), gained.end()};
+}
+
+uint64_t LiveOn(const format::Fold& fold, format::Device device) {
+  for (const format::Usage& usage : fold.usage) {
+    if (usage.device == device) return usage.live;
+  }
+  return 0;
+}
+
+void AddModels(Owners& owners, const std::vector<Leak>& leaks, ProcessResult& result) {
+  std::map<std::tuple<format::Device, std::string, int>, BytesByRole> table;
+  for (const Leak& leak : leaks) {
+    for (const Survivor& survivor : leak.blocks) {
+      const Ownership ownership = leak.library != nullptr ? Ownership{} : owners.Of(survivor);
+      if (ownership.model.empty()) continue;
+      table[{survivor.block->device, ownership.model, survivor.fold}]
+           [static_cast<size_t>(ownership.role)] += survivor.block->size;
+    }
+  }
+  for (const auto& [key, bytes] : table) {
+    result.models.push_back({std::get<1>(key), std::get<0>(key), std::get<2>(key), bytes});
+  }
+}
+
+ProcessResult Conclude(Scene& scene, const std::vector<Leak>& leaks, const Growth& growth) {
+  const Snapshot& snapshot = scene.snapshot;
+  ProcessResult result{.process = snapshot.process, .devices = SumDevices(scene)};
+  std::copy_if(snapshot.folds.begin(), snapshot.folds.end(), std::back_inserter(result.folds),
+               [](const format::Fold& fold) { return fold.end_block != 0; });
+  for (const format::Note& note : snapshot.notes) result.notes.push_back(note.text);
+  for (const format::AllocatorTotals& totals : snapshot.totals) {
+    for (const DeviceResult& device : result.devices) {
+      if (device.device != totals.device || device.allocated == totals.allocated) continue;
+      result.notes.push_back(absl::StrCat("LibTorch counts ", totals.allocated,
+                                          " bytes allocated on ", format::DeviceName(device.device),
+                                          ", and this recording ", device.allocated, "."));
+    }
+  }
+
+  std::vector<std::pair<uint64_t, size_t>> order;
+  for (size_t i = 0; i < leaks.size(); ++i) order.emplace_back(BytesOf(leaks[i].blocks), i);
+  std::stable_sort(order.begin(), order.end(), [](auto& a, auto& b) { return a.first > b.first; });
+  Owners owners(scene, leaks);
+  for (const auto& [bytes, i] : order) {
+    result.findings.push_back(
+        Describe(scene, owners, leaks[i], growth[i], result.findings.size() < kExplainedInDepth));
+  }
+  AddModels(owners, leaks, result);
+  return result;
+}
+
+}  // namespace
+
+bool IsSameProcess(const format::Process& a, const format::Process& b) {
+  return a.pid == b.pid && a.host == b.host && a.start_time == b.start_time;
+}
+
+ProcessResult AnalyzeFolds(const Snapshot& last, const Snapshot* previous) {
+  const uint64_t first_id = last.folds.empty() ? 0 : last.folds.front().first_block;
+  Scene scene(last);
+  const std::vector<Leak> leaks = FindLeaks(scene, BlocksSince(last, first_id), kExplainedInDepth);
+  const bool is_only_fold =
+      last.info.fold != 0 && EndedFolds(last) == 1 && !last.folds.front().is_whole_run;
+  Growth growth(leaks.size());
+  if (previous != nullptr) {
+    growth = GrowthSince(*previous, last, first_id, leaks);
+  } else if (is_only_fold) {
+    for (size_t i = 0; i < leaks.size(); ++i)
+      growth[i] = leaks[i].verdict == Verdict::kLibrary ? 0 : BytesOf(leaks[i].blocks);
+  }
+  ProcessResult result = Conclude(scene, leaks, growth);
+
+  std::vector<format::Fold> by_end = result.folds;
+  std::stable_sort(by_end.begin(), by_end.end(),
+                   [](auto& a, auto& b) { return a.end_time < b.end_time; });
+  for (DeviceResult& device : result.devices) {
+    if (by_end.size() > 1) {
+      device.growth = static_cast<int64_t>(LiveOn(by_end.back(), device.device) -
+                                           LiveOn(by_end.end()[-2], device.device));
+    } else if (is_only_fold) {
+      device.growth = 0;
+      for (const Finding& finding : result.findings) {
+        if (finding.device == device.device) *device.growth += *finding.bytes_per_fold;
+      }
+    }
+  }
+  return result;
+}
+
+ProcessResult AnalyzeDifference(const Snapshot& before, const Snapshot& after) {
+  Scene scene(after);
+  const bool is_same = IsSameProcess(before.process, after.process);
+  Blocks blocks = BlocksSince(after, is_same ? before.info.end_block : 0);
+  if (!is_same) {
+    Stacks stacks(before);
+    std::map<std::pair<format::Device, std::string>, uint64_t> held;
+    for (const Block* block : BlocksSince(before, 0))
+      held[{block->device, stacks.SiteKey(block->stack)}] += block->size;
+    std::erase_if(blocks, [&](const Block* block) {
+      uint64_t& bytes = held[{block->device, scene.stacks.SiteKey(block->stack)}];
+      if (bytes < block->size) return false;
+      bytes -= block->size;
+      return true;
+    });
+  }
+  const std::vector<Leak> leaks = FindLeaks(scene, blocks, kExplainedInDepth);
+  const int64_t folds = is_same ? static_cast<int64_t>(EndedFolds(after) - EndedFolds(before)) : 0;
+  Growth growth(leaks.size());
+  if (folds > 0) {
+    growth = GrowthSince(before, after, 0, leaks);
+    for (std::optional<int64_t>& bytes : growth) *bytes /= folds;
+  }
+  ProcessResult result = Conclude(scene, leaks, growth);
+  result.is_diff = true;
+  for (DeviceResult& device : result.devices) {
+    int64_t change = 0;
+    for (const Block* block : BlocksSince(after, 0))
+      change += block->device == device.device ? block->size : 0;
+    for (const Block* block : BlocksSince(before, 0))
+      change -= block->device == device.device ? block->size : 0;
+    if (folds > 0) device.growth = change / folds;
+  }
+  return result;
+}
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,18 @@
+// From snapshots to findings. These are pure functions: the snapshots carry their own names.
+#pragma once
+
+#include "tracker/analysis/result.h"
+#include "tracker/format/snapshot.h"
+
+namespace vramtrace::analysis {
+
+// What was allocated since the first fold began and lives in `last`. `previous` is the snapshot of
+// the fold before, or null if there is none or it cannot be had.
+ProcessResult AnalyzeFolds(const format::Snapshot& last, const format::Snapshot* previous);
+
+// What `after` holds and `before` did not. Snapshots of two runs are compared site by site.
+ProcessResult AnalyzeDifference(const format::Snapshot& before, const format::Snapshot& after);
+
+bool IsSameProcess(const format::Process& a, const format::Process& b);
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,136 @@
+#include "tracker/analysis/devices.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+using format::Block;
+using format::BlockKind;
+using format::PoolKind;
+
+struct Segment {
+  const Block* block;
+  std::vector<const Block*> tensors;
+};
+
+// Under expandable_segments each mapped page is a segment, and a tensor may lie across many.
+std::vector<Segment> SegmentsOf(const format::Snapshot& snapshot) {
+  std::vector<Segment> segments;
+  for (const Block& block : snapshot.blocks) {
+    if (block.is_segment) segments.push_back({&block});
+  }
+  std::sort(segments.begin(), segments.end(),
+            [](auto& a, auto& b) { return a.block->address < b.block->address; });
+  for (const Block& tensor : snapshot.blocks) {
+    if (tensor.kind != BlockKind::kTensor || tensor.device < 0) continue;
+    auto segment = std::partition_point(segments.begin(), segments.end(), [&](const Segment& s) {
+      return s.block->address + s.block->size <= tensor.address;
+    });
+    for (; segment != segments.end() && segment->block->address < tensor.address + tensor.size;
+         ++segment) {
+      segment->tensors.push_back(&tensor);
+    }
+  }
+  return segments;
+}
+
+// What empty_cache() would return on `device` if only the `alive` nodes were left.
+std::optional<uint64_t> Returnable(const Scene& scene, const std::vector<Segment>& segments,
+                                   format::Device device, const NodeSet& alive) {
+  const auto is_alive = [&](const Block* block) {
+    const NodeId node = scene.graph.NodeOfBlock(block->id);
+    return node == kNone || alive[node];
+  };
+  // A graph's pool goes once none of its handles is held. Without a graph, all are taken to be.
+  std::map<uint64_t, bool> is_pool_held;
+  for (NodeId id = 0; id < alive.size(); ++id) {
+    if (scene.graph.node(id).kind == format::NodeKind::kPool)
+      is_pool_held[scene.graph.node(id).id] |= alive[id];
+  }
+  std::map<uint32_t, PoolKind> pools;
+  for (const format::Pool& pool : scene.snapshot.pools) {
+    if (pool.is_torch && pool.device == device) return std::nullopt;  // The driver would decide.
+    if (!is_pool_held.contains(pool.id) || is_pool_held[pool.id]) pools[pool.id] = pool.kind;
+  }
+  uint64_t bytes = 0;
+  for (const Block& block : scene.snapshot.blocks) {
+    if (device == format::kCpu && block.device == device && !is_alive(&block)) bytes += block.size;
+  }
+  for (const Segment& segment : segments) {
+    if (segment.block->device != device ||
+        std::any_of(segment.tensors.begin(), segment.tensors.end(), is_alive))
+      continue;
+    const auto pool = pools.find(segment.block->pool);
+    if (pool == pools.end()) {
+      bytes += segment.block->size;
+    } else if (pool->second != PoolKind::kGraph) {
+      return std::nullopt;
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<DeviceResult> SumDevices(const Scene& scene) {
+  const format::Snapshot& snapshot = scene.snapshot;
+  std::map<format::Device, DeviceResult> devices;
+  for (const format::Fold& fold : snapshot.folds) {
+    for (const format::Usage& usage : fold.usage) devices[usage.device];
+  }
+  absl::flat_hash_set<uint32_t> torch_pools;
+  for (const format::Pool& pool : snapshot.pools) {
+    if (!pool.is_torch) continue;
+    torch_pools.insert(pool.id);
+    devices[pool.device].allocated += std::max<int64_t>(pool.used, 0);
+    devices[pool.device].reserved += std::max<int64_t>(pool.reserved, 0);
+  }
+  for (const Block& block : snapshot.blocks) {
+    DeviceResult& device = devices[block.device];
+    if (torch_pools.contains(block.pool)) continue;
+    if (block.is_segment || block.device == format::kCpu) device.reserved += block.size;
+    if (!block.is_segment)
+      (block.kind == BlockKind::kTensor ? device.allocated : device.other) += block.size;
+  }
+
+  const std::vector<Segment> segments = SegmentsOf(snapshot);
+  const NodeSet everything(scene.graph.node_count(), true);
+  const NodeSet collected = scene.fate->Alive(scene.fate->NoCut(), 1);
+  std::vector<DeviceResult> results;
+  for (auto& [id, device] : devices) {
+    device.device = id;
+    device.by_empty_cache = Returnable(scene, segments, id, everything);
+    if (scene.Gap().empty() || device.allocated == 0) {
+      device.by_gc_and_empty_cache = Returnable(scene, segments, id, collected);
+    }
+    results.push_back(device);
+  }
+  // The cards come first.
+  std::stable_partition(results.begin(), results.end(),
+                        [](auto& device) { return device.device >= 0; });
+  return results;
+}
+
+uint64_t PinnedBytes(const format::Snapshot& snapshot, const Leak& leak) {
+  absl::flat_hash_set<const Block*> blocks;
+  for (const Survivor& survivor : leak.blocks) blocks.insert(survivor.block);
+  uint64_t pinned = 0;
+  for (const Segment& segment : SegmentsOf(snapshot)) {
+    uint64_t used = 0;
+    bool is_only_ours = true;
+    for (const Block* tensor : segment.tensors) {
+      used += tensor->size;
+      is_only_ours &= blocks.contains(tensor);
+    }
+    if (is_only_ours && used > 0 && used <= segment.block->size / 4 && segment.block->pool == 0) {
+      pinned += segment.block->size - used;
+    }
+  }
+  return pinned;
+}
+
+}  // namespace vramtrace::analysis

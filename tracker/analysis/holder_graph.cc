@@ -1,0 +1,124 @@
+#include "tracker/analysis/holder_graph.h"
+
+#include <algorithm>
+
+namespace vramtrace::analysis {
+namespace {
+
+using format::Evidence;
+using format::NodeClass;
+using format::NodeKind;
+using format::Ownership;
+
+template <class Name>
+std::vector<const Name*> Unnamed(size_t count) {
+  static const Name& none = *new Name;
+  return std::vector<const Name*>(count, &none);
+}
+
+}  // namespace
+
+HolderGraph::HolderGraph(const format::Snapshot& snapshot)
+    : snapshot_(snapshot),
+      node_names_(Unnamed<format::NodeName>(node_count())),
+      edge_names_(Unnamed<format::EdgeName>(edge_count())),
+      is_contested_(edge_count()) {
+  for (const format::NodeName& name : snapshot.node_names) node_names_[name.node] = &name;
+  for (const format::EdgeName& name : snapshot.edge_names) edge_names_[name.edge] = &name;
+  for (NodeId id = 0; id < node_count(); ++id) {
+    if (node(id).kind == NodeKind::kBlock) block_nodes_[node(id).id] = id;
+  }
+  has_python_ = !snapshot.codes.empty();
+  for (EdgeId id = 0; id < edge_count(); ++id) ranks_.push_back(FirstRank(id));
+  Index();
+  DemoteStrays();
+  for (NodeId id = 0; id < node_count(); ++id) Judge(id);
+  Index();
+}
+
+Rank HolderGraph::FirstRank(EdgeId id) const {
+  const format::Edge& e = edge(id);
+  const format::Node& target = node(e.to);
+  const Ownership ownership = NamesOfEdge(id).ownership;
+  if (IsRoot(e.to) || ownership == Ownership::kWeak) return Rank::kRejected;
+  if (e.evidence != Evidence::kScanned && e.evidence != Evidence::kLeftover) return Rank::kSure;
+  if (ownership == Ownership::kNone) return Rank::kRejected;
+  const bool is_raw_to_counted =
+      ownership == Ownership::kRaw && target.kind == NodeKind::kNative && target.strong >= 0;
+  if (node(e.from).kind == NodeKind::kNativeFrame) {
+    // Even a smart pointer there may have been destroyed, since its scope is wider than its life.
+    return NamesOfEdge(id).name.empty() || is_raw_to_counted ? Rank::kStackWord : Rank::kVariable;
+  }
+  if (e.evidence == Evidence::kLeftover) return IsRoot(e.from) ? Rank::kStackWord : Rank::kStray;
+  if (ownership == Ownership::kOwning) return Rank::kSure;
+  // enable_shared_from_this is a weak pointer from an object to its own control block.
+  const bool is_own_block = target.weak > 0 && e.from == e.to;
+  return is_raw_to_counted || is_own_block ? Rank::kStray : Rank::kPointer;
+}
+
+// Memory that the snapshot cannot place, such as a Python list's array, points at many things.
+void HolderGraph::DemoteStrays() {
+  std::vector<bool> is_held(node_count());
+  for (NodeId id = 0; id < node_count(); ++id) is_held[id] = IsRoot(id) || IsCounted(id);
+  Spread(*this, is_held, [&](EdgeId id) { return ranks_[id] < Rank::kStackWord; });
+  for (EdgeId id = 0; id < edge_count(); ++id) {
+    if (ranks_[id] == Rank::kPointer && !is_held[edge(id).from]) ranks_[id] = Rank::kStray;
+  }
+}
+
+void HolderGraph::Judge(NodeId id) {
+  std::vector<EdgeId> edges(Incoming(id).begin(), Incoming(id).end());
+  if (edges.empty()) return;
+  std::sort(edges.begin(), edges.end(), [&](EdgeId a, EdgeId b) { return ranks_[a] < ranks_[b]; });
+  Rank worst = ranks_[edges.front()];
+  if (IsCounted(id)) {
+    const size_t count = std::clamp<int64_t>(node(id).strong, 1, std::ssize(edges));
+    worst = ranks_[edges[count - 1]];
+    const bool is_tied =
+        worst != Rank::kSure && count < edges.size() && ranks_[edges[count]] == worst;
+    for (const EdgeId e : edges) is_contested_[e] = is_tied && ranks_[e] == worst;
+  } else if (worst == Rank::kPointer) {
+    worst = Rank::kVariable;  // With no count and no known owner, any of these may be it.
+  }
+  for (const EdgeId e : edges) {
+    if (ranks_[e] > worst) ranks_[e] = Rank::kRejected;
+  }
+}
+
+void HolderGraph::Index() {
+  for (const bool is_outgoing : {true, false}) {
+    Adjacency& adjacency = is_outgoing ? outgoing_ : incoming_;
+    const auto key = [&](EdgeId id) { return is_outgoing ? edge(id).from : edge(id).to; };
+    adjacency.starts.assign(node_count() + 2, 0);
+    for (EdgeId id = 0; id < edge_count(); ++id) {
+      if (ranks_[id] != Rank::kRejected) ++adjacency.starts[key(id) + 2];
+    }
+    for (size_t i = 2; i < adjacency.starts.size(); ++i)
+      adjacency.starts[i] += adjacency.starts[i - 1];
+    adjacency.edges.resize(adjacency.starts.back());
+    for (EdgeId id = 0; id < edge_count(); ++id) {
+      if (ranks_[id] != Rank::kRejected) adjacency.edges[adjacency.starts[key(id) + 1]++] = id;
+    }
+  }
+}
+
+void HolderGraph::Reject(std::span<const EdgeId> edges) {
+  for (const EdgeId id : edges) ranks_[id] = Rank::kRejected;
+  Index();
+}
+
+Confidence HolderGraph::ConfidenceOf(EdgeId id) const {
+  if (is_contested_[id] || ranks_[id] == Rank::kStackWord) return Confidence::kWeak;
+  return ranks_[id] == Rank::kSure ? Confidence::kCertain : Confidence::kLikely;
+}
+
+NodeClass HolderGraph::ClassOf(NodeId id) const {
+  return node(id).object_class != NodeClass::kOther ? node(id).object_class : node(id).node_class;
+}
+
+NodeId HolderGraph::NodeOfBlock(uint64_t block) const {
+  const auto found = block_nodes_.find(block);
+  return found != block_nodes_.end() ? found->second : kNone;
+}
+
+}  // namespace vramtrace::analysis

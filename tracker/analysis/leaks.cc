@@ -1,0 +1,145 @@
+#include "tracker/analysis/leaks.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+// A stack keeps old words. Where only such a word leads to a block, and others from the same stack
+// have no holder at all, the word is taken to be left over.
+std::vector<EdgeId> StaleStackWords(const format::Snapshot& snapshot, const HolderGraph& graph) {
+  const Fate fate(graph);
+  EdgeSet words = fate.NoCut();
+  for (EdgeId id = 0; id < words.size(); ++id) words[id] = graph.RankOf(id) == Rank::kStackWord;
+  const NodeSet rooted = fate.Rooted(fate.NoCut());
+  const NodeSet firmly_rooted = fate.Rooted(words);
+  absl::flat_hash_set<uint32_t> unheld_stacks;
+  for (const format::Block& block : snapshot.blocks) {
+    const NodeId node = graph.NodeOfBlock(block.id);
+    if (node != kNone && !rooted[node]) unheld_stacks.insert(block.stack);
+  }
+  NodeSet suspect(graph.node_count());
+  for (const format::Block& block : snapshot.blocks) {
+    const NodeId node = graph.NodeOfBlock(block.id);
+    if (node != kNone && !firmly_rooted[node] && unheld_stacks.contains(block.stack))
+      suspect[node] = true;
+  }
+  Spread(
+      graph, suspect, [&](EdgeId id) { return !words[id]; }, false);
+  std::vector<EdgeId> stale;
+  for (EdgeId id = 0; id < words.size(); ++id) {
+    if (words[id] && suspect[graph.edge(id).to]) stale.push_back(id);
+  }
+  return stale;
+}
+
+const rules::Library* LibraryOf(Scene& scene, const Survivor& survivor) {
+  const bool is_tensor = survivor.block->kind == format::BlockKind::kTensor;
+  for (const Frame& frame : scene.stacks.FramesOf(survivor.block->stack)) {
+    // Beyond the user's code, a library on the stack is only its caller.
+    if (frame.is_python || frame.is_user) break;
+    const rules::Library* library = rules::FindLibrary(frame.module, frame.function, is_tensor);
+    if (library == nullptr) continue;
+    if (!library->is_cache_of_tensors || survivor.node == kNone) return library;
+    const std::span<const EdgeId> holders = scene.graph.Incoming(survivor.node);
+    const bool is_in_use = std::any_of(holders.begin(), holders.end(), [&](EdgeId id) {
+      return scene.graph.ClassOf(scene.graph.edge(id).from) == format::NodeClass::kStorage;
+    });
+    return is_in_use ? nullptr : library;
+  }
+  return nullptr;
+}
+
+int FoldOf(const format::Snapshot& snapshot, const format::Block& block) {
+  const auto after =
+      std::partition_point(snapshot.folds.begin(), snapshot.folds.end(),
+                           [&](const format::Fold& f) { return f.first_block <= block.id; });
+  return static_cast<int>(after - snapshot.folds.begin()) - 1;
+}
+
+}  // namespace
+
+uint64_t BytesOf(const std::vector<Survivor>& blocks) {
+  uint64_t bytes = 0;
+  for (const Survivor& survivor : blocks) bytes += survivor.block->size;
+  return bytes;
+}
+
+Scene::Scene(const format::Snapshot& snapshot)
+    : snapshot(snapshot), stacks(snapshot), graph(snapshot), namer(graph, stacks) {
+  graph.Reject(StaleStackWords(snapshot, graph));
+  fate.emplace(graph);
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    if (graph.IsRoot(id)) roots.push_back(id);
+  }
+}
+
+std::string Scene::Gap() const {
+  if (!snapshot.info.native_gap.empty()) return snapshot.info.native_gap;
+  if (!snapshot.info.python_gap.empty()) return snapshot.info.python_gap;
+  return snapshot.nodes.empty() ? "this snapshot has no holder graph" : "";
+}
+
+uint64_t Scene::BytesFreed(const Leak& leak, const EdgeSet& cut, int collections) const {
+  const NodeSet alive = fate->Alive(cut, collections);
+  uint64_t bytes = 0;
+  for (const Survivor& survivor : leak.blocks)
+    bytes += alive[survivor.node] ? 0 : survivor.block->size;
+  return bytes;
+}
+
+std::vector<Leak> FindLeaks(Scene& scene, const std::vector<const format::Block*>& blocks,
+                            size_t explained) {
+  const NodeSet rooted = scene.fate->Rooted(scene.fate->NoCut());
+  const NodeSet lasting = scene.fate->Alive(scene.fate->NoCut(), Fate::kUntilStable);
+  const std::string gap = scene.Gap();
+
+  std::map<std::pair<format::Device, Verdict>, std::vector<Survivor>> held;
+  std::map<std::pair<format::Device, std::string>, Leak> unexplained;
+  for (const format::Block* block : blocks) {
+    const Survivor survivor{block, scene.graph.NodeOfBlock(block->id),
+                            FoldOf(scene.snapshot, *block)};
+    const NodeId node = survivor.node;
+    if (const rules::Library* library = LibraryOf(scene, survivor)) {
+      Leak& leak = unexplained[{block->device, std::string(library->name)}];
+      leak.verdict = Verdict::kLibrary;
+      leak.library = library;
+      leak.blocks.push_back(survivor);
+    } else if (node == kNone || (!rooted[node] && !gap.empty())) {
+      Leak& leak = unexplained[{block->device, scene.stacks.SiteKey(block->stack)}];
+      leak.confidence = Confidence::kWeak;
+      leak.remarks = {absl::StrCat(
+          "Its holders could not be read: ", gap.empty() ? "the graph lacks it" : gap, ".")};
+      leak.blocks.push_back(survivor);
+    } else {
+      const Verdict verdict = rooted[node]    ? Verdict::kRetained
+                              : lasting[node] ? Verdict::kLeaked
+                                              : Verdict::kCollectable;
+      held[{block->device, verdict}].push_back(survivor);
+    }
+  }
+
+  std::vector<Leak> leaks;
+  for (auto& [key, leak] : unexplained) {
+    leak.key = key.second;
+    leaks.push_back(std::move(leak));
+  }
+  for (const auto& [key, survivors] : held) {
+    const Verdict verdict = key.second;
+    NodeSet candidates(rooted.size());
+    for (NodeId id = 0; id < rooted.size(); ++id) {
+      candidates[id] = !rooted[id] && lasting[id] == (verdict == Verdict::kLeaked);
+    }
+    std::vector<Leak> found = verdict == Verdict::kRetained
+                                  ? GroupRetained(scene, survivors, explained)
+                                  : GroupUnrooted(scene, survivors, verdict, candidates, explained);
+    std::move(found.begin(), found.end(), std::back_inserter(leaks));
+  }
+  return leaks;
+}
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,65 @@
+// Gives each surviving block a verdict, and groups the blocks that have one cause.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tracker/analysis/fate.h"
+#include "tracker/analysis/holder_graph.h"
+#include "tracker/analysis/result.h"
+#include "tracker/analysis/stacks.h"
+#include "tracker/analysis/steps.h"
+#include "tracker/rules/libraries.h"
+
+namespace vramtrace::analysis {
+
+struct Survivor {
+  const format::Block* block = nullptr;
+  NodeId node = kNone;
+  int fold = 0;  // The last to begin before it was allocated, from 0, or -1.
+};
+
+uint64_t BytesOf(const std::vector<Survivor>& blocks);
+
+// The blocks of one finding, and what holds them.
+struct Leak {
+  std::string key;  // Made of names alone.
+  Verdict verdict = Verdict::kUnknown;
+  Confidence confidence = Confidence::kCertain;
+  std::vector<Survivor> blocks;  // On one device.
+  std::vector<Path> holders;
+  std::optional<uint64_t> bytes_freed_by_cut;
+  std::vector<std::string> remarks;
+  uint32_t traits = 0;  // Of rules::Trait: those that the paths show.
+  const rules::Library* library = nullptr;
+};
+
+// One snapshot, ready to be asked about.
+struct Scene {
+  explicit Scene(const format::Snapshot& snapshot);
+
+  const format::Snapshot& snapshot;
+  Stacks stacks;
+  HolderGraph graph;
+  Namer namer;
+  std::optional<Fate> fate;
+  std::vector<NodeId> roots;
+
+  // Why the graph may lack holders, or "".
+  std::string Gap() const;
+  uint64_t BytesFreed(const Leak& leak, const EdgeSet& cut, int collections) const;
+};
+
+// Only the largest `explained` leaks of each kind get second holders and the bytes that a cut
+// frees.
+std::vector<Leak> FindLeaks(Scene& scene, const std::vector<const format::Block*>& blocks,
+                            size_t explained);
+
+// The two halves of FindLeaks. Each is given blocks of one device.
+std::vector<Leak> GroupRetained(Scene& scene, const std::vector<Survivor>& blocks,
+                                size_t explained);
+std::vector<Leak> GroupUnrooted(Scene& scene, const std::vector<Survivor>& blocks, Verdict verdict,
+                                const NodeSet& candidates, size_t explained);
+
+}  // namespace vramtrace::analysis

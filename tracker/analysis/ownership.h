@@ -1,0 +1,40 @@
+// Says which model a block belongs to and what it is for: from what was noted while the model
+// lived, then from the graph, then from the stack that allocated it.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "tracker/analysis/leaks.h"
+
+namespace vramtrace::analysis {
+
+struct Ownership {
+  std::string model;  // The user's name for it, or else its class.
+  std::string name;   // Of the parameter or layer within it.
+  format::Role role = format::Role::kUnknown;
+  std::string shape;
+  uint64_t viewed_bytes = 0;  // By the largest tensor that is held for its own sake. 0 if unknown.
+};
+
+class Owners {
+ public:
+  Owners(Scene& scene, const std::vector<Leak>& leaks);
+
+  Ownership Of(const Survivor& survivor);
+
+ private:
+  std::vector<NodeId> Holders(NodeId id, format::NodeClass node_class) const;
+  std::vector<NodeId> TensorsOf(NodeId block) const;
+  const format::Owner* NotedOwnerOfTensor(NodeId tensor) const;
+  void ReadGraph(NodeId block, Ownership& ownership) const;
+  void ReadStack(uint32_t stack, Ownership& ownership);
+  Ownership Direct(const Survivor& survivor);
+
+  Scene& scene_;
+  absl::flat_hash_map<uint64_t, const format::Owner*> noted_;
+  std::map<int, std::set<std::string>> models_by_fold_;
+};
+
+}  // namespace vramtrace::analysis

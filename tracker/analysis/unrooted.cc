@@ -1,0 +1,268 @@
+// Groups the blocks that no root reaches, by what keeps them: a cycle, or an object that is lost.
+#include <algorithm>
+#include <map>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "tracker/analysis/leaks.h"
+#include "tracker/analysis/routes.h"
+#include "tracker/rules/fixes.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+using format::NodeClass;
+using format::NodeKind;
+
+constexpr size_t kMostCycles = 3;
+
+struct Cycle {
+  std::vector<Hop> hops;
+  size_t cut = 0;
+  Confidence confidence = Confidence::kCertain;
+  std::string key;
+};
+
+class Keepers {
+ public:
+  Keepers(Scene& scene, const NodeSet& candidates)
+      : scene_(scene),
+        graph_(scene.graph),
+        components_(FindComponents(graph_, candidates, scene.fate->NoCut())) {
+    members_.resize(components_.is_cycle.size());
+    std::vector<NodeId> starts;
+    for (NodeId id = 0; id < candidates.size(); ++id) {
+      if (candidates[id]) members_[components_.of[id]].push_back(id);
+    }
+    for (uint32_t component = 0; component < members_.size(); ++component) {
+      if (!components_.is_top[component]) continue;
+      const std::vector<NodeId>& members = members_[component];
+      const auto lost = std::find_if(members.begin(), members.end(),
+                                     [&](NodeId id) { return graph_.HasUnseenHolder(id); });
+      starts.push_back(lost != members.end() ? *lost : Anchor(component));
+    }
+    routes_.emplace(graph_, scene.namer, starts,
+                    [&](EdgeId id) { return candidates[graph_.edge(id).to]; });
+  }
+
+  const Routes& routes() const { return *routes_; }
+  uint32_t ComponentOf(NodeId id) const { return components_.of[id]; }
+  bool IsInCycle(NodeId id) const { return components_.is_cycle[components_.of[id]]; }
+
+  // The shortest way round the component, from its anchor.
+  const Cycle& CycleOf(uint32_t component) {
+    const auto [entry, is_new] = cycles_.try_emplace(component);
+    Cycle& cycle = entry->second;
+    if (!is_new) return cycle;
+    const std::vector<EdgeId> edges = ShortestCycle(Anchor(component));
+    for (const EdgeId id : edges)
+      cycle.confidence = std::max(cycle.confidence, graph_.ConfidenceOf(id));
+    cycle.hops = scene_.namer.HopsOf(edges);
+    std::vector<std::string> patterns;
+    for (size_t i = 0; i < cycle.hops.size(); ++i) {
+      if (CutMerit(cycle.hops[i]) >= CutMerit(cycle.hops[cycle.cut])) cycle.cut = i;
+      if (!scene_.namer.IsAutogradNode(cycle.hops[i].from))
+        patterns.push_back(PatternOf(cycle.hops[i]));
+    }
+    std::sort(patterns.begin(), patterns.end());
+    cycle.key = absl::StrJoin(patterns, "\n");
+    return cycle;
+  }
+
+  // Cuts every edge of the component that the cycle's own cut stands for, as each item of a list.
+  void Cut(uint32_t component, EdgeSet& cut) {
+    const Cycle& cycle = CycleOf(component);
+    if (cycle.hops.empty()) return;
+    const EdgeId model = cycle.hops[cycle.cut].edge;
+    const auto signature = [&](EdgeId id) {
+      const format::Edge& edge = graph_.edge(id);
+      return std::tuple(graph_.ClassOf(edge.from), graph_.node(edge.from).type, edge.name,
+                        graph_.NamesOfEdge(id).name, edge.offset);
+    };
+    for (const NodeId id : members_[component]) {
+      for (const EdgeId edge : graph_.Outgoing(id)) {
+        if (signature(edge) == signature(model)) cut[edge] = true;
+      }
+    }
+  }
+
+ private:
+  // The object that a person would say the cycle is about: one that many others point back to.
+  NodeId Anchor(uint32_t component) const {
+    const auto merit = [&](NodeId id) {
+      const format::Node& node = graph_.node(id);
+      const bool is_object =
+          node.node_class == NodeClass::kInstance || node.kind == NodeKind::kNative;
+      const int kind =
+          !scene_.namer.IsVisible(id)                                                    ? 0
+          : scene_.namer.IsUsers(id) && is_object                                        ? 5
+          : scene_.namer.TypeOf(id) == "AccumulateGrad"                                  ? 4
+          : node.node_class == NodeClass::kInstance && !scene_.namer.IsTensor(id)        ? 3
+          : node.node_class != NodeClass::kContainer && !scene_.namer.IsAutogradNode(id) ? 2
+                                                                                         : 1;
+      const std::span<const EdgeId> holders = graph_.Incoming(id);
+      const auto inside = std::count_if(holders.begin(), holders.end(), [&](EdgeId edge) {
+        return components_.of[graph_.edge(edge).from] == component;
+      });
+      // Nodes are numbered by their distance from the blocks.
+      return std::tuple(kind, inside, ~id);
+    };
+    const std::vector<NodeId>& members = members_[component];
+    NodeId best = members.front();
+    for (const NodeId id : members) {
+      if (merit(id) > merit(best)) best = id;
+    }
+    return best;
+  }
+
+  // Its work is in proportion to the component, since there may be thousands.
+  std::vector<EdgeId> ShortestCycle(NodeId anchor) const {
+    absl::flat_hash_map<NodeId, EdgeId> reached_by;
+    std::vector<NodeId> queue = {anchor};
+    for (size_t next = 0; next < queue.size() && !reached_by.contains(anchor); ++next) {
+      for (const EdgeId id : graph_.Outgoing(queue[next])) {
+        const format::Edge& edge = graph_.edge(id);
+        const bool is_twin_loop =
+            edge.to == anchor && next > 0 && graph_.edge(reached_by[edge.from]).from == anchor &&
+            (edge.evidence == format::Evidence::kTwin ||
+             graph_.edge(reached_by[edge.from]).evidence == format::Evidence::kTwin);
+        if (components_.of[edge.to] != components_.of[anchor] || is_twin_loop) continue;
+        if (reached_by.try_emplace(edge.to, id).second) queue.push_back(edge.to);
+      }
+    }
+    std::vector<EdgeId> edges;
+    for (NodeId id = anchor; reached_by.contains(anchor) && (edges.empty() || id != anchor);
+         id = graph_.edge(edges.back()).from) {
+      edges.push_back(reached_by[id]);
+    }
+    std::reverse(edges.begin(), edges.end());
+    return edges;
+  }
+
+  // A field of the user's own is best, and LibTorch's insides cannot be cut at all.
+  int CutMerit(const Hop& hop) const {
+    if (hop.text == "Tensor.grad" || hop.text.ends_with("(a hook)")) return 3;
+    if (hop.is_item) return 1;
+    if (scene_.namer.IsUsers(hop.from)) return 3;
+    return graph_.node(hop.from).node_class == NodeClass::kInstance ? 2 : 0;
+  }
+
+  Scene& scene_;
+  const HolderGraph& graph_;
+  const Components components_;
+  std::vector<std::vector<NodeId>> members_;
+  std::optional<Routes> routes_;
+  std::map<uint32_t, Cycle> cycles_;
+};
+
+bool PassesThroughPython(const Scene& scene, const std::vector<Hop>& hops) {
+  return std::any_of(hops.begin(), hops.end(),
+                     [&](const Hop& hop) { return scene.graph.IsPython(hop.from); });
+}
+
+void ExplainCycles(Scene& scene, Keepers& keepers, bool in_depth, Leak& leak) {
+  // The cycles above the largest block, the top one first. Each must be broken.
+  const Survivor& largest =
+      *std::max_element(leak.blocks.begin(), leak.blocks.end(),
+                        [](auto& a, auto& b) { return a.block->size < b.block->size; });
+  absl::flat_hash_set<std::string> shown;
+  for (const EdgeId id : keepers.routes().EdgesTo(largest.node)) {
+    const NodeId node = scene.graph.edge(id).from;
+    if (!keepers.IsInCycle(node) || shown.size() == kMostCycles) continue;
+    const Cycle& cycle = keepers.CycleOf(keepers.ComponentOf(node));
+    if (!shown.insert(cycle.key).second) continue;
+    leak.holders.push_back(scene.namer.PathOf(Path::kCycle, cycle.hops, cycle.cut));
+    leak.confidence = std::max(leak.confidence, cycle.confidence);
+    if (shown.size() == 1)
+      leak.traits = rules::kCycle |
+                    (PassesThroughPython(scene, cycle.hops) ? rules::kPython : rules::kNative);
+  }
+  if (leak.confidence == Confidence::kWeak) {
+    leak.remarks.emplace_back(
+        "More pointers lead round it than its counts have room for, so a step may be weak or old. "
+        "Build with -g to tell.");
+  }
+  if (!in_depth) return;
+  EdgeSet cut = scene.fate->NoCut();
+  NodeSet above(scene.graph.node_count());
+  for (const Survivor& survivor : leak.blocks) above[survivor.node] = true;
+  Spread(
+      scene.graph, above,
+      [&](EdgeId id) { return keepers.ComponentOf(scene.graph.edge(id).from) != kNone; }, false);
+  absl::flat_hash_set<uint32_t> done;
+  for (NodeId id = 0; id < above.size(); ++id) {
+    if (!above[id] || !keepers.IsInCycle(id) || !done.insert(keepers.ComponentOf(id)).second)
+      continue;
+    if (shown.contains(keepers.CycleOf(keepers.ComponentOf(id)).key))
+      keepers.Cut(keepers.ComponentOf(id), cut);
+  }
+  // Garbage is cut so that it need not wait for the collector.
+  leak.bytes_freed_by_cut =
+      scene.BytesFreed(leak, cut, leak.verdict == Verdict::kLeaked ? Fate::kUntilStable : 0);
+}
+
+void ExplainLost(Scene& scene, const Keepers& keepers, Leak& leak) {
+  const Survivor& example = leak.blocks.back();
+  const NodeId lost = keepers.routes().StartOf(example.node);
+  const bool is_python = scene.graph.IsPython(lost);
+  Path path = scene.namer.PathOf(
+      Path::kLost, scene.namer.HopsOf(keepers.routes().EdgesTo(example.node)), std::nullopt);
+  path.steps.insert(path.steps.begin(), {is_python ? "(a lost reference)" : "(a lost pointer)",
+                                         lost == example.node ? "" : scene.namer.TypeOf(lost)});
+  leak.holders = {path};
+  leak.confidence = Confidence::kLikely;
+  leak.traits = is_python ? rules::kPython : rules::kNative;
+  if (is_python && !scene.namer.IsTensor(lost)) {
+    leak.confidence = Confidence::kWeak;
+    leak.remarks.emplace_back(
+        "An extension may still hold it from memory that a snapshot cannot search.");
+  } else if (!is_python && scene.graph.has_python() && lost != example.node &&
+             !scene.namer.IsTensor(lost) && !scene.namer.IsUsers(lost)) {
+    leak.verdict = Verdict::kUnknown;
+    leak.confidence = Confidence::kWeak;
+    leak.holders.front().steps.front().text = "(no holder found)";
+    leak.remarks.emplace_back(
+        "A native object holds it, and nothing was found that holds that. Python's own allocator "
+        "may have the pointer.");
+  }
+}
+
+}  // namespace
+
+std::vector<Leak> GroupUnrooted(Scene& scene, const std::vector<Survivor>& blocks, Verdict verdict,
+                                const NodeSet& candidates, size_t explained) {
+  Keepers keepers(scene, candidates);
+  // A lost tensor or block has no name but the line that made it, or the first of what it holds.
+  std::map<NodeId, std::string> keys;
+  std::map<std::string, Leak> by_key;
+  for (const Survivor& survivor : blocks) {
+    const NodeId start = keepers.routes().StartOf(survivor.node);
+    const bool is_cycle = keepers.IsInCycle(start) && !scene.fate->IsLost(start);
+    const auto [key, is_new] = keys.try_emplace(start);
+    if (is_new) {
+      key->second = is_cycle ? keepers.CycleOf(keepers.ComponentOf(start)).key
+                             : absl::StrCat("lost ", scene.namer.TypeOf(start), " ",
+                                            scene.stacks.SiteKey(survivor.block->stack));
+    }
+    Leak& leak = by_key[key->second];
+    leak.key = key->second;
+    leak.verdict = verdict;
+    leak.traits = is_cycle ? rules::kCycle : rules::kNoTraits;
+    leak.blocks.push_back(survivor);
+  }
+  std::vector<Leak> leaks;
+  for (auto& [key, leak] : by_key) leaks.push_back(std::move(leak));
+  std::stable_sort(leaks.begin(), leaks.end(),
+                   [](auto& a, auto& b) { return BytesOf(a.blocks) > BytesOf(b.blocks); });
+  for (size_t i = 0; i < leaks.size(); ++i) {
+    if (leaks[i].traits == rules::kCycle) {
+      ExplainCycles(scene, keepers, i < explained, leaks[i]);
+    } else {
+      ExplainLost(scene, keepers, leaks[i]);
+    }
+  }
+  return leaks;
+}
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,145 @@
+// vramtrace_analyze. The CLI does the work in a process of its own, so that reading DWARF can
+// neither harm the program nor add to the heap that later snapshots search.
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <vramtrace/c_api.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+#include <deque>
+#include <nlohmann/json.hpp>
+
+#include "tracker/base/safe_read.h"
+#include "tracker/record/recorder.h"
+#include "tracker/session/session.h"
+
+namespace vramtrace::session {
+namespace {
+
+using nlohmann::json;
+
+struct OwnedReport : vramtrace_report {
+  OwnedReport() : vramtrace_report{"", "", "", 0, nullptr} {}
+
+  const char* Keep(std::string text) { return strings.emplace_back(std::move(text)).c_str(); }
+  const char* Keep(const nlohmann::json& text) {
+    return Keep(text.is_string() ? text.get<std::string>() : "");
+  }
+
+  std::deque<std::string> strings;
+  std::deque<std::vector<const char*>> paths;
+  std::deque<vramtrace_finding> items;
+  std::vector<const vramtrace_finding*> pointers;
+};
+
+std::string CliPath() {
+  const std::string shim = stack::CurrentModules()->Find(AddressOf(&CliPath))->file.path;
+  char real[PATH_MAX];
+  const std::string path = realpath(shim.c_str(), real) != nullptr ? real : shim;
+  return path.substr(0, path.rfind('/')) + "/../bin/vramtrace";
+}
+
+// Returns all that the CLI printed, errors included.
+std::string RunCli(std::string path) {
+  std::string cli = CliPath();
+  std::string subcommand = "analyze";
+  char* const arguments[] = {cli.data(), subcommand.data(), path.data(), nullptr};
+  char* const environment[] = {nullptr};
+  int output[2];
+  if (pipe2(output, O_CLOEXEC) != 0)
+    return std::string("cannot make a pipe: ") + std::strerror(errno);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output[1], STDERR_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawn(&child, cli.c_str(), &actions, nullptr, arguments, environment);
+  posix_spawn_file_actions_destroy(&actions);
+  close(output[1]);
+  std::string text;
+  char buffer[4096];
+  for (ssize_t count = 0;
+       (count = TEMP_FAILURE_RETRY(read(output[0], buffer, sizeof buffer))) > 0;) {
+    text.append(buffer, count);
+  }
+  close(output[0]);
+  if (error != 0) return "cannot run " + cli + ": " + std::strerror(error);
+  TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+  return text;
+}
+
+std::string SiteOf(const json& finding) {
+  for (const json& frame : finding.at("stack")) {
+    if (frame.at("user") == true && frame.at("file").is_string()) {
+      return frame["file"].get<std::string>() + ":" + frame.at("line").dump();
+    }
+  }
+  return "";
+}
+
+void AddFinding(const json& finding, OwnedReport& report) {
+  std::vector<const char*>& paths = report.paths.emplace_back();
+  for (const json& path : finding.at("holders")) {
+    std::string lines;
+    for (std::string step : path.get<std::vector<std::string>>()) {
+      std::replace(step.begin(), step.end(), '\n', ' ');
+      lines += step + "\n";
+    }
+    paths.push_back(report.Keep(lines));
+  }
+  const json& growth = finding.at("bytes_per_fold");
+  report.pointers.push_back(&report.items.emplace_back(vramtrace_finding{
+      report.Keep(finding.at("id")), report.Keep(finding.at("verdict")),
+      report.Keep(finding.at("device")), finding.at("bytes").get<uint64_t>(),
+      growth.is_null() ? 0 : growth.get<int64_t>(), report.Keep(finding.at("owner")),
+      report.Keep(SiteOf(finding)), report.Keep(finding.at("fix")), paths.size(), paths.data()}));
+}
+
+void Analyze(OwnedReport& report) {
+  record::Recorder& recorder = record::Recorder::Get();
+  const std::vector<format::Fold> folds = recorder.Folds();
+  const bool has_ended_fold =
+      std::any_of(folds.begin(), folds.end(), [](auto& fold) { return fold.end_block != 0; });
+  std::string output = RunCli(has_ended_fold ? recorder.Folder() : TakeSnapshot("analysis"));
+  const size_t split = output.find('\0');
+  if (split == std::string::npos) {
+    output.erase(output.find_last_not_of('\n') + 1);
+    report.text = report.error =
+        report.Keep(output.empty() ? "the analysis printed nothing" : output);
+    return;
+  }
+  report.json = report.Keep(output.substr(0, split));
+  report.text = report.Keep(output.substr(split + 1));
+  const json parsed = json::parse(report.json, nullptr, false);
+  if (parsed.is_discarded()) {
+    report.error = "the analysis printed malformed JSON";
+    return;
+  }
+  for (const json& process : parsed.at("processes")) {
+    for (const json& finding : process.at("findings")) AddFinding(finding, report);
+  }
+  report.finding_count = report.pointers.size();
+  report.findings = report.pointers.data();
+}
+
+}  // namespace
+}  // namespace vramtrace::session
+
+const vramtrace_report* vramtrace_analyze() {
+  auto* report = new (std::nothrow) vramtrace::session::OwnedReport;
+  if (report == nullptr) return nullptr;
+  bool is_done = false;
+  vramtrace::Guarded([&] {
+    vramtrace::session::Analyze(*report);
+    is_done = true;
+  });
+  if (!is_done) report->text = report->error = "tracking has stopped in this process";
+  return report;
+}
+
+void vramtrace_report_free(const vramtrace_report* report) {
+  delete static_cast<const vramtrace::session::OwnedReport*>(report);
+}

@@ -1,0 +1,83 @@
+#include "tracker/snapshot/capture.h"
+
+#include <algorithm>
+
+#include "tracker/record/recorder.h"
+#include "tracker/snapshot/heap_marks.h"
+#include "tracker/snapshot/holder_search.h"
+#include "tracker/snapshot/native_roots.h"
+
+namespace vramtrace::snapshot {
+namespace {
+
+using format::NodeKind;
+
+struct OneAtATime {
+  Mutex mutex;
+};
+
+void AddTargets(const format::Snapshot& snapshot, RawGraph& graph) {
+  std::vector<format::Block> blocks = snapshot.blocks;
+  std::erase_if(blocks, [](const format::Block& block) { return block.is_segment; });
+  std::sort(blocks.begin(), blocks.end(), [](auto& a, auto& b) { return a.address < b.address; });
+  for (const format::Block& block : blocks) {
+    // An array's address is a handle, with nothing of the array behind it.
+    const uint64_t extent = block.kind == format::BlockKind::kArray ? 1 : block.size;
+    const format::Node node{.kind = NodeKind::kBlock, .id = block.id, .size = extent};
+    graph.targets.Add(block.address, graph.Add(node, block.address));
+  }
+  graph.block_count = graph.nodes.size();
+  for (const format::Pool& pool : snapshot.pools) {
+    for (const uint64_t handle : pool.handles) {
+      graph.targets.Add(handle,
+                        graph.Add(format::Node{.kind = NodeKind::kPool, .id = pool.id}, handle));
+    }
+  }
+  graph.target_count = graph.nodes.size();
+}
+
+// Returns why the native heap could not be read, or "".
+std::string AddNativeHeap(const stack::ModuleList& modules, RawGraph& graph) {
+  if (!is_heap_marked) {
+    return "the program does not allocate through glibc's malloc and this tracker, as when "
+           "tcmalloc or jemalloc is preloaded";
+  }
+  const MemoryMap map;
+  GlibcHeap heap(map, graph);
+  if (!heap.is_whole()) return "malloc's heap could not be walked to its end";
+  Scanner scanner(graph, heap);
+  for (const Region& region : graph.regions) scanner.Scan(region);
+  ScanNativeRoots(modules, map, graph, scanner);
+  scanner.ScanChunks();
+  return "";
+}
+
+}  // namespace
+
+void CaptureHolders(format::Snapshot& snapshot) {
+  record::Recorder& recorder = record::Recorder::Get();
+  // The GIL comes first: a thread that waits for it must hold nothing that its holder needs.
+  const std::unique_ptr<PythonHeap> python =
+      open_python_heap != nullptr ? open_python_heap(snapshot.info.python_gap) : nullptr;
+  const MutexLock lock(PerProcess<OneAtATime>().mutex);
+
+  RawGraph graph;
+  AddTargets(snapshot, graph);
+  if (python) python->AddTo(graph);
+  const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
+  std::vector<NodeId> raw_ids;
+  {
+    const HeapPause pause;
+    snapshot.info.native_gap = AddNativeHeap(*modules, graph);
+    Rtti rtti(*modules);
+    raw_ids = KeepHolders(graph, rtti, snapshot);
+    recorder.Refresh(snapshot);
+  }
+  if (python) python->Describe(graph, raw_ids, snapshot);
+  for (format::Node& node : snapshot.nodes) {
+    if (node.module != 0)
+      node.module = recorder.InternModule(modules->modules[node.module - 1].file);
+  }
+}
+
+}  // namespace vramtrace::snapshot

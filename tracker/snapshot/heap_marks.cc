@@ -1,0 +1,44 @@
+#include "tracker/snapshot/heap_marks.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+#include <ctime>
+
+#include "tracker/base/guard.h"
+
+namespace vramtrace::snapshot {
+namespace {
+
+// A waiting thread may hold a lock that the snapshot needs. It then goes on, and nothing hangs.
+constexpr timespec kLongestWait = {.tv_sec = 20};
+
+[[gnu::constructor(101)]] void ResumeInChildren() {
+  pthread_atfork(nullptr, nullptr, HeapPause::ResetAfterFork);
+}
+
+}  // namespace
+
+HeapPause::HeapPause() { is_paused_ = 1; }
+
+HeapPause::~HeapPause() {
+  is_paused_ = 0;
+  syscall(SYS_futex, &is_paused_, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+void HeapPause::Wait() {
+  if (internal::in_tracker) return;
+  const int saved_errno = errno;
+  while (is_paused_ != 0) {
+    if (syscall(SYS_futex, &is_paused_, FUTEX_WAIT_PRIVATE, 1, &kLongestWait) != 0 &&
+        errno == ETIMEDOUT) {
+      is_paused_ = 0;
+    }
+  }
+  errno = saved_errno;
+}
+
+}  // namespace vramtrace::snapshot

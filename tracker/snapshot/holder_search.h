@@ -1,0 +1,17 @@
+// Searches back from the blocks, and keeps the nodes and edges that may hold them. It drops only
+// what is surely no holder. The analysis judges the rest, with DWARF to help.
+#pragma once
+
+#include <vector>
+
+#include "tracker/format/snapshot.h"
+#include "tracker/snapshot/raw_graph.h"
+#include "tracker/snapshot/rtti.h"
+
+namespace vramtrace::snapshot {
+
+// Fills the snapshot's nodes and edges, and returns the raw node behind each of them. Python's are
+// left for the interpreter's side to describe.
+std::vector<NodeId> KeepHolders(const RawGraph& graph, Rtti& rtti, format::Snapshot& snapshot);
+
+}  // namespace vramtrace::snapshot

@@ -1,0 +1,212 @@
+#include "tracker/snapshot/native_roots.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "tracker/stack/frame_rule.h"
+
+namespace vramtrace::snapshot {
+namespace {
+
+using format::NodeKind;
+using stack::FrameRule;
+using stack::LoadedModule;
+
+// Allocators' and the driver's tables point at what they manage, and own none of it.
+constexpr std::array<std::string_view, 16> kOwnNothing = {
+    "libc.so",  "ld-linux",   "libc10_cuda.so", "libcuda.so", "libcudart",   "libcublas",
+    "libcudnn", "libcufft",   "libcufile",      "libcurand",  "libcusolver", "libcusparse",
+    "libcupti", "libnccl.so", "libnvidia-",     "libnvrtc"};
+
+// How much of a stack is searched where its pointer cannot be had.
+constexpr size_t kBlindStackBytes = 128 << 10;
+
+struct Registers {
+  uintptr_t pc = 0;  // Inside an instruction.
+  uintptr_t sp = 0;
+  std::array<uintptr_t, 16> saved = {};  // By DWARF number. 0 where it is not known.
+};
+
+std::vector<pid_t> ListThreads() {
+  std::vector<pid_t> threads;
+  const int fd = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  alignas(dirent64) char buffer[4096];
+  for (ssize_t size = 0; (size = getdents64(fd, buffer, sizeof buffer)) > 0;) {
+    for (char* at = buffer; at < buffer + size; at += reinterpret_cast<dirent64*>(at)->d_reclen) {
+      const auto thread = std::strtol(reinterpret_cast<dirent64*>(at)->d_name, nullptr, 10);
+      if (thread != 0) threads.push_back(static_cast<pid_t>(thread));
+    }
+  }
+  close(fd);
+  if (threads.empty()) threads.push_back(gettid());
+  return threads;
+}
+
+// glibc registers with the kernel a list that lies at a fixed distance from the thread pointer.
+uintptr_t ThreadPointer(pid_t thread) {
+  if (thread == gettid()) return pthread_self();
+  uintptr_t own = 0;
+  uintptr_t theirs = 0;
+  size_t size = 0;
+  if (syscall(SYS_get_robust_list, 0, &own, &size) != 0 ||
+      syscall(SYS_get_robust_list, thread, &theirs, &size) != 0) {
+    return 0;
+  }
+  const uintptr_t pointer = theirs - (own - pthread_self());
+  return SafeLoad<uintptr_t>(pointer) == pointer ? pointer : 0;
+}
+
+// The kernel gives the stack pointer and the pc, last on the line, of a thread that is asleep.
+std::optional<Registers> RegistersOf(pid_t thread) {
+  const std::string line = ReadProcFile("/proc/self/task/" + std::to_string(thread) + "/syscall");
+  const size_t pc = line.rfind(" 0x");
+  const size_t sp = pc != std::string::npos && pc > 0 ? line.rfind(" 0x", pc - 1) : line.npos;
+  if (sp == std::string::npos) return std::nullopt;
+  return Registers{std::strtoull(&line[pc], nullptr, 16) - 1,
+                   std::strtoull(&line[sp], nullptr, 16)};
+}
+
+class RootScan {
+ public:
+  RootScan(const stack::ModuleList& modules, const MemoryMap& map, RawGraph& graph,
+           Scanner& scanner)
+      : modules_(modules), map_(map), graph_(graph), scanner_(scanner) {}
+
+  void ScanGlobals() {
+    for (const LoadedModule& module : modules_.modules) {
+      if (OwnsNothing(module)) continue;
+      const NodeId root = AddRoot(NodeKind::kGlobals, &module, 0);
+      for (const Range& data : module.data) {
+        scanner_.Scan({root, data, module.bias, format::Evidence::kScanned, IsInterpreter(module)});
+      }
+    }
+  }
+
+  void ScanThread(pid_t thread) {
+    const uintptr_t pointer = ThreadPointer(thread);
+    if (pointer != 0) ScanThreadLocals(thread, pointer);
+    if (thread == gettid()) return ScanOwnStack();
+    if (const std::optional<Registers> registers = RegistersOf(thread)) {
+      return ScanFrames(thread, *registers, pointer);
+    }
+    for (const Mapping& mapping : map_.mappings()) {
+      if (thread == getpid() ? !mapping.is_main_stack : !mapping.range.Contains(pointer)) continue;
+      const uintptr_t top = thread == getpid() ? mapping.range.end : pointer;
+      ScanBlindly(thread, {std::max(mapping.range.begin, top - kBlindStackBytes), top});
+    }
+  }
+
+ private:
+  static bool OwnsNothing(const LoadedModule& module) {
+    return module.is_shim || std::any_of(kOwnNothing.begin(), kOwnNothing.end(), [&](auto prefix) {
+             return module.name().starts_with(prefix);
+           });
+  }
+
+  // A program that links the interpreter into itself has holders of its own beside it.
+  bool IsInterpreter(const LoadedModule& module) const {
+    return module.range.Contains(graph_.interpreter.begin) &&
+           module.name().find("python") != std::string_view::npos;
+  }
+
+  NodeId AddRoot(NodeKind kind, const LoadedModule* module, pid_t thread, uintptr_t pc = 0) {
+    format::Node root{.kind = kind, .id = static_cast<uint64_t>(thread)};
+    if (module != nullptr) root.module = module - modules_.modules.data() + 1;
+    if (module != nullptr && pc != 0) root.position = pc - module->bias;
+    return graph_.Add(root);
+  }
+
+  // The word after the thread pointer leads to a table of each module's block, with its length
+  // before it. An entry is two words.
+  void ScanThreadLocals(pid_t thread, uintptr_t pointer) {
+    const uintptr_t table = SafeLoad<uintptr_t>(pointer + 8).value_or(0);
+    const size_t length = SafeLoad<size_t>(table - 16).value_or(0);
+    for (const LoadedModule& module : modules_.modules) {
+      if (module.tls_id == 0 || module.tls_id > length || OwnsNothing(module)) continue;
+      const uintptr_t block = SafeLoad<uintptr_t>(table + module.tls_id * 16).value_or(0);
+      if (block == 0 || block == UINTPTR_MAX) continue;
+      scanner_.Scan({AddRoot(NodeKind::kThreadLocals, &module, thread),
+                     {block, block + module.tls_size},
+                     block,
+                     format::Evidence::kScanned,
+                     IsInterpreter(module)});
+    }
+  }
+
+  [[gnu::noinline]] void ScanOwnStack() {
+    __builtin_unwind_init();  // Puts the callers' registers where the walk will find them.
+    Registers registers;
+    asm volatile("lea (%%rip), %0; mov %%rsp, %1; mov %%rbp, %2"
+                 : "=&a"(registers.pc), "=&c"(registers.sp), "=&d"(registers.saved[stack::kRbp]));
+    ScanFrames(gettid(), registers, pthread_self());
+    asm volatile("");  // No tail call: this frame must stay.
+  }
+
+  void ScanBlindly(pid_t thread, Range range) {
+    scanner_.Scan({AddRoot(NodeKind::kNativeFrame, nullptr, thread), range, range.end,
+                   format::Evidence::kLeftover});
+  }
+
+  void ScanFrames(pid_t thread, Registers at, uintptr_t thread_pointer) {
+    const Mapping* stack = map_.Find(at.sp);
+    if (stack == nullptr) return;
+    const uintptr_t top = stack->range.Contains(thread_pointer) && thread_pointer > at.sp
+                              ? thread_pointer
+                              : stack->range.end;
+    for (;;) {
+      const FrameRule rule = stack::FindFrameRule(at.pc);
+      if (rule.kind == FrameRule::kOutermost) return;
+      const uintptr_t cfa =
+          (rule.kind == FrameRule::kFromRsp ? at.sp : at.saved[stack::kRbp]) + rule.cfa_offset;
+      if (rule.kind == FrameRule::kComplex || cfa <= at.sp || cfa > top) {
+        return ScanBlindly(thread, {at.sp, std::min(top, at.sp + 8 * kBlindStackBytes)});
+      }
+      ScanFrame(thread, at, rule, cfa);
+      for (const uint8_t reg : stack::kCalleeSaved) {
+        if (rule.saved[reg] != 0)
+          at.saved[reg] = SafeLoad<uintptr_t>(cfa + rule.saved[reg]).value_or(0);
+      }
+      at.pc = SafeLoad<uintptr_t>(cfa - 8).value_or(0) - 1;
+      at.sp = cfa;
+    }
+  }
+
+  // A frame's own values are below the registers that it saved, and in those registers.
+  void ScanFrame(pid_t thread, const Registers& at, const FrameRule& rule, uintptr_t cfa) {
+    const LoadedModule* module = modules_.Find(at.pc);
+    if (module != nullptr && OwnsNothing(*module)) return;
+    const bool is_interpreter = module != nullptr && IsInterpreter(*module);
+    const auto evidence = is_interpreter ? format::Evidence::kLeftover : format::Evidence::kScanned;
+    const NodeId frame = AddRoot(NodeKind::kNativeFrame, module, thread, at.pc);
+    int32_t lowest_slot = -8;
+    for (const uint8_t reg : stack::kCalleeSaved) {
+      if (rule.saved[reg] == 0) continue;
+      lowest_slot = std::min(lowest_slot, rule.saved[reg]);
+      scanner_.ScanWord(at.saved[reg], {.from = frame, .evidence = evidence, .in_register = reg},
+                        is_interpreter);
+    }
+    scanner_.Scan({frame, {at.sp, cfa + lowest_slot}, cfa, evidence, is_interpreter});
+  }
+
+  const stack::ModuleList& modules_;
+  const MemoryMap& map_;
+  RawGraph& graph_;
+  Scanner& scanner_;
+};
+
+}  // namespace
+
+void ScanNativeRoots(const stack::ModuleList& modules, const MemoryMap& map, RawGraph& graph,
+                     Scanner& scanner) {
+  RootScan scan(modules, map, graph, scanner);
+  scan.ScanGlobals();
+  for (const pid_t thread : ListThreads()) scan.ScanThread(thread);
+}
+
+}  // namespace vramtrace::snapshot
