@@ -120,8 +120,7 @@ ProcessResult Conclude(Scene& scene, const std::vector<Leak>& leaks, const Growt
   std::stable_sort(order.begin(), order.end(), [](auto& a, auto& b) { return a.first > b.first; });
   Owners owners(scene, leaks);
   for (const auto& [bytes, i] : order) {
-    result.findings.push_back(
-        Describe(scene, owners, leaks[i], growth[i], result.findings.size() < kExplainedInDepth));
+    result.findings.push_back(Describe(scene, owners, leaks[i], growth[i]));
   }
   AddModels(owners, leaks, result);
   return result;

@@ -90,6 +90,26 @@ void Advise(const Leak& leak, uint32_t traits, Finding& finding) {
   finding.fix = std::move(fix.text);
 }
 
+// Works out what the cut gives back, and returns the traits that this shows.
+uint32_t WeighCut(const Scene& scene, const Leak& leak, Finding& finding) {
+  uint64_t freed = 0;
+  for (const Survivor& survivor : leak.blocks) {
+    if (!leak.after_cut[survivor.node]) freed += survivor.block->size;
+  }
+  finding.bytes_freed_by_cut = freed;
+  uint32_t traits = freed > finding.bytes / 2 ? rules::kCutSuffices : rules::kNoTraits;
+  const uint64_t returned = ReturnedByCut(scene, leak);
+  if (returned < freed + std::max(kLeastPinned, freed)) return traits;
+  bool is_pool = false;
+  for (NodeId id = 0; id < leak.after_cut.size(); ++id) {
+    is_pool |= scene.graph.node(id).kind == format::NodeKind::kPool && !leak.after_cut[id];
+  }
+  finding.remarks.push_back(
+      absl::StrCat("It pins ", is_pool ? "CUDA graphs' private pools" : "larger segments",
+                   ": once it is gone, empty_cache() can return ", FormatSize(returned), " more."));
+  return traits | (is_pool ? rules::kGraphPool : rules::kPinsSegment);
+}
+
 bool IsCopyOfWeights(const std::vector<Frame>& stack) {
   return std::any_of(stack.begin(), stack.end(), [](const Frame& frame) {
     return frame.is_user && (absl::StrContains(frame.source, "state_dict") ||
@@ -99,8 +119,7 @@ bool IsCopyOfWeights(const std::vector<Frame>& stack) {
 
 }  // namespace
 
-Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<int64_t> growth,
-                 bool in_depth) {
+Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<int64_t> growth) {
   const format::Block& first = *leak.blocks.front().block;
   Finding finding{.id = StableId(absl::StrCat(std::string(NameOf(leak.verdict)), "|",
                                               format::DeviceName(first.device), "|", leak.key)),
@@ -111,7 +130,7 @@ Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<i
                   .blocks = leak.blocks.size(),
                   .bytes_per_fold = growth,
                   .holders = leak.holders,
-                  .bytes_freed_by_cut = leak.bytes_freed_by_cut,
+
                   .remarks = leak.remarks};
 
   struct Origin {
@@ -178,13 +197,7 @@ Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<i
     finding.remarks.push_back(absl::StrCat("Views of ", FormatSize(viewed), " keep ",
                                            FormatSize(behind_views), " of storage."));
   }
-  const uint64_t pinned =
-      in_depth && leak.library == nullptr ? PinnedBytes(scene.snapshot, leak) : 0;
-  if (pinned >= std::max(kLeastPinned, finding.bytes)) {
-    traits |= rules::kPinsSegment;
-    finding.remarks.push_back(absl::StrCat("It pins ", FormatSize(pinned),
-                                           " more of cache, which empty_cache() cannot return."));
-  }
+  if (!leak.after_cut.empty()) traits |= WeighCut(scene, leak, finding);
   Advise(leak, traits, finding);
   return finding;
 }

@@ -6,8 +6,6 @@
 
 namespace vramtrace::analysis {
 
-// `in_depth` adds what takes a pass over the whole snapshot.
-Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<int64_t> growth,
-                 bool in_depth);
+Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<int64_t> growth);
 
 }  // namespace vramtrace::analysis

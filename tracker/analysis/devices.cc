@@ -115,22 +115,13 @@ std::vector<DeviceResult> SumDevices(const Scene& scene) {
   return results;
 }
 
-uint64_t PinnedBytes(const format::Snapshot& snapshot, const Leak& leak) {
-  absl::flat_hash_set<const Block*> blocks;
-  for (const Survivor& survivor : leak.blocks) blocks.insert(survivor.block);
-  uint64_t pinned = 0;
-  for (const Segment& segment : SegmentsOf(snapshot)) {
-    uint64_t used = 0;
-    bool is_only_ours = true;
-    for (const Block* tensor : segment.tensors) {
-      used += tensor->size;
-      is_only_ours &= blocks.contains(tensor);
-    }
-    if (is_only_ours && used > 0 && used <= segment.block->size / 4 && segment.block->pool == 0) {
-      pinned += segment.block->size - used;
-    }
-  }
-  return pinned;
+uint64_t ReturnedByCut(const Scene& scene, const Leak& leak) {
+  const format::Device device = leak.blocks.front().block->device;
+  const std::vector<Segment> segments = SegmentsOf(scene.snapshot);
+  const NodeSet uncut = scene.fate->Alive(scene.fate->NoCut(), Fate::kUntilStable);
+  const uint64_t before = Returnable(scene, segments, device, uncut).value_or(UINT64_MAX);
+  const uint64_t after = Returnable(scene, segments, device, leak.after_cut).value_or(0);
+  return after - std::min(before, after);
 }
 
 }  // namespace vramtrace::analysis

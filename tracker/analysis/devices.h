@@ -9,7 +9,7 @@ namespace vramtrace::analysis {
 
 std::vector<DeviceResult> SumDevices(const Scene& scene);
 
-// The free bytes of segments that are mostly empty and that only this leak's blocks keep.
-uint64_t PinnedBytes(const format::Snapshot& snapshot, const Leak& leak);
+// How much more empty_cache() would return once the leak is cut, or 0 if that is not known.
+uint64_t ReturnedByCut(const Scene& scene, const Leak& leak);
 
 }  // namespace vramtrace::analysis

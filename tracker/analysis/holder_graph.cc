@@ -31,6 +31,7 @@ HolderGraph::HolderGraph(const format::Snapshot& snapshot)
   has_python_ = !snapshot.codes.empty();
   for (EdgeId id = 0; id < edge_count(); ++id) ranks_.push_back(FirstRank(id));
   Index();
+  RejectWeakSelves();
   DemoteStrays();
   for (NodeId id = 0; id < node_count(); ++id) Judge(id);
   Index();
@@ -51,9 +52,19 @@ Rank HolderGraph::FirstRank(EdgeId id) const {
   }
   if (e.evidence == Evidence::kLeftover) return IsRoot(e.from) ? Rank::kStackWord : Rank::kStray;
   if (ownership == Ownership::kOwning) return Rank::kSure;
-  // enable_shared_from_this is a weak pointer from an object to its own control block.
-  const bool is_own_block = target.weak > 0 && e.from == e.to;
-  return is_raw_to_counted || is_own_block ? Rank::kStray : Rank::kPointer;
+  return is_raw_to_counted ? Rank::kStray : Rank::kPointer;
+}
+
+// enable_shared_from_this is a weak pointer from an object to its own control block.
+void HolderGraph::RejectWeakSelves() {
+  for (EdgeId id = 0; id < edge_count(); ++id) {
+    const format::Edge& e = edge(id);
+    if (ranks_[id] != Rank::kPointer || node(e.to).weak == 0) continue;
+    const std::span<const EdgeId> holders = Incoming(e.from);
+    const bool is_shared_by_target =
+        !IsCounted(e.from) && holders.size() == 1 && edge(holders[0]).from == e.to;
+    if (e.from == e.to || is_shared_by_target) ranks_[id] = Rank::kRejected;
+  }
 }
 
 // Memory that the snapshot cannot place, such as a Python list's array, points at many things.
@@ -71,6 +82,7 @@ void HolderGraph::Judge(NodeId id) {
   if (edges.empty()) return;
   std::sort(edges.begin(), edges.end(), [&](EdgeId a, EdgeId b) { return ranks_[a] < ranks_[b]; });
   Rank worst = ranks_[edges.front()];
+  if (worst == Rank::kRejected) return;
   if (IsCounted(id)) {
     const size_t count = std::clamp<int64_t>(node(id).strong, 1, std::ssize(edges));
     worst = ranks_[edges[count - 1]];

@@ -67,6 +67,7 @@ class HolderGraph {
   };
 
   Rank FirstRank(EdgeId id) const;
+  void RejectWeakSelves();
   void DemoteStrays();
   void Judge(NodeId id);
   void Index();

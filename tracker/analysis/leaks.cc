@@ -84,14 +84,6 @@ std::string Scene::Gap() const {
   return snapshot.nodes.empty() ? "this snapshot has no holder graph" : "";
 }
 
-uint64_t Scene::BytesFreed(const Leak& leak, const EdgeSet& cut, int collections) const {
-  const NodeSet alive = fate->Alive(cut, collections);
-  uint64_t bytes = 0;
-  for (const Survivor& survivor : leak.blocks)
-    bytes += alive[survivor.node] ? 0 : survivor.block->size;
-  return bytes;
-}
-
 std::vector<Leak> FindLeaks(Scene& scene, const std::vector<const format::Block*>& blocks,
                             size_t explained) {
   const NodeSet rooted = scene.fate->Rooted(scene.fate->NoCut());

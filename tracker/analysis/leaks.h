@@ -29,7 +29,7 @@ struct Leak {
   Confidence confidence = Confidence::kCertain;
   std::vector<Survivor> blocks;  // On one device.
   std::vector<Path> holders;
-  std::optional<uint64_t> bytes_freed_by_cut;
+  NodeSet after_cut;  // What lives on once every marked step is cut. Empty if not worked out.
   std::vector<std::string> remarks;
   uint32_t traits = 0;  // Of rules::Trait: those that the paths show.
   const rules::Library* library = nullptr;
@@ -48,7 +48,6 @@ struct Scene {
 
   // Why the graph may lack holders, or "".
   std::string Gap() const;
-  uint64_t BytesFreed(const Leak& leak, const EdgeSet& cut, int collections) const;
 };
 
 // Only the largest `explained` leaks of each kind get second holders and the bytes that a cut

@@ -100,7 +100,10 @@ class Tree {
           scene_.namer.TypeOf(hops[cut].to) == scene_.namer.TypeOf(hops[cut + 1].to) &&
           shares_[hops[cut + 1].to].last_fold < share.last_fold;
       if (is_chain) return cut;
-      if (share.first_fold == share.last_fold) break;
+      // A native container has no node of its own to tell by, so the cut is at its items.
+      const bool is_native_container =
+          hops[cut + 1].is_item && !hops[cut].is_item && !scene_.namer.IsVisible(hops[cut].to);
+      if (share.first_fold == share.last_fold && !is_native_container) break;
     }
     // A variable that leads to one fold's blocks may be a lasting object with one guilty field.
     while (!hops[cut].is_item && cut + 1 < hops.size() && IsOpen(hops[cut].to) &&
@@ -308,7 +311,7 @@ std::vector<Leak> GroupRetained(Scene& scene, const std::vector<Survivor>& block
       }
       if (leak.confidence == Confidence::kWeak) ExplainDoubt(scene, tree, leak);
       AddOtherHolders(scene, main, cut, leak);
-      leak.bytes_freed_by_cut = scene.BytesFreed(leak, cut, Fate::kUntilStable);
+      leak.after_cut = scene.fate->Alive(cut, Fate::kUntilStable);
     }
     leaks.push_back(std::move(leak));
   }

@@ -151,7 +151,11 @@ void Namer::NameLibTorchHop(std::span<const EdgeId> edges, Hop& hop) const {
     } else {
       hop.text += edges.size() == 1 && graph_.IsPython(hop.to) ? " (its ctx)" : " (a hook)";
     }
+  } else if (hop.text == TypeOf(hop.from) && !IsTensor(hop.from)) {
+    hop.text += " (a field)";
   }
+  // A hook may be on several lists, and captures the tensor once.
+  if (hop.text.ends_with("(a hook)")) hop.edge = edges.back();
 }
 
 std::vector<Hop> Namer::HopsOf(std::span<const EdgeId> edges) const {
@@ -165,7 +169,9 @@ std::vector<Hop> Namer::HopsOf(std::span<const EdgeId> edges) const {
       const EdgeId previous = edges[last];
       const EdgeId id = edges[++last];
       const format::Edge& next = graph_.edge(id);
-      std::string name = next.name + graph_.NamesOfEdge(id).name;
+      // What LibTorch's objects hold is named by rule, below.
+      std::string name =
+          is_libtorch && !graph_.IsPython(hop.from) ? "" : next.name + graph_.NamesOfEdge(id).name;
       const bool is_untyped_vector = graph_.edge(previous).evidence == format::Evidence::kExact &&
                                      graph_.node(hop.to).kind == NodeKind::kNative &&
                                      graph_.node(hop.to).type.empty();
@@ -198,7 +204,7 @@ std::vector<Hop> Namer::HopsOf(std::span<const EdgeId> edges) const {
 
 std::string Namer::Detail(NodeId id, EdgeId through) const {
   const format::Node& node = graph_.node(id);
-  if (node.kind == NodeKind::kBlock) return "";
+  if (node.kind == NodeKind::kBlock) return "device memory";
   if (IsTensor(id) && graph_.IsPython(id)) {
     for (const EdgeId edge : graph_.Outgoing(id)) {
       const format::Node& tensor = graph_.node(graph_.edge(edge).to);
@@ -221,7 +227,10 @@ Path Namer::PathOf(Path::Kind kind, const std::vector<Hop>& hops, std::optional<
       ++last;
     }
     const Hop& hop = hops[first];
-    Step step{first == cut && hop.is_item && hop.text.starts_with("['") ? "[*]" : PatternOf(hop),
+    const bool is_in_tuple = graph_.node(hop.from).type == "tuple";
+    Step step{first == cut && hop.is_item && hop.text.starts_with("['") ? "[*]"
+              : is_in_tuple && first != cut                             ? hop.text
+                                                                        : PatternOf(hop),
               Detail(hops[last].to, hops[last].edge)};
     if (last > first) {
       absl::StrAppend(&step.detail, ", after ", last - first, " more ",

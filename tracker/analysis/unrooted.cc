@@ -55,7 +55,8 @@ class Keepers {
     const auto [entry, is_new] = cycles_.try_emplace(component);
     Cycle& cycle = entry->second;
     if (!is_new) return cycle;
-    const std::vector<EdgeId> edges = ShortestCycle(Anchor(component));
+    const NodeId anchor = Anchor(component);
+    const std::vector<EdgeId> edges = ShortestCycle(anchor);
     for (const EdgeId id : edges)
       cycle.confidence = std::max(cycle.confidence, graph_.ConfidenceOf(id));
     cycle.hops = scene_.namer.HopsOf(edges);
@@ -66,7 +67,12 @@ class Keepers {
         patterns.push_back(PatternOf(cycle.hops[i]));
     }
     std::sort(patterns.begin(), patterns.end());
-    cycle.key = absl::StrJoin(patterns, "\n");
+    // A class's objects may form many cycles, and the shortest need not be the same in each fold.
+    const bool is_named =
+        scene_.namer.IsUsers(anchor) || graph_.node(anchor).node_class == NodeClass::kInstance;
+    cycle.key = is_named && !scene_.namer.IsTensor(anchor)
+                    ? scene_.namer.TypeOf(anchor) + graph_.node(anchor).name
+                    : absl::StrJoin(patterns, "\n");
     return cycle;
   }
 
@@ -156,6 +162,11 @@ class Keepers {
   std::map<uint32_t, Cycle> cycles_;
 };
 
+const Survivor& Largest(const Leak& leak) {
+  return *std::max_element(leak.blocks.begin(), leak.blocks.end(),
+                           [](auto& a, auto& b) { return a.block->size < b.block->size; });
+}
+
 bool PassesThroughPython(const Scene& scene, const std::vector<Hop>& hops) {
   return std::any_of(hops.begin(), hops.end(),
                      [&](const Hop& hop) { return scene.graph.IsPython(hop.from); });
@@ -163,9 +174,7 @@ bool PassesThroughPython(const Scene& scene, const std::vector<Hop>& hops) {
 
 void ExplainCycles(Scene& scene, Keepers& keepers, bool in_depth, Leak& leak) {
   // The cycles above the largest block, the top one first. Each must be broken.
-  const Survivor& largest =
-      *std::max_element(leak.blocks.begin(), leak.blocks.end(),
-                        [](auto& a, auto& b) { return a.block->size < b.block->size; });
+  const Survivor& largest = Largest(leak);
   absl::flat_hash_set<std::string> shown;
   for (const EdgeId id : keepers.routes().EdgesTo(largest.node)) {
     const NodeId node = scene.graph.edge(id).from;
@@ -198,12 +207,12 @@ void ExplainCycles(Scene& scene, Keepers& keepers, bool in_depth, Leak& leak) {
       keepers.Cut(keepers.ComponentOf(id), cut);
   }
   // Garbage is cut so that it need not wait for the collector.
-  leak.bytes_freed_by_cut =
-      scene.BytesFreed(leak, cut, leak.verdict == Verdict::kLeaked ? Fate::kUntilStable : 0);
+  leak.after_cut =
+      scene.fate->Alive(cut, leak.verdict == Verdict::kLeaked ? Fate::kUntilStable : 0);
 }
 
 void ExplainLost(Scene& scene, const Keepers& keepers, Leak& leak) {
-  const Survivor& example = leak.blocks.back();
+  const Survivor& example = Largest(leak);
   const NodeId lost = keepers.routes().StartOf(example.node);
   const bool is_python = scene.graph.IsPython(lost);
   Path path = scene.namer.PathOf(

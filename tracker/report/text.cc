@@ -31,6 +31,11 @@ std::string Padding(const std::string& text, size_t width) {
 }
 std::string Left(const std::string& text, size_t width) { return text + Padding(text, width); }
 std::string Right(const std::string& text, size_t width) { return Padding(text, width) + text; }
+std::string Shortened(std::string text, size_t width) {
+  if (Columns(text) <= width) return text;
+  while (Columns(text) > width - 3 || (text.back() & 0xc0) == 0xc0) text.pop_back();
+  return text + "...";
+}
 std::string Signed(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }
 
 std::string FoldsText(const std::vector<int>& folds) {
@@ -162,7 +167,11 @@ class Page {
       const Row& row = rows[i];
       if (row.largest == nullptr) continue;
       std::vector<std::string> parts;
-      if (row.largest->verdict == Verdict::kLibrary) parts.push_back(row.largest->what);
+      for (const Finding* finding : findings) {
+        if (finding->verdict == Verdict::kLibrary && finding->verdict == row.largest->verdict &&
+            parts.size() < 3)
+          parts.push_back(finding->what);
+      }
       if (process.folds.size() > 1 && row.largest->bytes_per_fold)
         parts.push_back(row.growth != 0 ? Signed(row.growth) + " a fold" : "once");
       print(std::string(rules::kVerdictNames[i]), FormatSize(row.bytes),
@@ -237,9 +246,10 @@ class Page {
         const std::string branch =
             i == 0 ? "" : std::string(std::min<size_t>(i - 1, 8) * 2, ' ') + "└ ";
         const bool closes = path.kind == Path::kCycle && i + 1 == path.steps.size();
-        rows.emplace_back(Label(label) + branch + path.steps[i].text,
-                          absl::StrCat(closes ? "back to " : "", path.steps[i].detail,
-                                       i == path.cut ? "  ◀ cut here" : ""));
+        rows.emplace_back(
+            Label(label) + branch + path.steps[i].text,
+            absl::StrCat(closes ? "back to " : "", path.steps[i].detail,
+                         i == path.cut && finding.bytes_freed_by_cut != 0U ? "  ◀ cut here" : ""));
       }
     }
     size_t width = 0;
@@ -248,10 +258,10 @@ class Page {
     for (const auto& [step, detail] : rows) Line(absl::StrCat(Left(step, width), "   ", detail));
     if (!finding.bytes_freed_by_cut) return;
     const uint64_t freed = *finding.bytes_freed_by_cut;
-    Line(absl::StrCat(Label("cut"),
-                      cuts > 1 ? absl::StrCat("all ", cuts, " must let go, which ") : "", "frees ",
-                      freed == 0 ? "nothing yet" : FormatSize(freed),
-                      freed == finding.bytes ? "" : "; the rest has other holders or cycles"));
+    if (freed == 0) return;
+    Line(absl::StrCat(
+        Label("cut"), cuts > 1 ? absl::StrCat("all ", cuts, " must let go, which ") : "", "frees ",
+        FormatSize(freed), freed == finding.bytes ? "" : "; the rest has other holders or cycles"));
   }
 
   void Frames(const Finding& finding) {
@@ -269,7 +279,8 @@ class Page {
     for (const analysis::Frame* frame : frames) {
       Line(absl::StrCat(Label(frame == frames.front() ? "made at" : "from"),
                         Left(place(frame), width), "   ",
-                        frame->source.empty() ? frame->function : frame->source));
+                        Shortened(frame->source.empty() ? frame->function : frame->source,
+                                  kWidth - std::min(kWidth / 2, kLabelWidth + width + 3))));
     }
     for (size_t i = 0; i < finding.items.size() && (in_full_ || i == 0); ++i) {
       const analysis::Item& item = finding.items[i];

@@ -48,6 +48,9 @@ constexpr Rule kRules[] = {
      "These tensors carry their autograd graph. Keep .item() or .detach() instead."},
     {"kept-graph", kRetained, 0, "grad_fn",
      "These tensors carry their autograd graph. Keep .item<double>() or .detach() instead."},
+    {"kept-cuda-graph", kRetained, kGraphPool, "",
+     "Each CUDA graph in {holder} keeps a private pool. Drop it with its outputs as the fold ends, "
+     "or capture every graph into one pool."},
     {"pinned-segment", kRetained, kPinsSegment, "",
      "Each of these was cut from a large cached segment, which cannot be returned while it lives. "
      "Move it to the CPU or drop it from {holder}, or set "
@@ -67,9 +70,12 @@ constexpr Rule kRules[] = {
     {"exception-cycle", kCollectable, 0, "tb_frame",
      "A local variable holds an exception whose traceback holds that frame. Delete the variable "
      "before the function returns, or call gc.collect() after each fold."},
-    {"callback-cycle", kCollectable, 0, "",
+    {"callback-cycle", kCollectable, kCutSuffices, "",
      "A reference cycle waits for Python's collector. Call gc.collect() after each fold, or break "
      "the cycle at {holder} with a weakref or by clearing it."},
+    {"garbage", kCollectable, 0, "",
+     "These objects form several reference cycles, which wait for Python's collector. Call "
+     "gc.collect() after each fold."},
 
     {"create-graph", kLeaked, kCycle, "Tensor.grad Tensor.grad_fn",
      "backward(create_graph=True) ties each weight to its own gradient. Use torch.autograd.grad "

@@ -21,6 +21,8 @@ enum Trait : uint32_t {
   kActivations = 1 << 7,  // Much of it was saved for a backward pass.
   kFromDriver = 1 << 8,   // It is not LibTorch's.
   kGrowing = 1 << 9,
+  kGraphPool = 1 << 10,    // It keeps CUDA graphs, and so their private pools.
+  kCutSuffices = 1 << 11,  // Cutting the marked steps frees most of it.
 };
 
 struct Leak {

@@ -45,7 +45,9 @@ constexpr Library kLibraries[] = {
     {"libnccl", "", "NCCL buffers",
      "They go with the communicator: torch.distributed.destroy_process_group()."},
     {"xla_cuda_plugin", "", "XLA's memory pool",
-     "JAX keeps it for reuse. XLA_PYTHON_CLIENT_ALLOCATOR=platform makes it give memory back."},
+     "JAX keeps it for reuse. XLA_PYTHON_CLIENT_ALLOCATOR=platform makes it give memory back.",
+     "JAX's arrays live in this pool, and are not tracked one by one. jax.live_arrays() lists "
+     "them."},
 };
 
 }  // namespace
