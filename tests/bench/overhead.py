@@ -68,7 +68,7 @@ class Worker:
             command: list[str | Path] = [product("bin/vramtrace"), "report", self._run, "--json"]
             processes = json.loads(subprocess.check_output(command))["processes"]
             if not any(
-                device in process["devices"] and "serve_measurements" in fold["name"]
+                device in process["devices"] and fold["name"] == "fold 0"
                 for process in processes
                 for fold in process["folds"]
             ):

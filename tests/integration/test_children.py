@@ -39,10 +39,12 @@ def test_a_forked_child_does_not_disturb_its_parents_record():
         print(json.dumps({"parent": os.getpid(), "children": children}))
     """
     run = track(source, fold="train_fold")
-    processes = {process["pid"]: process for process in run.report.json["processes"]}
-    assert set(processes) == {run.printed["parent"], *run.printed["children"]}
+    # Folders are named HOST-PID.
+    writers = {int(path.name.split("-")[-1]) for path in run.folder.iterdir() if path.is_dir()}
+    assert writers == {run.printed["parent"], *run.printed["children"]}
 
-    parent = processes[run.printed["parent"]]
+    parent = run.report.process
+    assert parent["pid"] == run.printed["parent"]
     assert parent["complete"]
     assert len(parent["folds"]) == 2
     assert [(f["bytes"], f["bytes_per_fold"]) for f in parent["findings"]] == [(2 * MIB, MIB)]

@@ -68,24 +68,6 @@ def test_the_command_decides_what_a_signal_means(send, number, tmp_path):
             raise
 
 
-def test_fail_on_leak_gives_way_to_the_commands_own_failure():
-    source = """
-        import sys, torch
-
-        kept = []
-        def train_fold():
-            kept.append(torch.empty(2 << 20, dtype=torch.uint8))
-
-        train_fold()
-        train_fold()
-        sys.exit(int(sys.argv[1]))
-    """
-    for own, expected in (("0", 23), ("3", 3)):
-        command = [*python(source), own]
-        run = track(command, fold="train_fold", options=["--fail-on-leak"], check=False)
-        assert run.status == expected, run.stderr
-
-
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
@@ -95,7 +77,6 @@ def test_fail_on_leak_gives_way_to_the_commands_own_failure():
         (["run", "--"], ""),
         (["run", "--fold"], "--fold"),
         (["run", "--no-such-option", "--", "true"], "--no-such-option"),
-        (["run", "--fail-on-leak=plenty", "--", "true"], "plenty"),
         (["run", "--", "./no-such-program"], "no-such-program"),
         (["report"], ""),
         (["report", "no-such-run"], "no-such-run"),

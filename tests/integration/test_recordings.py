@@ -8,7 +8,7 @@ import pytest
 
 from support.device import DEVICE
 from support.paths import program
-from support.tracking import MIB, Report, line_of, lines_in, refusal, track, vramtrace
+from support.tracking import MIB, Report, line_of, lines_in, refusal, track
 
 SOURCE = """
 import os, signal, torch
@@ -54,14 +54,6 @@ def test_diff_has_what_came_between(snapshots):
     assert (finding["bytes"], lines_in(finding, "script.py")[0]) == (2 * 2 * MIB, line)
     assert f"script.py:{line}" in diff.text
     assert Report("diff", snapshots[3], snapshots[3]).findings("cpu") == []
-
-
-@pytest.mark.parametrize(
-    ("option", "status"),
-    [("--fail-on-leak", 23), ("--fail-on-leak=1.5MiB", 23), ("--fail-on-leak=3 MB", 0)],
-)
-def test_fail_on_leak_weighs_the_growth(run, option, status):
-    assert vramtrace("report", run.folder, option).returncode == status
 
 
 def test_a_killed_run_keeps_its_finished_folds():

@@ -9,7 +9,7 @@ SOURCE = """
 import threading
 import torch
 
-kept = []
+kept, kept_by_thread = [], []
 
 class Keep(torch.autograd.Function):
     @staticmethod
@@ -22,7 +22,7 @@ def layer():
     Keep.apply(x)
 
 def on_a_thread():
-    kept.append(torch.empty(1 << 20, dtype=torch.uint8))
+    kept_by_thread.append(torch.empty(1 << 20, dtype=torch.uint8))
 
 def train_fold():
     layer()  # In the fold.

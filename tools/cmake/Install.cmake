@@ -3,9 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS vramtrace EXPORT vramtrace LIBRARY DESTINATION lib INCLUDES DESTINATION include)
-if(TARGET vramtrace_cli)
-  install(TARGETS vramtrace_cli RUNTIME DESTINATION bin)
-endif()
+install(TARGETS vramtrace_cli RUNTIME DESTINATION bin)
 install(DIRECTORY tracker/include/vramtrace DESTINATION include)
 
 install(EXPORT vramtrace NAMESPACE vramtrace:: FILE vramtraceConfig.cmake
