@@ -1,0 +1,112 @@
+// Leaks of many shapes in C++. Usage: native_leaks DEVICE SHAPE [fixed]
+// It runs two folds, and prints the report that Analyze() gives in the process.
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/ones.h>
+#include <c10/core/GradMode.h>
+#include <vramtrace/vramtrace.h>
+
+#include <deque>
+#include <future>
+#include <iostream>
+#include <list>
+#include <map>
+#include <memory>
+#include <thread>
+#include <unordered_map>
+
+namespace {
+
+c10::Device device = c10::kCPU;
+bool fixed = false;
+
+at::Tensor Ones() { return at::ones({256, 256}, device); }
+
+struct Result {
+  int epoch = 0;
+  at::Tensor best;
+};
+
+std::vector<at::Tensor> predictions;
+void MissingNoGrad() {
+  static const at::Tensor weight = at::ones({1}, device).requires_grad_();
+  const c10::AutoGradMode mode(!fixed);
+  predictions.push_back(Ones().mul(weight).tanh().sum());
+}
+
+void FunctionStatic() {
+  static std::unordered_map<size_t, std::list<std::unique_ptr<Result>>> results;
+  results[results.size()].push_back(
+      std::make_unique<Result>(Result{1, fixed ? at::Tensor() : Ones()}));
+}
+
+thread_local std::deque<Result> recent;
+void ThreadLocal() {
+  recent.push_back({1, Ones()});
+  if (fixed) recent.pop_front();
+}
+
+struct Search {
+  std::vector<Result> trials;
+};
+[[gnu::noinline]] void AddTrial(Search& search) {
+  search.trials.push_back({1, fixed ? at::Tensor() : Ones()});
+}
+
+struct Logger;
+struct Session {
+  at::Tensor state = Ones();
+  std::shared_ptr<Logger> logger;
+};
+struct Logger {
+  std::shared_ptr<Session> session;
+  std::weak_ptr<Session> watched;
+};
+std::vector<std::weak_ptr<Session>> sessions;
+void Cycle() {
+  const auto session = std::make_shared<Session>();
+  session->logger = std::make_shared<Logger>(Logger{fixed ? nullptr : session, session});
+  sessions.push_back(session);
+}
+
+void LostPointer() {
+  auto result = std::make_unique<Result>(Result{1, Ones()});
+  if (!fixed) result.release()->epoch = 2;
+}
+
+void Prefetch(std::promise<void>& ready, const std::shared_future<void>& stop) {
+  const at::Tensor batch = Ones();
+  ready.set_value();
+  stop.wait();
+}
+
+void ParkedThread() {
+  auto* stop = new std::promise<void>;
+  std::promise<void> ready;
+  std::thread thread(Prefetch, std::ref(ready), stop->get_future().share());
+  ready.get_future().wait();
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));  // So that it is likely asleep.
+  if (!fixed) return thread.detach();
+  stop->set_value();
+  thread.join();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::map<std::string, void (*)()> shapes = {{"missing_no_grad", MissingNoGrad},
+                                                    {"function_static", FunctionStatic},
+                                                    {"thread_local", ThreadLocal},
+                                                    {"cycle", Cycle},
+                                                    {"lost_pointer", LostPointer},
+                                                    {"parked_thread", ParkedThread},
+                                                    {"live_frame", nullptr}};
+  device = c10::Device(argv[1]);
+  fixed = argc > 3;
+  const auto shape = shapes.at(argv[2]);
+  Search search;
+  for (int k = 0; k < 2; ++k) {
+    const vramtrace::Fold fold;
+    shape != nullptr ? shape() : AddTrial(search);
+  }
+  std::cout << vramtrace::Analyze().json();
+}
