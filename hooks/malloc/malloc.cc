@@ -15,7 +15,8 @@
 namespace vramtrace::snapshot {
 namespace {
 
-constexpr size_t kLargestCleared = 2048;
+// Aligned chunks are mostly tensors, which hold no pointers and are about to be written.
+constexpr size_t kLargestAlignedCleared = 512;
 
 struct Allocator {
   void* (*malloc)(size_t);
@@ -89,10 +90,10 @@ void* Mark(void* chunk, size_t mark_bytes) {
   return chunk;
 }
 
-void* Clear(void* chunk) {
+void* Clear(void* chunk, size_t limit = kLargestCleared) {
   if (chunk == nullptr) return chunk;
   const size_t size = Usable(chunk);
-  if (size <= kLargestCleared) [[likely]] {
+  if (size <= limit) [[likely]] {
     std::memset(chunk, 0, size);
   } else if ((Words(chunk)[-1] & kIsMapped) == 0) {
     Words(chunk)[0] = Words(chunk)[1] = LastWord(chunk) = 0;
@@ -112,6 +113,9 @@ void* Clear(void* chunk) {
 
 #pragma GCC visibility push(default)
 extern "C" {
+
+// AddressSanitizer would refuse to start behind a preload, although every call is passed on to it.
+const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 
 void* malloc(size_t size) noexcept {
   if (!Enter()) return next.malloc(size);
@@ -158,7 +162,7 @@ void* aligned_alloc(size_t alignment, size_t size) noexcept {
 int posix_memalign(void** chunk, size_t alignment, size_t size) noexcept {
   const bool is_glibc = Enter();
   const int error = next.posix_memalign(chunk, alignment, size);
-  if (is_glibc && error == 0) Clear(*chunk);
+  if (is_glibc && error == 0) Clear(*chunk, kLargestAlignedCleared);
   return error;
 }
 

@@ -1,5 +1,6 @@
 #include "hooks/python/edge_names.h"
 
+#include <unordered_set>
 #include <utility>
 
 #include "hooks/python/frames.h"
@@ -29,6 +30,12 @@ class Referents {
 
   void NameRest(const std::string& name) {
     for (const auto& [target, edge] : edges_) edge->name = name;
+    edges_.clear();
+  }
+
+  template <class Visit>
+  void ForEach(const Visit& visit) const {
+    for (const auto& [target, edge] : edges_) visit(reinterpret_cast<Object*>(target));
   }
 
  private:
@@ -76,6 +83,27 @@ void NameFields(const Object* object, size_t first, std::initializer_list<const 
                 Referents& referents) {
   for (const char* name : names)
     referents.Name(FieldOf(object, std::exchange(first, first + 8)), name);
+}
+
+// The name of a named tuple's item, or "".
+std::string FieldName(const Object* object, size_t index) {
+  if (!Has(object, kTupleSubclass)) return "";
+  for (Object* type : ItemsOf(object->type->resolution_order)) {
+    const std::span<Object* const> fields =
+        ItemsOf(FindItem(static_cast<Type*>(type)->dict, "_fields"));
+    if (index < fields.size()) return TextOf(fields[index]);
+  }
+  return "";
+}
+
+// A context's tree has pairs of a variable, whose first field is its name, and its value.
+void NameContextVariables(const Object* tree_node, Referents& referents) {
+  constexpr size_t kPairs = 32;
+  for (size_t i = 0; i + 1 < FieldOf<size_t>(tree_node, 16); i += 2) {
+    if (const Object* variable = FieldOf(tree_node, kPairs + i * 8)) {
+      referents.Name(FieldOf(tree_node, kPairs + i * 8 + 8), KeyName(FieldOf(variable, 16)));
+    }
+  }
 }
 
 class Namer {
@@ -143,14 +171,25 @@ class Namer {
   void NameObject(Object* object, format::Node& node, Referents& referents) {
     node.type = object->type->name;
     if ((object->type->flags & kHeapType) != 0) node.file = FileOfClass(object->type);
-    if (node.file.ends_with(".py") || node.file == "<main>") node.node_class = NodeClass::kInstance;
+    // Only a type that is written in C has its module in its name.
+    const bool is_in_python = node.file.ends_with(".py") || node.file == "<main>";
+    if (is_in_python && node.type.find('.') == std::string::npos && !Has(object, kTupleSubclass))
+      node.node_class = NodeClass::kInstance;
 
     if (const Frame frame = Frame::In(object)) {
       NameFrame(object, frame, node, referents);
     } else if (object->type == py.PyFunction_Type) {
       NameFunction(object, node, referents);
-    } else if (object->type == py.PyCell_Type) {
+    } else if (object->type == py.PyCell_Type || object->type == py.PyContext_Type ||
+               node.type.starts_with("hamt")) {
       node.node_class = NodeClass::kAttributes;
+      if (node.type == "hamt_bitmap_node") NameContextVariables(object, referents);
+      return;
+    } else if (FindBase(object->type, "_thread._local") != nullptr) {
+      NameThreadLocal(referents);
+    } else if (node.type == "functools.partial" &&
+               FieldOf(object, 16)->type == py.PyFunction_Type) {
+      node.name = FunctionNameOf(py.PyFunction_GetCode(FieldOf(object, 16)));
     } else if (object->type == py.PyTraceBack_Type) {
       NameFields(object, 16, {".tb_next", ".tb_frame"}, referents);
     } else if (Has(object, kExceptionSubclass)) {
@@ -169,17 +208,33 @@ class Namer {
     NameMembers(object, referents);
     referents.Name(object->type, ".__class__");
     NameContents(object, node, referents);
+    // A tensor's are named by what they lead to.
+    if (FindBase(object->type, "Tensor") == nullptr) referents.NameRest("(internal)");
+  }
+
+  // It has a dict with each thread's attributes.
+  void NameThreadLocal(Referents& referents) {
+    referents.ForEach([&](Object* threads) {
+      if (!Has(threads, kDictSubclass)) return;
+      parts_.try_emplace(threads);
+      by_thread_.insert(threads);
+      ForEachItem(threads,
+                  [&](Object* /*key*/, Object* attributes) { parts_.try_emplace(attributes); });
+    });
+    referents.NameRest("");
   }
 
   void NameContents(Object* object, format::Node& node, Referents& referents) {
     const auto part = parts_.find(object);
     const bool is_part = part != parts_.end();
+    if (by_thread_.contains(object)) referents.NameRest("");
     NameItems(object, is_part, referents);
     const std::span<Object* const> items = ItemsOf(object);
     for (size_t i = 0; i < items.size(); ++i) {
       if (!referents.Wants(items[i])) continue;
-      const bool has_name = is_part && i < part->second.size();
-      referents.Name(items[i], has_name ? "." + part->second[i] : "[" + std::to_string(i) + "]");
+      const std::string name =
+          is_part && i < part->second.size() ? part->second[i] : FieldName(object, i);
+      referents.Name(items[i], name.empty() ? "[" + std::to_string(i) + "]" : "." + name);
     }
     bool is_container = Has(object, kDictSubclass | kListSubclass | kTupleSubclass);
     for (const char* type : {"set", "frozenset", "collections.deque", "numpy.ndarray"}) {
@@ -189,8 +244,8 @@ class Namer {
     if (node.type == "functools._lru_cache_wrapper") referents.NameRest("(cache)");
     if (is_part) {
       node.node_class = NodeClass::kAttributes;
-    } else if (is_container &&
-               (node.node_class != NodeClass::kInstance || node.type == "OrderedDict")) {
+    } else if (is_container && node.node_class != NodeClass::kInstance &&
+               FieldName(object, 0).empty()) {
       node.node_class = NodeClass::kContainer;
     }
   }
@@ -233,6 +288,7 @@ class Namer {
   std::unordered_map<const Type*, std::string> class_files_;
   // Dicts and tuples that are part of another object, and the names of the tuples' items.
   std::unordered_map<const Object*, std::vector<std::string>> parts_;
+  std::unordered_set<const Object*> by_thread_;
 };
 
 }  // namespace

@@ -19,21 +19,25 @@ namespace {
 
 // With the hook, each Python call takes native stack. Deeper than this, it steps aside.
 constexpr int kDeepestHookedCall = 150;
+constexpr int kLongestWrapper = 40;  // In lines run.
 
 enum TraceEvent { kCall = 0, kLine = 2, kReturn = 3 };
 
-// The fold that has returned on this thread and has not ended.
+// The fold that has returned on this thread and has not ended. Its objects are only compared.
 struct Waiting {
   uint32_t fold = 0;
-  int depth = 0;                      // Of the running frame, below the caller.
-  const Object* exception = nullptr;  // Being handled when the fold was called. Only compared.
-  bool has_raised = false;
+  const Object* result = nullptr;         // Null if it raised.
+  const Object* exception = nullptr;      // Being handled when the fold was called.
   TraceFunction program_trace = nullptr;  // A debugger's or a coverage tool's.
+  int depth = 0;                          // Of the running frame, below the caller.
+  const Object* wrapper = nullptr;        // The code of the one that is being waited for.
+  int wrapper_lines = 0;
 };
 
 constinit EvalFunction next_eval = nullptr;
 constinit thread_local int hooked_calls = 0;
 constinit thread_local Waiting waiting;
+constinit thread_local const Object* driver = nullptr;
 
 Object* Evaluate(Thread* thread, void* frame, int is_throwing);
 int Trace(Object* argument, Object* frame, int event, Object* value);
@@ -65,15 +69,35 @@ void SetTrace(TraceFunction function) {
   Guarded([&] { session::EndFold(ended.fold); });
 }
 
+// A decorator's wrapper holds the arguments and the result until it returns. One that turns out to
+// loop over the folds, or to go on for long, is the program's own driver.
+bool IsDecorator(const Object* code) {
+  return code != driver && ((FlagsOf(code) & kHasVarArgs) != 0 || HasFreeVariables(code));
+}
+
+bool IsTimeToEnd(const Object* code, int event, const Object* value) {
+  const bool is_wrapper = IsDecorator(code);
+  waiting.wrapper = is_wrapper && event == kLine ? code : nullptr;
+  if (event == kReturn) {
+    // The frame's locals still live, and may be what holds the earlier folds' leftovers.
+    const bool passes_result =
+        value == waiting.result && (is_wrapper || value != py._Py_NoneStruct);
+    return value != nullptr && !passes_result;
+  }
+  if (is_wrapper && ++waiting.wrapper_lines <= kLongestWrapper) return false;
+  if (is_wrapper) driver = code;
+  return waiting.result != nullptr || HandledException() == waiting.exception;
+}
+
 int Trace(Object* argument, Object* frame, int event, Object* value) {
   const TraceFunction program_trace = waiting.program_trace;
-  if (event == kCall) ++waiting.depth;
-  if (event == kReturn && waiting.depth > 0) --waiting.depth;
-  if (event == kLine && waiting.depth == 0) {
-    // A decorator's wrapper holds the result until it returns it.
-    const bool is_wrapper = (FlagsOf(Frame::In(frame).code()) & kHasVarArgs) == kHasVarArgs;
-    const bool is_handling = waiting.has_raised && HandledException() != waiting.exception;
-    if (!is_wrapper && !is_handling) EndWaitingFold();
+  if (event == kCall) {
+    ++waiting.depth;
+  } else if (event == kReturn && waiting.depth > 0) {
+    --waiting.depth;
+  } else if ((event == kLine || event == kReturn) && waiting.depth == 0 &&
+             IsTimeToEnd(Frame::In(frame).code(), event, value)) {
+    EndWaitingFold();
   }
   return program_trace != nullptr ? program_trace(argument, frame, event, value) : 0;
 }
@@ -93,11 +117,19 @@ Object* EvaluateUnhooked(Thread* thread, void* frame, int is_throwing) {
   return result;
 }
 
+Object* EvaluateCall(Thread* thread, void* frame, int is_throwing) {
+  const bool is_too_deep = ++hooked_calls > kDeepestHookedCall && py.layout.minor > 10;
+  Object* result = (is_too_deep ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
+  --hooked_calls;
+  return result;
+}
+
 [[gnu::noinline]] Object* EvaluateFold(Thread* thread, void* frame, int is_throwing) {
+  if (waiting.wrapper != nullptr) driver = waiting.wrapper;
   EndWaitingFold();
   uint32_t fold = 0;
   Guarded([&] { fold = session::BeginFold(""); });
-  if (fold == 0) return next_eval(thread, frame, is_throwing);
+  if (fold == 0) return EvaluateCall(thread, frame, is_throwing);
   ForgetModels();
   const Object* exception = HandledException();
   // With a second thread the hook must stay, or that thread's calls would be missed.
@@ -105,7 +137,7 @@ Object* EvaluateUnhooked(Thread* thread, void* frame, int is_throwing) {
                         py.PyThreadState_Next(thread) == nullptr;
   Object* result = (is_alone ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
   if (!IsRunning()) return result;
-  waiting = {fold, 0, exception, result == nullptr, CurrentTrace()};
+  waiting = {fold, result, exception, CurrentTrace()};
   SetTrace(Trace);
   return result;
 }
@@ -114,10 +146,7 @@ Object* Evaluate(Thread* thread, void* frame, int is_throwing) {
   uint32_t flags = 0;
   Guarded([&] { flags = InfoOf(Frame(AddressOf(frame)).code()).flags; });
   if ((flags & kIsFold) != 0) return EvaluateFold(thread, frame, is_throwing);
-  const bool is_too_deep = ++hooked_calls > kDeepestHookedCall && py.layout.minor > 10;
-  Object* result = (is_too_deep ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
-  --hooked_calls;
-  return result;
+  return EvaluateCall(thread, frame, is_throwing);
 }
 
 }  // namespace

@@ -13,6 +13,8 @@ constexpr std::array<size_t, 3> kSlotNamesIn310 = {72, 88, 80};
 constexpr size_t kIsEntryIn311 = 68;
 constexpr size_t kFrameInFrameObject = 24;
 constexpr size_t kCellContents = 16;
+constexpr size_t kBytesText = 32;
+constexpr uint8_t kFreeSlot = 0x80;
 
 }  // namespace
 
@@ -21,6 +23,14 @@ std::string FunctionNameOf(const Object* code) {
 }
 
 std::string FileOf(const Object* code) { return TextOf(FieldOf(code, py.layout.code.file)); }
+
+bool HasFreeVariables(const Object* code) {
+  if (py.layout.minor == 10) return !ItemsOf(FieldOf(code, kSlotNamesIn310[2])).empty();
+  // They come last, and a bytes object beside the names has each slot's kind.
+  const size_t count = ItemsOf(FieldOf(code, kSlotNames)).size();
+  return count > 0 &&
+         (FieldOf<uint8_t>(FieldOf(code, kSlotNames + 8), kBytesText + count - 1) & kFreeSlot) != 0;
+}
 
 std::vector<std::string> SlotNamesOf(const Object* code) {
   std::vector<std::string> names;

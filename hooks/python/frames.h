@@ -8,12 +8,13 @@
 
 namespace vramtrace::python {
 
-inline constexpr int kHasVarArgs = 0x4 | 0x8;             // *args and **kwargs.
+inline constexpr int kHasVarArgs = 0x4 | 0x8;             // *args or **kwargs.
 inline constexpr int kIsResumable = 0x20 | 0x80 | 0x200;  // A generator or a coroutine.
 
 inline int FlagsOf(const Object* code) { return FieldOf<int>(code, py.layout.code.flags); }
 std::string FunctionNameOf(const Object* code);
 std::string FileOf(const Object* code);
+bool HasFreeVariables(const Object* code);
 
 // The names of a code's slots: its arguments, other locals, cells, and then free variables.
 std::vector<std::string> SlotNamesOf(const Object* code);
@@ -62,8 +63,14 @@ class Frame {
   static bool IsMarker(uintptr_t frame) {
     return frame != 0 && py.layout.minor >= 12 && Load<uint8_t>(frame + py.layout.frame.owner) >= 3;
   }
+  // From 3.13, a call of a class may put one under __init__ whose other fields are never set.
+  static bool IsTrampoline(uintptr_t frame) {
+    return frame != 0 && py.layout.minor >= 13 &&
+           (Load(frame + py.layout.frame.function) & ~uintptr_t{3}) == AddressOf(py._Py_NoneStruct);
+  }
   void SkipMarkers() {
-    while (IsMarker(address_)) address_ = Load(address_ + py.layout.frame.previous);
+    while (IsMarker(address_) || IsTrampoline(address_))
+      address_ = Load(address_ + py.layout.frame.previous);
   }
 
   uintptr_t address_;

@@ -1,5 +1,7 @@
 #include "hooks/python/heap.h"
 
+#include <algorithm>
+
 #include "hooks/python/edge_names.h"
 #include "hooks/python/models.h"
 #include "hooks/python/objects.h"
@@ -24,15 +26,29 @@ struct Array : Object {
 constexpr int kOwnsData = 4;
 constexpr size_t kDataTypeLetter = 25;
 constexpr size_t kDigitCount = 16;
+constexpr size_t kListItems = 24;
+constexpr size_t kDictKeys = 32;
+constexpr size_t kLargestPooled = 10;  // A list or dict with no more items has none from malloc.
+constexpr size_t kPrefetchDistance = 16;
+
+// The flag is a byte near the start of the data type in NumPy 1, and a word further on in NumPy 2.
+bool HasObjectFields(const Array& array) {
+  const auto old_flags = FieldOf<uint8_t>(array.data_type, kDataTypeLetter + 2);
+  return ((old_flags != 0 ? old_flags : FieldOf<uint64_t>(array.data_type, 32)) & 1) != 0;
+}
 
 class Heap : public snapshot::PythonHeap {
  public:
   void AddTo(snapshot::RawGraph& raw) override {
     raw.interpreter = stack::CurrentModules()->Find(AddressOf(py.Py_IncRef))->range;
-    raw.opaque_types = {AddressOf(py.PyBytes_Type), AddressOf(py.PyUnicode_Type)};
-    graph_.emplace(raw);
+    raw.opaque_types = {AddressOf(py.PyBytes_Type), AddressOf(py.PyUnicode_Type),
+                        AddressOf(py.PyCode_Type)};
+    graph_.emplace(raw, tracked_.size() * 5 / 4);
     first_tracked_ = raw.nodes.size();
-    for (Object* object : tracked_) graph_->Add(object);
+    for (size_t i = 0; i < tracked_.size(); ++i) {
+      graph_->Prefetch(tracked_[std::min(i + kPrefetchDistance, tracked_.size() - 1)]);
+      graph_->Add(tracked_[i]);
+    }
     end_tracked_ = raw.nodes.size();
     AddRoots(*graph_);
     graph_->Traverse();
@@ -157,41 +173,74 @@ void ObjectGraph::TraverseArray(NodeId id, Object* object) {
   const auto& array = *static_cast<const Array*>(object);
   if (array.base != nullptr) AddNamedEdge(id, array.base, ".base");
   if ((array.flags & kOwnsData) == 0 || array.data_type == nullptr) return;
-  raw.opaque_data.push_back(AddressOf(array.data));
-  if (FieldOf<char>(array.data_type, kDataTypeLetter) != 'O') return;
+  const uintptr_t data = AddressOf(array.data);
+  raw.opaque_data.push_back(data);
   size_t count = 1;
   for (int i = 0; i < array.dimensions; ++i) count *= array.sizes[i];
-  for (size_t i = 0; i < count; ++i) AddEdge(id, FieldOf(array.data, i * 8), Evidence::kExact);
+  const auto letter = FieldOf<char>(array.data_type, kDataTypeLetter);
+  if (letter == 'O') {
+    for (size_t i = 0; i < count; ++i) AddEdge(id, FieldOf(array.data, i * 8), Evidence::kExact);
+  } else if (letter == 'V' && HasObjectFields(array)) {
+    // Records are packed, so a field may start at any byte.
+    size_t bytes = 0;
+    for (int i = 0; i < array.dimensions; ++i)
+      bytes = std::max<size_t>(bytes, array.sizes[i] * array.strides[i]);
+    for (size_t at = 0; count != 0 && at + 8 <= bytes; ++at) {
+      const NodeId target = nodes_.Find(Load(data + at));
+      if (target != kNoNode) AddEdge(id, FieldOf(array.data, at), Evidence::kExact);
+    }
+  }
 }
 
-void ObjectGraph::Traverse() {
-  const Visitor visit = [](Object* object, void* argument) {
+void ObjectGraph::TraverseObject(Object* object) {
+  const Visitor visit = [](Object* referent, void* argument) {
     auto& graph = *static_cast<ObjectGraph*>(argument);
     try {  // Nothing may be thrown through the interpreter's frames.
-      graph.AddEdge(graph.current_, object, Evidence::kTraversed);
+      graph.Prefetch(referent);
+      graph.pending_.emplace_back(graph.current_, referent);
+      if (graph.pending_.size() == 4 * kPrefetchDistance) graph.AddPendingEdges();
     } catch (const std::bad_alloc&) {
       graph.has_failed_ = true;
     }
     return graph.has_failed_ ? -1 : 0;
   };
+  if (py.PyObject_IS_GC(object) != 0 && object->type->traverse != nullptr) {
+    object->type->traverse(object, visit, this);
+  }
+  if (has_failed_) throw std::bad_alloc();
+
+  const TypeTraits& traits = TraitsOf(object->type);
+  if (traits.is_module) modules.push_back(object);
+  if (traits.is_optimizer) optimizers.push_back(object);
+  if (Has(object, kListSubclass | kDictSubclass) && FieldOf<size_t>(object, 16) > kLargestPooled) {
+    raw.opaque_data.push_back(
+        FieldOf<uintptr_t>(object, Has(object, kListSubclass) ? kListItems : kDictKeys));
+  }
+  if (traits.is_array) {
+    TraverseArray(current_, object);
+  } else if (traits.native_bytes > sizeof(Object) && !Has(object, kTypeSubclass)) {
+    const uintptr_t address = AddressOf(object);
+    raw.regions.push_back({.node = current_,
+                           .range = {address + sizeof(Object), address + traits.native_bytes},
+                           .base = address,
+                           .is_object = true});
+  }
+}
+
+void ObjectGraph::AddPendingEdges() {
+  for (const auto& [from, to] : pending_) AddEdge(from, to, Evidence::kTraversed);
+  pending_.clear();
+}
+
+void ObjectGraph::Traverse() {
   for (current_ = first_; current_ < raw.nodes.size(); ++current_) {
+    const size_t ahead = std::min(current_ + kPrefetchDistance, raw.nodes.size() - 1);
+    __builtin_prefetch(reinterpret_cast<const void*>(raw.nodes[ahead].address));
     const snapshot::RawNode& node = raw.nodes[current_];
-    if (node.kind != NodeKind::kPython && node.kind != NodeKind::kPythonRoot) continue;
-    auto* object = reinterpret_cast<Object*>(node.address);
-    const TypeTraits& traits = TraitsOf(object->type);
-    if (py.PyObject_IS_GC(object) != 0 && object->type->traverse != nullptr) {
-      object->type->traverse(object, visit, this);
+    if (node.kind == NodeKind::kPython || node.kind == NodeKind::kPythonRoot) {
+      TraverseObject(reinterpret_cast<Object*>(node.address));
     }
-    if (has_failed_) throw std::bad_alloc();
-    if (traits.is_module) modules.push_back(object);
-    if (traits.is_optimizer) optimizers.push_back(object);
-    if (traits.is_array) {
-      TraverseArray(current_, object);
-    } else if (traits.native_bytes > sizeof(Object) && !Has(object, kTypeSubclass)) {
-      raw.regions.push_back({current_,
-                             {node.address + sizeof(Object), node.address + traits.native_bytes},
-                             node.address});
-    }
+    if (current_ + 1 == raw.nodes.size()) AddPendingEdges();
   }
 }
 

@@ -1,6 +1,7 @@
 // Python's half of the holder graph, read without collecting garbage or running Python code.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -17,11 +18,16 @@ using snapshot::NodeId;
 // The objects found so far, as nodes of the raw graph.
 class ObjectGraph {
  public:
-  explicit ObjectGraph(snapshot::RawGraph& graph) : raw(graph), first_(graph.nodes.size()) {}
+  ObjectGraph(snapshot::RawGraph& graph, size_t expected)
+      : raw(graph), first_(graph.nodes.size()), nodes_(expected) {}
 
   // The object's node, which is made if it is new. kNoNode for an object that can hold no block.
   NodeId Add(Object* object);
-  NodeId Find(uintptr_t address) const { return nodes_.Find(address); }
+
+  void Prefetch(const Object* object) const {
+    __builtin_prefetch(object);
+    nodes_.Prefetch(AddressOf(object));
+  }
 
   // Adds an edge that accounts for one of the object's references. Its name is kept for later.
   void AddNamedEdge(NodeId from, Object* to, const std::string& name);
@@ -46,12 +52,16 @@ class ObjectGraph {
   const TypeTraits& TraitsOf(const Type* type);
   void AddEdge(NodeId from, Object* to, format::Evidence evidence);
   void TraverseArray(NodeId id, Object* array);
+  void TraverseObject(Object* object);
+  void AddPendingEdges();
 
   NodeId first_;
   snapshot::AddressMap nodes_;
   snapshot::AddressMap types_;  // To indices of `traits_`.
   std::deque<TypeTraits> traits_;
   NodeId current_ = snapshot::kNoNode;
+  // Edges wait here while their targets are fetched into the cache.
+  std::vector<std::pair<NodeId, Object*>> pending_;
   bool has_failed_ = false;
 };
 

@@ -1,4 +1,6 @@
 #include <array>
+#include <csignal>
+#include <cstring>
 
 #include "hooks/python/frames.h"
 #include "hooks/python/heap.h"
@@ -117,6 +119,21 @@ void AddExitCallbacks(ObjectGraph& graph, const Interpreter* interpreter) {
   }
 }
 
+void AddSignalHandlers(ObjectGraph& graph) {
+  Object* module = FindItem(py.PyImport_GetModuleDict(), "_signal");
+  const NodeId root = graph.raw.Add(format::Node{.kind = NodeKind::kInterpreter, .name = "signal"});
+  for (int number = 1; module != nullptr && number < NSIG; ++number) {
+    Object* handler = py.PyObject_CallMethod(module, "getsignal", "i", number);
+    if (handler == nullptr) return py.PyErr_Clear();
+    const bool is_held = handler->references > 1;
+    py.Py_DecRef(handler);
+    const char* name = sigabbrev_np(number);
+    if (is_held)
+      graph.AddNamedEdge(root, handler,
+                         "(the handler of SIG" + std::string(name != nullptr ? name : "RT") + ")");
+  }
+}
+
 }  // namespace
 
 void AddRoots(ObjectGraph& graph) {
@@ -139,6 +156,7 @@ void AddRoots(ObjectGraph& graph) {
   } else {
     AddExitCallbacks(graph, interpreter);
   }
+  AddSignalHandlers(graph);
   AddState(graph, "the interpreter's state", interpreter, py.layout.interpreter.size);
 }
 

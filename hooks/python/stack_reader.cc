@@ -64,8 +64,7 @@ stack::PythonStack DescribeStack() {
       if (layer == nullptr) layer = model;
       if (!IsWrapper(model)) stack.model = model->type->name;
     }
-    // From 3.13, a call of a class may put a frame of the interpreter's own before __init__.
-    if (described.file != "__init__") stack.frames.push_back(std::move(described));
+    stack.frames.push_back(std::move(described));
   }
   if (model != nullptr && model == running_model && !is_building)
     stack.layer = LayerName(model, layer);

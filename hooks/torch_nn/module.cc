@@ -1,5 +1,5 @@
 // Learns which block is which parameter of which torch::nn::Module while the module is alive.
-// Every model is moved to a device or asked for its parameters, so those calls are the moment.
+// Every model is moved, loaded or asked for its parameters, so those calls are the moment.
 #include <array>
 #include <string_view>
 #include <utility>
@@ -124,6 +124,18 @@ VRAMTRACE_HOOK(void*, NamedParameters, "_ZNK5torch2nn6Module16named_parametersB5
   // With `recurse` off, LibTorch is visiting the parts of a larger model.
   if (recurse) TakeCensus(static_cast<const Module*>(self), false);
   return VRAMTRACE_REAL(NamedParameters)(result, self, recurse);
+}
+
+// Loading gives each weight new storage.
+VRAMTRACE_HOOK(void, LoadArchive, "_ZN5torch2nn6Module4loadERNS_9serialize12InputArchiveE",
+               void* self, void* archive) {
+  VRAMTRACE_REAL(LoadArchive)(self, archive);
+  TakeCensus(static_cast<const Module*>(self), true);
+}
+
+VRAMTRACE_HOOK(void, Eval, "_ZN5torch2nn6Module4evalEv", void* self) {
+  TakeCensus(static_cast<const Module*>(self), false);
+  VRAMTRACE_REAL(Eval)(self);
 }
 
 VRAMTRACE_HOOK(void, ToDevice, "_ZN5torch2nn6Module2toEN3c106DeviceEb", void* self, uint64_t device,

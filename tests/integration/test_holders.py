@@ -43,15 +43,13 @@ PYTHON = {
         "growing",
         "__main__.Slotted.history <[*]> Slotted.payload",
     ),
-    "default_argument": (
-        "retained",
-        "growing",
+    "default_argument": ( "retained", "growing",
         "__main__.tasks <[*]> <lambda> (default argument) target",
     ),
     "suspended_generator": ("retained", "suspended-generator", "__main__.loaders <[*]>"),
     "object_array": ("retained", "growing", "__main__.boxes <[*]> [*]"),
     "thread_local": ("retained", "last-fold", "<__main__.local>"),
-    "context_variable": ("retained", "last-fold", "<contextvars>"),
+    "context_variable": ("retained", "context-variable", "<contextvars['context']>"),
     "exit_callback": ("retained", "exit-callback", ""),
     "parked_thread": ("retained", "parked-thread", "<prefetch(): batch>"),
     "callback_cycle": ("collectable", "callback-cycle", "Trainer.progress <Progress.trainer>"),
@@ -122,7 +120,7 @@ def test_two_holders_must_both_let_go(python_leak):
     (finding,) = report.findings(DEVICE)
     assert spelled(finding, 1) == "__main__.second_owner <[*]>"
     assert finding["bytes_freed_by_cut"] == 2 * TENSOR
-    assert "all 2 must let go" in report.text
+    assert "both must let go" in report.text
 
 
 def test_names_and_roles_outlive_the_model(python_leak):

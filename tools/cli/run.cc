@@ -1,11 +1,8 @@
 // Runs the program with the shim preloaded. Its streams, signals and exit status stay its own.
-#include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -13,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/supervise.h"
 #include "tracker/base/settings.h"
 #include "tracker/base/size.h"
 #include "tracker/format/chunk.h"
@@ -23,8 +21,6 @@ namespace vramtrace::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::array kForwarded = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
 template <class... Parts>
 absl::Status Problem(const Parts&... parts) {
@@ -74,51 +70,6 @@ absl::Status Claim(const fs::path& folder, const RunOptions& options) {
                       : Problem("cannot write in ", folder.string(), ": ", std::strerror(failure));
 }
 
-// Returns the wait status.
-absl::StatusOr<int> RunToEnd(std::vector<std::string> command) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
-  sigset_t awaited;
-  sigset_t original;
-  sigemptyset(&awaited);
-  sigaddset(&awaited, SIGCHLD);
-  for (const int signal : kForwarded) sigaddset(&awaited, signal);
-  sigprocmask(SIG_BLOCK, &awaited, &original);
-  const sighandler_t on_child = std::signal(SIGCHLD, SIG_DFL);
-
-  int exec_error[2];
-  const pid_t child = pipe2(exec_error, O_CLOEXEC) == 0 ? fork() : -1;
-  if (child < 0) return Problem("cannot start a process: ", std::strerror(errno));
-  if (child == 0) {
-    std::signal(SIGCHLD, on_child);
-    sigprocmask(SIG_SETMASK, &original, nullptr);
-    execvp(arguments[0], arguments.data());
-    _exit(write(exec_error[1], &errno, sizeof errno) > 0 ? 127 : 126);
-  }
-  close(exec_error[1]);
-  int error = 0;
-  const bool has_failed = read(exec_error[0], &error, sizeof error) > 0;
-  close(exec_error[0]);
-
-  int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
-    siginfo_t info{};
-    const int signal = sigwaitinfo(&awaited, &info);
-    // What the terminal sends, as for Ctrl-C, has reached the program too.
-    if (signal > 0 && signal != SIGCHLD && info.si_code <= 0 && info.si_pid != child)
-      kill(child, signal);
-  }
-  for (const timespec now{}; sigtimedwait(&awaited, nullptr, &now) > 0;) continue;
-  sigprocmask(SIG_SETMASK, &original, nullptr);
-  if (has_failed)
-    return Problem("cannot run ", command.front(), ": ",
-                   error == ENOENT ? "command not found" : std::strerror(error));
-  return status;
-}
-
 void PrintReport(const fs::path& folder) {
   std::signal(SIGPIPE, SIG_IGN);
   recording::Reader reader;
@@ -130,6 +81,16 @@ void PrintReport(const fs::path& folder) {
   }
   std::fprintf(stderr, "\nvramtrace: recorded in %s\n\n%s", folder.c_str(),
                report::ToText(*result, false).c_str());
+}
+
+// In a process of its own, so that nothing that goes wrong there changes the exit status.
+void PrintReportApart(const fs::path& folder) {
+  const pid_t child = fork();
+  if (child <= 0) PrintReport(folder);
+  if (child == 0) _exit(0);
+  if (int status = 0; child > 0 && waitpid(child, &status, 0) == child && status != 0) {
+    Fail("the report failed; the recording is in " + folder.string());
+  }
 }
 
 // A shell tells a program that was killed from one that exited, so this dies as the program did.
@@ -172,7 +133,7 @@ int Run(const RunOptions& options) {
     if (!existed) fs::remove(folder, ignored);
     return Fail(std::string(ended.status().message()));
   }
-  PrintReport(folder);
+  PrintReportApart(folder);
   return EndAs(*ended);
 }
 

@@ -7,8 +7,6 @@ namespace {
 
 using format::Evidence;
 
-// Whether the edge is half of the link between a tensor and its own Python object. That pair dies
-// together, so it is no cycle.
 bool IsBetweenTwins(const HolderGraph& graph, const format::Edge& edge) {
   if (edge.evidence == Evidence::kTwin) return true;
   if (!graph.IsPython(edge.from) || graph.IsPython(edge.to)) return false;
@@ -59,6 +57,10 @@ uint32_t NumberComponents(const HolderGraph& graph, const NodeSet& nodes, const 
 
 }  // namespace
 
+bool Sustains(const HolderGraph& graph, const format::Edge& edge) {
+  return graph.IsCounted(edge.to) && !IsBetweenTwins(graph, edge);
+}
+
 Components FindComponents(const HolderGraph& graph, const NodeSet& nodes, const EdgeSet& cut) {
   Components components{std::vector<uint32_t>(nodes.size(), kNone)};
   const uint32_t count = NumberComponents(graph, nodes, cut, components.of);
@@ -69,10 +71,10 @@ Components FindComponents(const HolderGraph& graph, const NodeSet& nodes, const 
     for (const EdgeId edge_id : graph.Outgoing(id)) {
       const format::Edge& edge = graph.edge(edge_id);
       if (cut[edge_id] || !nodes[edge.to]) continue;
-      // A container's links back to its parent form loops too, but only a count sustains one.
+
       if (components.of[edge.to] != components.of[id]) {
         components.is_top[components.of[edge.to]] = false;
-      } else if (graph.IsCounted(edge.to) && !IsBetweenTwins(graph, edge)) {
+      } else if (Sustains(graph, edge)) {
         components.is_cycle[components.of[id]] = true;
       }
     }

@@ -17,6 +17,10 @@ struct Components {
   std::vector<bool> is_top;    // Whether no other holds it.
 };
 
+// Whether the edge keeps a count up. A container's links back to its parent form loops too, and so
+// do a tensor and its own Python object, but those die together.
+bool Sustains(const HolderGraph& graph, const format::Edge& edge);
+
 Components FindComponents(const HolderGraph& graph, const NodeSet& nodes, const EdgeSet& cut);
 
 class Fate {

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
+#include "tracker/rules/frameworks.h"
+
 namespace vramtrace::analysis {
 namespace {
 
@@ -33,6 +36,7 @@ HolderGraph::HolderGraph(const format::Snapshot& snapshot)
   Index();
   RejectWeakSelves();
   DemoteStrays();
+  DemoteFrameworkWords();
   for (NodeId id = 0; id < node_count(); ++id) Judge(id);
   Index();
 }
@@ -48,10 +52,12 @@ Rank HolderGraph::FirstRank(EdgeId id) const {
       ownership == Ownership::kRaw && target.kind == NodeKind::kNative && target.strong >= 0;
   if (node(e.from).kind == NodeKind::kNativeFrame) {
     // Even a smart pointer there may have been destroyed, since its scope is wider than its life.
-    return NamesOfEdge(id).name.empty() || is_raw_to_counted ? Rank::kStackWord : Rank::kVariable;
+    return NamesOfEdge(id).name.empty() || is_raw_to_counted ? Rank::kDoubtful : Rank::kVariable;
   }
-  if (e.evidence == Evidence::kLeftover) return IsRoot(e.from) ? Rank::kStackWord : Rank::kStray;
   if (ownership == Ownership::kOwning) return Rank::kSure;
+  if (e.evidence == Evidence::kLeftover && ownership == Ownership::kUnknown) {
+    return IsRoot(e.from) || target.strong < 0 ? Rank::kDoubtful : Rank::kStray;
+  }
   return is_raw_to_counted ? Rank::kStray : Rank::kPointer;
 }
 
@@ -71,9 +77,37 @@ void HolderGraph::RejectWeakSelves() {
 void HolderGraph::DemoteStrays() {
   std::vector<bool> is_held(node_count());
   for (NodeId id = 0; id < node_count(); ++id) is_held[id] = IsRoot(id) || IsCounted(id);
-  Spread(*this, is_held, [&](EdgeId id) { return ranks_[id] < Rank::kStackWord; });
+  Spread(*this, is_held, [&](EdgeId id) { return ranks_[id] < Rank::kDoubtful; });
   for (EdgeId id = 0; id < edge_count(); ++id) {
     if (ranks_[id] == Rank::kPointer && !is_held[edge(id).from]) ranks_[id] = Rank::kStray;
+  }
+}
+
+// The frameworks' lasting objects have padding and empty optionals, filled from old stacks. No
+// DWARF tells those apart, so a pointer from one is believed only as far as a count bears it out.
+void HolderGraph::DemoteFrameworkWords() {
+  absl::flat_hash_set<uint32_t> user_modules;
+  for (const format::Module& module : snapshot_.modules) {
+    if (rules::IsUserModule(module.path)) user_modules.insert(module.id);
+  }
+  std::vector<bool> is_frameworks(node_count());
+  std::vector<bool> is_users(node_count());
+  for (NodeId id = 0; id < node_count(); ++id) {
+    const bool is_foreign_root = node(id).module != 0 && !user_modules.contains(node(id).module);
+    is_frameworks[id] = is_foreign_root && node(id).kind != NodeKind::kNativeFrame;
+    is_users[id] = IsPython(id) || (IsRoot(id) && !is_foreign_root);
+  }
+  // A tensor's own parts are known, whoever holds it.
+  Spread(*this, is_frameworks, [&](EdgeId id) {
+    return ClassOf(edge(id).to) == NodeClass::kOther && !is_users[edge(id).to];
+  });
+  Spread(*this, is_users, [&](EdgeId id) { return ranks_[id] < Rank::kDoubtful; });
+  for (EdgeId id = 0; id < edge_count(); ++id) {
+    const format::Edge& e = edge(id);
+    if (ranks_[id] != Rank::kPointer || !is_frameworks[e.from] || is_users[e.from] ||
+        NamesOfEdge(id).ownership != Ownership::kUnknown)
+      continue;
+    ranks_[id] = IsCounted(e.to) ? Rank::kStray : Rank::kDoubtful;
   }
 }
 
@@ -93,7 +127,14 @@ void HolderGraph::Judge(NodeId id) {
     worst = Rank::kVariable;  // With no count and no known owner, any of these may be it.
   }
   for (const EdgeId e : edges) {
-    if (ranks_[e] > worst) ranks_[e] = Rank::kRejected;
+    // A list's nodes are sure of one another, but it is the list on the stack that owns them.
+    const bool is_container =
+        !IsCounted(id) && ranks_[e] == Rank::kVariable &&
+        NamesOfEdge(e).ownership == Ownership::kOwning &&
+        std::all_of(edges.begin(), edges.end(), [&](EdgeId other) {
+          return ranks_[other] != Rank::kSure || NamesOfNode(edge(other).from).is_internal;
+        });
+    if (ranks_[e] > worst && !is_container) ranks_[e] = Rank::kRejected;
   }
 }
 
@@ -120,7 +161,7 @@ void HolderGraph::Reject(std::span<const EdgeId> edges) {
 }
 
 Confidence HolderGraph::ConfidenceOf(EdgeId id) const {
-  if (is_contested_[id] || ranks_[id] == Rank::kStackWord) return Confidence::kWeak;
+  if (is_contested_[id] || ranks_[id] == Rank::kDoubtful) return Confidence::kWeak;
   return ranks_[id] == Rank::kSure ? Confidence::kCertain : Confidence::kLikely;
 }
 

@@ -20,10 +20,10 @@ inline constexpr uint32_t kNone = UINT32_MAX;
 // How well an edge is attested, best first.
 enum class Rank : uint8_t {
   kSure,
-  kPointer,    // In a global, or in a chunk that something holds.
-  kVariable,   // In a variable of a live frame.
-  kStray,      // In a chunk that nothing holds, or a plain pointer to a counted object.
-  kStackWord,  // On a stack, in no variable that is known.
+  kPointer,   // In a global, or in a chunk that something holds.
+  kVariable,  // In a variable of a live frame.
+  kStray,     // In a chunk that nothing holds, or a plain pointer to a counted object.
+  kDoubtful,  // In memory that keeps old words, and in no variable or field that is known.
   kRejected,
 };
 
@@ -69,6 +69,7 @@ class HolderGraph {
   Rank FirstRank(EdgeId id) const;
   void RejectWeakSelves();
   void DemoteStrays();
+  void DemoteFrameworkWords();
   void Judge(NodeId id);
   void Index();
 

@@ -9,12 +9,12 @@
 namespace vramtrace::analysis {
 namespace {
 
-// A stack keeps old words. Where only such a word leads to a block, and others from the same stack
-// have no holder at all, the word is taken to be left over.
-std::vector<EdgeId> StaleStackWords(const format::Snapshot& snapshot, const HolderGraph& graph) {
+// Stacks and uncleared memory keep old words. Where only such a word leads to a block, and others
+// from the same stack have no holder at all, the word is taken to be left over.
+std::vector<EdgeId> StaleWords(const format::Snapshot& snapshot, const HolderGraph& graph) {
   const Fate fate(graph);
   EdgeSet words = fate.NoCut();
-  for (EdgeId id = 0; id < words.size(); ++id) words[id] = graph.RankOf(id) == Rank::kStackWord;
+  for (EdgeId id = 0; id < words.size(); ++id) words[id] = graph.RankOf(id) == Rank::kDoubtful;
   const NodeSet rooted = fate.Rooted(fate.NoCut());
   const NodeSet firmly_rooted = fate.Rooted(words);
   absl::flat_hash_set<uint32_t> unheld_stacks;
@@ -71,7 +71,7 @@ uint64_t BytesOf(const std::vector<Survivor>& blocks) {
 
 Scene::Scene(const format::Snapshot& snapshot)
     : snapshot(snapshot), stacks(snapshot), graph(snapshot), namer(graph, stacks) {
-  graph.Reject(StaleStackWords(snapshot, graph));
+  graph.Reject(StaleWords(snapshot, graph));
   fate.emplace(graph);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (graph.IsRoot(id)) roots.push_back(id);

@@ -89,6 +89,8 @@ void Owners::ReadGraph(NodeId block, Ownership& ownership) const {
       const bool from_meta = graph.ClassOf(edge.from) == NodeClass::kAutogradMeta;
       const bool from_twin = graph.IsPython(edge.from) && graph.Incoming(edge.from).size() == 1 &&
                              graph.edge(graph.Incoming(edge.from)[0]).from == tensor;
+      if (ownership.role == Role::kUnknown && scene_.namer.TypeOf(edge.from) == "AccumulateGrad")
+        ownership.is_leaf = true;
       is_only_a_base &= from_twin || (from_meta && edge.offset != kGradOffset);
       if (!from_meta || edge.offset != kGradOffset || ownership.role == Role::kWeight) continue;
       ownership.role = Role::kGradient;
@@ -143,6 +145,7 @@ Ownership Owners::Direct(const Survivor& survivor) {
 
 Ownership Owners::Of(const Survivor& survivor) {
   Ownership ownership = Direct(survivor);
+  if (ownership.role == Role::kUnknown && ownership.is_leaf) ownership.role = Role::kWeight;
   if (ownership.role == Role::kUnknown && survivor.node != kNone) {
     // Made outside any model and saved for backward: an input, unless it has a history of its own.
     for (const NodeId tensor : TensorsOf(survivor.node)) {

@@ -15,7 +15,8 @@ struct Ownership {
   std::string name;   // Of the parameter or layer within it.
   format::Role role = format::Role::kUnknown;
   std::string shape;
-  uint64_t viewed_bytes = 0;  // By the largest tensor that is held for its own sake. 0 if unknown.
+  uint64_t viewed_bytes = 0;  // By the tensors that are held for their own sake. 0 if unknown.
+  bool is_leaf = false;       // Gradients accumulate in it.
 };
 
 class Owners {

@@ -258,10 +258,10 @@ void ExplainDoubt(Scene& scene, const Tree& tree, Leak& leak) {
   const EdgeId weak = *std::find_if(edges.begin(), edges.end(), [&](EdgeId id) {
     return scene.graph.ConfidenceOf(id) == Confidence::kWeak;
   });
-  if (scene.graph.RankOf(weak) == Rank::kStackWord) {
+  if (scene.graph.RankOf(weak) == Rank::kDoubtful) {
     leak.remarks.emplace_back(
-        "Only a word on a stack points to it, and that may be left from an earlier call. If so, it "
-        "has leaked.");
+        "Only a word in no known variable or field leads to it, and that may be left from earlier. "
+        "If so, it has leaked.");
     return;
   }
   EdgeSet doubts = scene.fate->NoCut();
@@ -300,11 +300,15 @@ std::vector<Leak> GroupRetained(Scene& scene, const std::vector<Survivor>& block
     if ((root.kind == NodeKind::kPythonFrame && root.id != 0) ||
         (root.kind == NodeKind::kNativeFrame && root.id != scene.snapshot.info.thread)) {
       leak.traits |= rules::kOtherThread;
+      for (Path& path : leak.holders) path.steps.front().detail += ", on another thread";
     }
+    if (scene.graph.NamesOfEdge(main.hops[main.cut].edge).ownership == format::Ownership::kRaw)
+      leak.traits |= rules::kRawPointer;
     if (leaks.size() < explained) {
       EdgeSet cut = scene.fate->NoCut();
       const size_t items = Cut(scene.graph, group, cut);
-      if (Path& path = leak.holders.front(); main.hops[main.cut].is_item && path.cut > 0) {
+      if (Path& path = leak.holders.front();
+          main.hops[main.cut].is_item && path.cut > 0 && (leak.traits & rules::kOtherThread) == 0) {
         absl::StrAppend(&path.steps[*path.cut - 1].detail,
                         path.steps[*path.cut - 1].detail.empty() ? "" : ", ", items,
                         items == 1 ? " item" : " items");

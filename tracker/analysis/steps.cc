@@ -99,6 +99,7 @@ std::string Namer::RootText(EdgeId id) const {
     case NodeKind::kPythonFrame:
       return absl::StrCat(ShortFunction(root.name), "(): ", edge.name);
     case NodeKind::kInterpreter:
+      if (graph_.node(edge.to).type.ends_with(".Context")) return "contextvars";
       return absl::StrCat(root.name, edge.name.empty() ? "" : " ", edge.name);
     case NodeKind::kNativeFrame: {
       const std::string& function = graph_.NamesOfNode(edge.from).type;
@@ -129,6 +130,10 @@ std::string Namer::FirstText(EdgeId id) const {
 
 // The wheels have no DWARF, but what lies at each end says what the field is.
 void Namer::NameLibTorchHop(std::span<const EdgeId> edges, Hop& hop) const {
+  if (graph_.IsPython(hop.from) && IsTensor(hop.from) && hop.text == TypeOf(hop.from) &&
+      graph_.IsPython(hop.to)) {
+    hop.text += TypeOf(hop.to).ends_with("Backward") ? ".grad_fn" : " (a hook)";
+  }
   if (graph_.IsPython(hop.from) || graph_.node(hop.to).kind == NodeKind::kBlock) return;
   const auto through = [&](NodeClass node_class) {
     return std::find_if(edges.begin(), edges.end(), [&](EdgeId id) {
@@ -188,14 +193,16 @@ std::vector<Hop> Namer::HopsOf(std::span<const EdgeId> edges) const {
     }
     NameLibTorchHop(edges.subspan(first, last + 1 - first), hop);
 
-    // A tensor, its Python object, its storage and its block are one thing to a reader.
-    const bool is_within_tensor =
-        IsTensor(hop.from) && hop.text == TypeOf(hop.from) &&
-        (IsTensor(hop.to) || graph_.node(hop.to).kind == NodeKind::kBlock);
+    // A tensor, its Python object, its storage and its block are one thing to a reader. So are an
+    // autograd node and its Python object.
+    const bool is_within =
+        hop.text == TypeOf(hop.from) &&
+        (IsTensor(hop.from) ? IsTensor(hop.to) || graph_.node(hop.to).kind == NodeKind::kBlock
+                            : graph_.IsPython(hop.from) && IsAutogradNode(hop.to));
     if (!hops.empty() && hop.is_item && MergeModuleItem(hops.back().text, hop.text)) {
       hops.back().to = hop.to;
       hops.back().edge = hop.edge;
-    } else if (!is_within_tensor) {
+    } else if (!is_within) {
       hops.push_back(hop);
     }
   }
@@ -212,9 +219,9 @@ std::string Namer::Detail(NodeId id, EdgeId through) const {
         return TypeOf(id) + " " + tensor.name;
     }
   }
-  if (!IsVisible(id)) return graph_.NamesOfEdge(through).field_type;
+  if (!IsVisible(id) && through != kNone) return graph_.NamesOfEdge(through).field_type;
   if (node.name.empty()) return TypeOf(id);
-  return absl::StrCat(TypeOf(id), IsTensor(id) ? " " : " of ", ShortFunction(node.name));
+  return absl::StrCat(TypeOf(id), " ", ShortFunction(node.name));
 }
 
 Path Namer::PathOf(Path::Kind kind, const std::vector<Hop>& hops, std::optional<size_t> cut) const {

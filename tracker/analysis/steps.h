@@ -33,6 +33,7 @@ class Namer {
   Path PathOf(Path::Kind kind, const std::vector<Hop>& hops, std::optional<size_t> cut) const;
 
   std::string TypeOf(NodeId id) const;
+  std::string Detail(NodeId id, EdgeId through) const;  // `through` may be kNone.
   bool IsUsers(NodeId id) const;
   bool IsVisible(NodeId id) const;
   bool IsTensor(NodeId id) const;  // LibTorch's, or its Python object.
@@ -44,7 +45,6 @@ class Namer {
   std::string RootText(EdgeId id) const;
   std::string FirstText(EdgeId id) const;
   void NameLibTorchHop(std::span<const EdgeId> edges, Hop& hop) const;
-  std::string Detail(NodeId id, EdgeId through) const;
 
   const HolderGraph& graph_;
   const Stacks& stacks_;

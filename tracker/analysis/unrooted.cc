@@ -115,32 +115,31 @@ class Keepers {
       return std::tuple(kind, inside, ~id);
     };
     const std::vector<NodeId>& members = members_[component];
-    NodeId best = members.front();
-    for (const NodeId id : members) {
-      if (merit(id) > merit(best)) best = id;
-    }
-    return best;
+    auto best = merit(members.front());
+    for (const NodeId id : members) best = std::max(best, merit(id));
+    return ~std::get<2>(best);
   }
 
-  // Its work is in proportion to the component, since there may be thousands.
+  // The shortest way from the anchor back to it that has an edge which sustains a cycle. Its work
+  // is in proportion to the component, since there may be thousands.
   std::vector<EdgeId> ShortestCycle(NodeId anchor) const {
-    absl::flat_hash_map<NodeId, EdgeId> reached_by;
-    std::vector<NodeId> queue = {anchor};
-    for (size_t next = 0; next < queue.size() && !reached_by.contains(anchor); ++next) {
-      for (const EdgeId id : graph_.Outgoing(queue[next])) {
+    using State = std::pair<NodeId, bool>;  // With whether such an edge has been passed.
+    const State start{anchor, false};
+    const State goal{anchor, true};
+    absl::flat_hash_map<State, std::pair<State, EdgeId>> reached_by = {{start, {start, kNone}}};
+    std::vector<State> queue = {start};
+    for (size_t next = 0; next < queue.size() && !reached_by.contains(goal); ++next) {
+      const State state = queue[next];
+      for (const EdgeId id : graph_.Outgoing(state.first)) {
         const format::Edge& edge = graph_.edge(id);
-        const bool is_twin_loop =
-            edge.to == anchor && next > 0 && graph_.edge(reached_by[edge.from]).from == anchor &&
-            (edge.evidence == format::Evidence::kTwin ||
-             graph_.edge(reached_by[edge.from]).evidence == format::Evidence::kTwin);
-        if (components_.of[edge.to] != components_.of[anchor] || is_twin_loop) continue;
-        if (reached_by.try_emplace(edge.to, id).second) queue.push_back(edge.to);
+        if (components_.of[edge.to] != components_.of[anchor]) continue;
+        const State to{edge.to, state.second || Sustains(graph_, edge)};
+        if (reached_by.try_emplace(to, state, id).second) queue.push_back(to);
       }
     }
     std::vector<EdgeId> edges;
-    for (NodeId id = anchor; reached_by.contains(anchor) && (edges.empty() || id != anchor);
-         id = graph_.edge(edges.back()).from) {
-      edges.push_back(reached_by[id]);
+    for (State at = goal; reached_by.contains(goal) && at != start; at = reached_by[at].first) {
+      edges.push_back(reached_by[at].second);
     }
     std::reverse(edges.begin(), edges.end());
     return edges;
@@ -150,6 +149,7 @@ class Keepers {
   int CutMerit(const Hop& hop) const {
     if (hop.text == "Tensor.grad" || hop.text.ends_with("(a hook)")) return 3;
     if (hop.is_item) return 1;
+    if (scene_.namer.IsTensor(hop.from) && hop.text.ends_with(".grad_fn")) return 0;
     if (scene_.namer.IsUsers(hop.from)) return 3;
     return graph_.node(hop.from).node_class == NodeClass::kInstance ? 2 : 0;
   }
@@ -217,23 +217,33 @@ void ExplainLost(Scene& scene, const Keepers& keepers, Leak& leak) {
   const bool is_python = scene.graph.IsPython(lost);
   Path path = scene.namer.PathOf(
       Path::kLost, scene.namer.HopsOf(keepers.routes().EdgesTo(example.node)), std::nullopt);
-  path.steps.insert(path.steps.begin(), {is_python ? "(a lost reference)" : "(a lost pointer)",
-                                         lost == example.node ? "" : scene.namer.TypeOf(lost)});
+  path.steps.insert(path.steps.begin(),
+                    {is_python ? "(a lost reference)" : "(a lost pointer)",
+                     lost == example.node ? "" : scene.namer.Detail(lost, kNone)});
   leak.holders = {path};
   leak.confidence = Confidence::kLikely;
   leak.traits = is_python ? rules::kPython : rules::kNative;
-  if (is_python && !scene.namer.IsTensor(lost)) {
-    leak.confidence = Confidence::kWeak;
-    leak.remarks.emplace_back(
-        "An extension may still hold it from memory that a snapshot cannot search.");
-  } else if (!is_python && scene.graph.has_python() && lost != example.node &&
-             !scene.namer.IsTensor(lost) && !scene.namer.IsUsers(lost)) {
+  // Extensions keep callbacks, and their own objects, in memory from Python's allocator, which a
+  // snapshot cannot search. Nothing keeps a bare tensor or a model that way.
+  const bool is_data = lost == example.node || scene.namer.IsTensor(lost);
+  const NodeClass node_class = scene.graph.node(lost).node_class;
+  const bool is_object =
+      is_python ? node_class == NodeClass::kInstance || node_class == NodeClass::kContainer
+                : scene.namer.IsUsers(lost);
+  if (scene.graph.has_python() && !is_data && !is_object) {
     leak.verdict = Verdict::kUnknown;
     leak.confidence = Confidence::kWeak;
     leak.holders.front().steps.front().text = "(no holder found)";
     leak.remarks.emplace_back(
-        "A native object holds it, and nothing was found that holds that. Python's own allocator "
-        "may have the pointer.");
+        "Either it is lost, or an extension holds it from memory that a snapshot cannot search.");
+  } else if (is_python && !is_data) {
+    leak.confidence = Confidence::kWeak;
+    leak.remarks.emplace_back(
+        "An extension may still hold it from memory that a snapshot cannot search.");
+  } else if (scene.snapshot.info.has_skipped_chunks) {
+    leak.confidence = Confidence::kWeak;
+    leak.remarks.emplace_back(
+        "The program's largest arrays were only sampled, and one may still point to it.");
   }
 }
 

@@ -19,6 +19,7 @@ constexpr size_t kSlabBytes = 256 << 10;
 constexpr size_t kHeaderBytes = 64;
 constexpr size_t kFineLimit = 256;  // Sizes up to here go in steps of 16, and then by doubling.
 constexpr size_t kLargestPiece = 32 << 10;
+constexpr size_t kHugeBytes = 4 << 20;
 
 struct SizeClass {
   Mutex mutex;
@@ -47,6 +48,7 @@ char* MapSlab(size_t piece) {
   char* slab = static_cast<char*>(mapped) + before;
   if (before != 0) munmap(mapped, before);
   munmap(slab + bytes, kSlabBytes - before);
+  if (bytes >= kHugeBytes) madvise(slab, bytes, MADV_HUGEPAGE);
   *reinterpret_cast<size_t*>(slab) = piece;
   return slab;
 }

@@ -62,7 +62,8 @@ enum class Evidence : uint8_t {
   kExact,      // A reference that is known to count, and that Python's collector cannot see.
   kTraversed,  // A reference that Python's collector sees.
   kTwin,       // From a tensor or storage to the Python object that it keeps alive for itself.
-  kLeftover,   // A word in a part of a stack that may be left from an earlier call.
+  kLeftover,   // A word that may be left from an earlier use of a stack or a large chunk, or
+  // that points into the middle of a block.
 };
 
 // x86-64's DWARF numbers end below this.

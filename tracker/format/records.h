@@ -185,13 +185,15 @@ struct Owner {
 struct SnapshotInfo {
   std::string name;
   uint64_t time = 0;
-  uint64_t end_block = 0;    // Every block so far has a lower id.
-  uint32_t fold = 0;         // The fold that ended here, or 0.
-  std::string python_gap;    // Why Python's holders could not be read, or empty.
-  std::string native_gap;    // The same for the native heap.
-  bool is_resolved = false;  // It carries the names in names.h.
-  uint32_t thread = 0;       // The one that took it.
-  VRAMTRACE_RECORD(15, name, time, end_block, fold, python_gap, native_gap, is_resolved, thread)
+  uint64_t end_block = 0;           // Every block so far has a lower id.
+  uint32_t fold = 0;                // The fold that ended here, or 0.
+  std::string python_gap;           // Why Python's holders could not be read, or empty.
+  std::string native_gap;           // The same for the native heap.
+  bool is_resolved = false;         // It carries the names in names.h.
+  uint32_t thread = 0;              // The one that took it.
+  bool has_skipped_chunks = false;  // Some large arrays were only sampled for pointers.
+  VRAMTRACE_RECORD(15, name, time, end_block, fold, python_gap, native_gap, is_resolved, thread,
+                   has_skipped_chunks)
 };
 
 }  // namespace vramtrace::format

@@ -246,10 +246,12 @@ class Page {
         const std::string branch =
             i == 0 ? "" : std::string(std::min<size_t>(i - 1, 8) * 2, ' ') + "└ ";
         const bool closes = path.kind == Path::kCycle && i + 1 == path.steps.size();
-        rows.emplace_back(
-            Label(label) + branch + path.steps[i].text,
-            absl::StrCat(closes ? "back to " : "", path.steps[i].detail,
-                         i == path.cut && finding.bytes_freed_by_cut != 0U ? "  ◀ cut here" : ""));
+        rows.emplace_back(Label(label) + branch + path.steps[i].text,
+                          absl::StrCat(closes ? "back to " : "", path.steps[i].detail,
+                                       i == path.cut && (finding.bytes_freed_by_cut != 0U ||
+                                                         finding.verdict != Verdict::kCollectable)
+                                           ? "  ◀ cut here"
+                                           : ""));
       }
     }
     size_t width = 0;
@@ -258,10 +260,13 @@ class Page {
     for (const auto& [step, detail] : rows) Line(absl::StrCat(Left(step, width), "   ", detail));
     if (!finding.bytes_freed_by_cut) return;
     const uint64_t freed = *finding.bytes_freed_by_cut;
-    if (freed == 0) return;
-    Line(absl::StrCat(
-        Label("cut"), cuts > 1 ? absl::StrCat("all ", cuts, " must let go, which ") : "", "frees ",
-        FormatSize(freed), freed == finding.bytes ? "" : "; the rest has other holders or cycles"));
+    if (freed == 0 && finding.verdict == Verdict::kCollectable) return;
+    Line(absl::StrCat(Label("cut"),
+                      cuts > 2    ? "all must let go, which "
+                      : cuts == 2 ? "both must let go, which "
+                                  : "",
+                      "frees ", freed == 0 ? "nothing by itself" : FormatSize(freed),
+                      freed == finding.bytes ? "" : "; another holder or a cycle keeps the rest"));
   }
 
   void Frames(const Finding& finding) {

@@ -29,13 +29,24 @@ constexpr Rule kRules[] = {
     {"exit-callback", kRetained, 0, "atexit",
      "A function registered with atexit lives until the program ends. Call atexit.unregister on it "
      "as the fold ends."},
+    {"signal-handler", kRetained, 0, "(the handler of SIG",
+     "A signal handler lives until it is replaced. Keep what signal.signal returns, and put that "
+     "back as the fold ends."},
+    {"context-variable", kRetained, 0, "contextvars[",
+     "A context variable keeps its last value. Keep the token that set() returns, and call "
+     "reset(token) as the fold ends."},
     {"parked-thread", kRetained, kOtherThread, "",
      "A thread that still runs holds it, as {holder}. Stop and join the thread as the fold ends, "
      "or "
      "drop that variable."},
     {"suspended-generator", kRetained, 0, "(suspended)",
-     "A generator that has not finished keeps its locals. Call close() on it, or drop it from "
-     "{holder}."},
+     "A generator that has not finished keeps its locals. Drop it from {holder}, or close() it."},
+    {"kept-callback", kRetained, 0, "(captured)",
+     "A callback in {holder} has captured it. Remove the callback as the fold ends, or capture a "
+     "std::weak_ptr."},
+    {"kept-callback", kRetained, 0, "(closure)",
+     "A function in {holder} has it in its closure. Drop the function as the fold ends, or let it "
+     "use a weakref."},
     {"small-view", kRetained, kSmallView, "",
      "A view keeps the whole tensor that it was cut from. Keep a .clone() of it instead."},
     {"missing-no-grad", kRetained, kActivations | kPython, "grad_fn",
@@ -55,11 +66,14 @@ constexpr Rule kRules[] = {
      "Each of these was cut from a large cached segment, which cannot be returned while it lives. "
      "Move it to the CPU or drop it from {holder}, or set "
      "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."},
+    {"kept-pointer", kRetained, kFromDriver, "",
+     "The pointers in {holder} are kept and never freed. Free each as its fold ends."},
+    {"kept-pointer", kRetained, kRawPointer, "",
+     "{holder} has plain pointers, so dropping one frees nothing. Delete each as its fold ends, or "
+     "keep std::unique_ptr."},
     {"weights-on-device", kRetained, kWeights | kGrowing, "",
      "Each fold's weights stay on the device. Keep a copy on the CPU or on disk in {holder}, or "
      "drop the entry as the fold ends."},
-    {"kept-pointer", kRetained, kFromDriver, "",
-     "The pointers in {holder} are kept and never freed. Free each as its fold ends."},
     {"growing", kRetained, kGrowing, "",
      "{holder} gains more in each fold. Keep numbers or CPU copies in it, or clear it as the fold "
      "ends."},
@@ -70,6 +84,9 @@ constexpr Rule kRules[] = {
     {"exception-cycle", kCollectable, 0, "tb_frame",
      "A local variable holds an exception whose traceback holds that frame. Delete the variable "
      "before the function returns, or call gc.collect() after each fold."},
+    {"saved-on-ctx", kCollectable, 0, "Tensor.grad_fn",
+     "A Function keeps its own output on ctx, and the output keeps ctx. Use ctx.save_for_backward "
+     "in place of {holder}."},
     {"callback-cycle", kCollectable, kCutSuffices, "",
      "A reference cycle waits for Python's collector. Call gc.collect() after each fold, or break "
      "the cycle at {holder} with a weakref or by clearing it."},

@@ -22,7 +22,8 @@ enum Trait : uint32_t {
   kFromDriver = 1 << 8,   // It is not LibTorch's.
   kGrowing = 1 << 9,
   kGraphPool = 1 << 10,    // It keeps CUDA graphs, and so their private pools.
-  kCutSuffices = 1 << 11,  // Cutting the marked steps frees most of it.
+  kRawPointer = 1 << 11,   // The step to cut is a plain pointer.
+  kCutSuffices = 1 << 12,  // Cutting the marked steps frees most of it.
 };
 
 struct Leak {

@@ -69,6 +69,7 @@ void CaptureHolders(format::Snapshot& snapshot) {
   {
     const HeapPause pause;
     snapshot.info.native_gap = AddNativeHeap(*modules, graph);
+    snapshot.info.has_skipped_chunks = graph.has_skipped_chunks;
     Rtti rtti(*modules);
     raw_ids = KeepHolders(graph, rtti, snapshot);
     recorder.Refresh(snapshot);

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "tracker/snapshot/heap_marks.h"
 
@@ -11,6 +13,7 @@ namespace {
 
 constexpr size_t kPage = 4096;
 constexpr size_t kSmallestChunk = 32;
+constexpr size_t kLargestMapping = size_t{1} << 42;
 constexpr size_t kThreadHeapAlignment = 64 << 20;
 
 // The start of each heap of an arena other than the main one.
@@ -69,7 +72,8 @@ void GlibcHeap::WalkThreadHeap(uintptr_t start) {
 
 bool GlibcHeap::Walk(Range range) {
   window_ = {};
-  Arena arena{range, static_cast<NodeId>(graph_.nodes.size())};
+  Arena arena{range};
+  const size_t nodes_before = graph_.nodes.size();
   const uint64_t cache_key = thread_cache_key;
   RawNode previous;
   // At each header: the last word of the chunk before, the size, and this chunk's first words.
@@ -79,8 +83,11 @@ bool GlibcHeap::Walk(Range range) {
     if (previous.address != 0 && (words[1] & kPreviousInUse) != 0 &&
         previous.second != FreeMark(previous.address) && previous.second != cache_key &&
         words[0] != DriverMark(previous.address)) {
-      graph_.Add(previous);
-      arena.chunks.push_back({previous.address, previous.address + previous.size});
+      const std::vector<uintptr_t>& types = graph_.opaque_types;
+      const bool is_opaque = std::find(types.begin(), types.end(), previous.second) != types.end();
+      arena.chunks.push_back({previous.address,
+                              static_cast<uint32_t>(std::min<uint64_t>(previous.size, INT32_MAX)),
+                              is_opaque, graph_.Add(previous)});
     }
     const size_t size = ChunkBytes(words[1]);
     if (size % 16 != 0 || size > range.end - header) break;
@@ -91,7 +98,9 @@ bool GlibcHeap::Walk(Range range) {
       uint32_t chunk = 0;
       for (size_t i = 0; i < arena.buckets.size(); ++i) {
         const uintptr_t start = range.begin + i * kBucketBytes;
-        while (chunk < arena.chunks.size() && arena.chunks[chunk].end <= start) ++chunk;
+        while (chunk < arena.chunks.size() &&
+               arena.chunks[chunk].begin + arena.chunks[chunk].size <= start)
+          ++chunk;
         arena.buckets[i] = chunk;
       }
       arenas_.push_back(std::move(arena));
@@ -101,7 +110,7 @@ bool GlibcHeap::Walk(Range range) {
     previous = {.address = header + 16, .size = size - 8, .first = words[2], .second = words[3]};
     header += size;
   }
-  graph_.nodes.resize(arena.first_node);
+  graph_.nodes.Truncate(nodes_before);
   return false;
 }
 
@@ -111,30 +120,43 @@ const GlibcHeap::Arena* GlibcHeap::ArenaOf(uintptr_t address) const {
   return found != arenas_.end() && found->range.Contains(address) ? &*found : nullptr;
 }
 
-NodeId GlibcHeap::Find(uintptr_t address) const {
-  const Arena* arena = ArenaOf(address);
-  if (arena == nullptr) return kNoNode;
-  size_t chunk = arena->buckets[(address - arena->range.begin) / kBucketBytes];
-  while (chunk < arena->chunks.size() && arena->chunks[chunk].end <= address) ++chunk;
-  const bool found = chunk < arena->chunks.size() && arena->chunks[chunk].begin <= address;
-  return found ? arena->first_node + chunk : kNoNode;
+GlibcHeap::Extent* GlibcHeap::Find(uintptr_t address) {
+  auto* arena = const_cast<Arena*>(ArenaOf(address));
+  if (arena == nullptr) return nullptr;
+  auto chunk =
+      arena->chunks.begin() + arena->buckets[(address - arena->range.begin) / kBucketBytes];
+  while (chunk != arena->chunks.end() && chunk->begin + chunk->size <= address) ++chunk;
+  return chunk != arena->chunks.end() && chunk->begin <= address ? &*chunk : nullptr;
 }
 
 NodeId GlibcHeap::FindMapped(uintptr_t address) {
-  if (address % kPage != 16) return kNoNode;
+  if (address % 8 != 0) return kNoNode;
+  for (const uintptr_t start : {address, address - 8, address - 16}) {
+    // It starts after its header, or at the alignment that was asked for.
+    const size_t place = start % kPage;
+    if (place != 0 && (place < 16 || !std::has_single_bit(place))) continue;
+    if (const NodeId node = MappedAt(start); node != kNoNode) return node;
+  }
+  return kNoNode;
+}
+
+NodeId GlibcHeap::MappedAt(uintptr_t address) {
   const Mapping* mapping = map_.Find(address);
   if (mapping == nullptr || !mapping->is_anonymous) return kNoNode;
   const auto [entry, is_new] = mapped_.try_emplace(address, kNoNode);
   if (!is_new) return entry->second;
-  const auto words = SafeLoad<std::array<uint64_t, 4>>(address - 16);
-  if (!words || (*words)[0] != 0 || (*words)[1] % kPage != kIsMapped || (*words)[1] < kPage) {
+  const auto [lead, header, first, second] =
+      SafeLoad<std::array<uint64_t, 4>>(address - 16).value_or(std::array<uint64_t, 4>{});
+  if (header % 8 != kIsMapped || header < kPage || header > kLargestMapping ||
+      lead > kThreadHeapAlignment || (address - 16 - lead) % kPage != 0 ||
+      (lead + ChunkBytes(header)) % kPage != 0) {
     return kNoNode;
   }
-  const size_t size = UsableBytes((*words)[1]);
+  const size_t size = UsableBytes(header);
   const std::optional<uint64_t> last = SafeLoad<uint64_t>(address + size - 8);
   if (!last || *last == DriverMark(address)) return kNoNode;
-  return entry->second = graph_.Add(RawNode{
-             .address = address, .size = size, .first = (*words)[2], .second = (*words)[3]});
+  return entry->second = graph_.Add(
+             RawNode{.address = address, .size = size, .first = first, .second = second});
 }
 
 }  // namespace vramtrace::snapshot

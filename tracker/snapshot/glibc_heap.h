@@ -19,29 +19,41 @@ class GlibcHeap {
 
   bool InArena(uintptr_t address) const { return ArenaOf(address) != nullptr; }
 
-  // The arena's chunk that contains `address`, or kNoNode.
-  NodeId Find(uintptr_t address) const;
+  // What a scan needs of a chunk, packed close.
+  struct Extent {
+    uintptr_t begin;
+    uint32_t size : 31;      // No more than 2 GiB of a chunk counts.
+    uint32_t is_opaque : 1;  // Not scanned, and no target: plain data, or Python's own memory.
+    NodeId node;
+  };
 
-  // The chunk with a mapping of its own that starts at `address`, or kNoNode. glibc keeps no list
-  // of these, so each becomes a node as the first pointer to it is met.
+  // The arena's chunk that contains `address`, or null.
+  Extent* Find(uintptr_t address);
+
+  template <class Visit>
+  void ForEachChunk(const Visit& visit) {
+    for (Arena& arena : arenas_) {
+      for (Extent& chunk : arena.chunks) visit(chunk);
+    }
+  }
+
+  // The chunk with a mapping of its own that starts at `address`, or at new[]'s count before it, or
+  // kNoNode. glibc keeps no list of these, so each becomes a node as the first pointer to it is
+  // met.
   NodeId FindMapped(uintptr_t address);
 
  private:
-  static constexpr size_t kBucketBytes = 1024;
-
-  struct Extent {
-    uintptr_t begin;
-    uintptr_t end;
-  };
+  static constexpr size_t kBucketBytes = 512;
 
   struct Arena {
     Range range;
-    NodeId first_node = 0;
+
     std::vector<Extent> chunks;
     std::vector<uint32_t> buckets;  // For each, the first chunk that ends after its start.
   };
 
   const Arena* ArenaOf(uintptr_t address) const;
+  NodeId MappedAt(uintptr_t address);
   bool Walk(Range range);
   void WalkThreadHeap(uintptr_t start);
 

@@ -10,6 +10,9 @@ namespace vramtrace::snapshot {
 // Set once the hooks have seen a call and found glibc's malloc behind them.
 inline constinit std::atomic<bool> is_heap_marked = false;
 
+// Chunks up to this size are cleared as they are handed out. Larger ones may keep old pointers.
+inline constexpr size_t kLargestCleared = 16 << 10;
+
 // glibc's header, in the word before each chunk.
 inline constexpr size_t kPreviousInUse = 1;
 inline constexpr size_t kIsMapped = 2;

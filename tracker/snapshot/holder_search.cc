@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 #include <span>
+#include <unordered_set>
 
 #include "tracker/base/safe_read.h"
 #include "tracker/snapshot/libtorch_layout.h"
@@ -34,17 +35,21 @@ class Search {
  public:
   Search(const RawGraph& graph, Rtti& rtti) : graph_(graph), rtti_(rtti) {
     starts_.resize(graph.nodes.size() + 2);
-    for (const RawEdge& edge : graph.edges) ++starts_[edge.to + 2];
+    for (size_t i = 0; i < graph.edges.size(); ++i) ++starts_[graph.edges[i].to + 2];
     for (size_t i = 2; i < starts_.size(); ++i) starts_[i] += starts_[i - 1];
     incoming_.resize(graph.edges.size());
-    uint32_t index = 0;
-    for (const RawEdge& edge : graph.edges) incoming_[starts_[edge.to + 1]++] = index++;
+    for (uint32_t i = 0; i < graph.edges.size(); ++i)
+      incoming_[starts_[graph.edges[i].to + 1]++] = i;
   }
 
   Edges HoldersOf(NodeId id) {
     Edges edges;
     for (const uint32_t index : Incoming(id)) {
-      if (IsLive(graph_.edges[index])) edges.push_back(graph_.edges[index]);
+      if (!IsLive(graph_.edges[index])) continue;
+      RawEdge& edge = edges.emplace_back(graph_.edges[index]);
+      // What a vector has in use was written there, however large its storage is.
+      if (edge.evidence == Evidence::kLeftover && graph_.nodes[edge.from].used != UINT32_MAX)
+        edge.evidence = Evidence::kScanned;
     }
     const RawNode& node = graph_.nodes[id];
     if (node.kind == NodeKind::kPython) {
@@ -142,10 +147,15 @@ class Search {
   }
 
   // A pointer into the middle is most often a cursor or a link back, not what keeps the memory.
+  // A holder's own cursors stay, since they say which of a container's slots are in use.
   template <class IsStart>
   static void KeepStartsIfAny(Edges& edges, const IsStart& is_start) {
-    if (std::any_of(edges.begin(), edges.end(), is_start))
-      std::erase_if(edges, std::not_fn(is_start));
+    std::unordered_set<NodeId> holders;
+    for (const RawEdge& edge : edges) {
+      if (is_start(edge)) holders.insert(edge.from);
+    }
+    if (holders.empty()) return;
+    std::erase_if(edges, [&](const RawEdge& edge) { return !holders.contains(edge.from); });
   }
 
   void JudgeBlock(Edges& edges) {

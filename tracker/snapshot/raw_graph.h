@@ -1,12 +1,13 @@
 // Every object and pointer that a snapshot finds, before it is cut down to what leads to blocks.
 #pragma once
 
+#include <bit>
 #include <cstdint>
-#include <deque>
 #include <unordered_map>
 #include <vector>
 
 #include "tracker/format/graph.h"
+#include "tracker/snapshot/pile.h"
 #include "tracker/stack/modules.h"
 
 namespace vramtrace::snapshot {
@@ -24,7 +25,6 @@ struct RawNode {
   uint64_t second = 0;
   uint32_t used = UINT32_MAX;  // The bytes in use, where a vector says so.
   format::NodeKind kind = format::NodeKind::kNative;
-  bool is_opaque = false;  // Not scanned, and no target: plain data, or a Python object's memory.
 };
 
 struct RawEdge {
@@ -43,12 +43,17 @@ struct Region {
   uintptr_t base = 0;  // Offsets count from here.
   format::Evidence evidence = format::Evidence::kScanned;
   bool to_python_only = false;
+  bool is_object = false;  // Inside a live Python object, so it can be read in place.
 };
 
 // A hash table from addresses to nodes, without a separate allocation for each.
 class AddressMap {
  public:
+  explicit AddressMap(size_t expected = 0) : slots_(std::bit_ceil(expected * 2 + 256)) {}
+
   NodeId Find(uintptr_t address) const { return slots_[SlotOf(address)].node; }
+
+  void Prefetch(uintptr_t address) const { __builtin_prefetch(&slots_[HomeOf(address)]); }
 
   void Add(uintptr_t address, NodeId node) {
     if (++size_ * 2 > slots_.size()) {
@@ -67,17 +72,22 @@ class AddressMap {
     NodeId node = kNoNode;
   };
 
+  // Neighbours in memory stay neighbours here, which spares the cache as a heap is walked.
+  size_t HomeOf(uintptr_t address) const {
+    return (((address >> 10) * 0x9e3779b97f4a7c15 >> 28) + (address >> 5 & 31)) &
+           (slots_.size() - 1);
+  }
+
   size_t SlotOf(uintptr_t address) const {
     const size_t mask = slots_.size() - 1;
-    // Neighbours in memory stay neighbours here, which spares the cache as a heap is walked.
-    size_t slot = (((address >> 10) * 0x9e3779b97f4a7c15 >> 28) + (address >> 5 & 31)) & mask;
+    size_t slot = HomeOf(address);
     while (slots_[slot].node != kNoNode && slots_[slot].address != address) {
       slot = (slot + 37) & mask;
     }
     return slot;
   }
 
-  std::vector<Slot> slots_ = std::vector<Slot>(256);
+  std::vector<Slot> slots_;
   size_t size_ = 0;
 };
 
@@ -94,8 +104,8 @@ struct RawGraph {
     return id;
   }
 
-  std::deque<RawNode> nodes;
-  std::deque<RawEdge> edges;
+  Pile<RawNode> nodes;
+  Pile<RawEdge> edges;
   std::unordered_map<NodeId, format::Node> records;
 
   // The blocks are the first nodes, in order of address. The pools' handles follow them.
@@ -108,6 +118,7 @@ struct RawGraph {
   AddressMap held_unseen;               // Objects with references that no known edge explains.
   std::vector<uintptr_t> opaque_data;   // Addresses in chunks that hold no pointers.
   std::vector<uintptr_t> opaque_types;  // The same, by the type of the object that fills them.
+  bool has_skipped_chunks = false;      // Some were too large to scan.
   Range interpreter;  // Its own data and frames hold Python objects, and nothing native.
 };
 

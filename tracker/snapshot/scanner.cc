@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tracker/snapshot/heap_marks.h"
+
 namespace vramtrace::snapshot {
 namespace {
 
@@ -11,8 +13,10 @@ using format::NodeKind;
 constexpr uintptr_t kLowestAddress = 1 << 20;
 constexpr uintptr_t kHighestAddress = uintptr_t{1} << 47;
 
-// A larger chunk is scanned only if samples of it hold a pointer: most are arrays of numbers.
-constexpr size_t kLargestAlwaysScanned = 1 << 20;
+// Large chunks are mostly arrays of numbers. Once they add up to the budget, the rest are scanned
+// only if samples of them hold a pointer.
+constexpr size_t kLargeChunk = 1 << 20;
+constexpr size_t kLargeChunkBudget = 512 << 20;
 constexpr size_t kSamples = 16;
 constexpr size_t kSampleWords = 256;
 
@@ -22,122 +26,137 @@ bool MayBeAddress(uint64_t word) {
 
 }  // namespace
 
-Scanner::Scanner(RawGraph& graph, GlibcHeap& heap) : graph_(graph), heap_(heap) {
+Scanner::Scanner(RawGraph& graph, GlibcHeap& heap)
+    : graph_(graph), heap_(heap), first_mapped_(graph.nodes.size()) {
   const auto make_opaque = [&](uintptr_t address) {
-    const NodeId chunk = heap_.Find(address);
-    if (chunk != kNoNode) graph_.nodes[chunk].is_opaque = true;
-    return chunk;
+    if (GlibcHeap::Extent* chunk = heap_.Find(address)) chunk->is_opaque = true;
   };
   for (const uintptr_t address : graph_.opaque_data) make_opaque(address);
-  for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
-    RawNode& node = graph_.nodes[id];
-    if (id < graph_.block_count) {
-      blocks_.push_back({node.address, node.address + node.size});
-      block_in_chunk_[make_opaque(node.address)] = id;
-    } else if (node.kind == NodeKind::kPython || node.kind == NodeKind::kPythonRoot) {
-      make_opaque(node.address);
-    } else if (node.kind == NodeKind::kNative) {
-      const std::vector<uintptr_t>& types = graph_.opaque_types;
-      node.is_opaque |= std::find(types.begin(), types.end(), node.second) != types.end();
-    }
+  for (NodeId id = 0; id < graph_.nodes.size() && graph_.nodes[id].kind != NodeKind::kNative;
+       ++id) {
+    const RawNode& node = graph_.nodes[id];
+    if (id < graph_.block_count) blocks_.push_back({node.address, node.address + node.size});
+    make_opaque(node.address);  // CPU tensors and large Python objects come from malloc.
   }
 }
 
-NodeId Scanner::FindBlock(uintptr_t address) const {
+Scanner::Target Scanner::FindBlock(uintptr_t address) const {
   const auto after = std::partition_point(blocks_.begin(), blocks_.end(),
                                           [&](const Range& b) { return b.begin <= address; });
-  return after != blocks_.begin() && after[-1].Contains(address) ? after - blocks_.begin() - 1
-                                                                 : kNoNode;
+  if (after == blocks_.begin() || !after[-1].Contains(address)) return {};
+  return {static_cast<NodeId>(after - blocks_.begin() - 1), after[-1].begin};
 }
 
-NodeId Scanner::Resolve(uint64_t word, bool to_python_only) {
+Scanner::Target Scanner::Resolve(uint64_t word, bool to_python_only) {
+  const GlibcHeap::Extent* chunk = heap_.Find(word);
+  if (chunk != nullptr && !chunk->is_opaque) {
+    return word % 8 == 0 && !to_python_only ? Target{chunk->node, chunk->begin} : Target{};
+  }
   // Older versions of LibTorch keep a flag in the low bit of a tensor's Python object.
-  if (word % 8 <= 1) {
-    const NodeId object = graph_.held_unseen.Find(word & ~uint64_t{1});
-    if (object != kNoNode) return object;
+  const uintptr_t object = word & ~uint64_t{1};
+  if (const NodeId node = object % 8 == 0 ? graph_.held_unseen.Find(object) : kNoNode;
+      node != kNoNode) {
+    return {node, object};
   }
-  if (to_python_only) return kNoNode;
-  if (!heap_.InArena(word)) {
-    NodeId node = FindBlock(word);
-    if (node == kNoNode) node = graph_.targets.Find(word);
-    return node != kNoNode ? node : heap_.FindMapped(word);
-  }
-  const NodeId chunk = heap_.Find(word);
-  if (chunk == kNoNode)
-    return graph_.targets.Find(word);  // A handle is one of the driver's chunks.
-  if (!graph_.nodes[chunk].is_opaque) return word % 8 == 0 ? chunk : kNoNode;
-  return block_in_chunk_.contains(chunk) ? FindBlock(word) : kNoNode;
+  if (to_python_only) return {};
+  if (const Target block = FindBlock(word); block.node != kNoNode) return block;
+  if (const NodeId handle = graph_.targets.Find(word); handle != kNoNode) return {handle, word};
+  const NodeId mapped = heap_.InArena(word) ? kNoNode : heap_.FindMapped(word);
+  return mapped != kNoNode ? Target{mapped, graph_.nodes[mapped].address} : Target{};
 }
 
-void Scanner::ScanWord(uint64_t word, RawEdge edge, bool to_python_only) {
-  if (!MayBeAddress(word) || (edge.to = Resolve(word, to_python_only)) == kNoNode) return;
-  edge.target_offset = std::min<uint64_t>(word - graph_.nodes[edge.to].address, UINT32_MAX);
+bool Scanner::ScanWord(uint64_t word, RawEdge edge, bool to_python_only) {
+  const Target target = MayBeAddress(word) ? Resolve(word, to_python_only) : Target{};
+  if (target.node == kNoNode) return false;
+  edge.to = target.node;
+  edge.target_offset = std::min<uint64_t>(word - target.address, UINT32_MAX);
   graph_.edges.push_back(edge);
+  return true;
 }
 
-// Whether the words are a vector's begin, end and capacity, with `target` as its storage.
-bool Scanner::IsVector(std::span<const uint64_t> words, const RawNode& target) const {
-  if (words.size() < 3 || target.kind != NodeKind::kNative || words[0] != target.address) {
+// Whether the words are a vector's begin, end and capacity, with the edge's target as its storage.
+bool Scanner::IsVector(std::span<const uint64_t> words, const RawEdge& edge) const {
+  if (words.size() < 3 || edge.target_offset != 0 || words[1] < words[0] || words[2] < words[1] ||
+      words[2] == words[0]) {
     return false;
   }
+  const RawNode& target = graph_.nodes[edge.to];
   const uintptr_t end = target.address + target.size;
-  const size_t slack = heap_.InArena(target.address) ? 32 : 4096;
-  if (words[1] < words[0] || words[2] < words[1] || words[2] == words[0] || words[2] > end ||
-      end - words[2] > slack) {
-    return false;
-  }
+  const size_t slack = edge.to < first_mapped_ ? 32 : 4096;
+  if (target.kind != NodeKind::kNative || words[2] > end || end - words[2] > slack) return false;
   // A deque's cursor at the start of a page looks like an empty vector. Its next word leads back.
-  return words[0] != words[1] || words.size() < 4 || SafeLoad<uint64_t>(words[3]) != words[0];
+  return words[0] != words[1] || words.size() < 4 || !MayBeAddress(words[3]) ||
+         SafeLoad<uint64_t>(words[3]) != words[0];
+}
+
+size_t Scanner::ScanWords(const Region& region, uintptr_t at, std::span<const uint64_t> words,
+                          size_t count) {
+  // A stack is full of vectors that are gone, so theirs say nothing of the storage's length.
+  const bool trusts_vectors = graph_.nodes[region.node].kind != NodeKind::kNativeFrame;
+  size_t i = 0;
+  for (; i < count; ++i) {
+    if (!MayBeAddress(words[i])) continue;
+    const uintptr_t address = at + i * 8;
+    if (region.to_python_only && python_words_.contains(address)) continue;
+    const auto offset = static_cast<uint32_t>(address - region.base);
+    if (!ScanWord(words[i], {.from = region.node, .offset = offset, .evidence = region.evidence},
+                  region.to_python_only))
+      continue;
+    if (region.to_python_only) python_words_.insert(address);
+    RawEdge& edge = graph_.edges.back();
+    if (!trusts_vectors || !IsVector(words.subspan(i), edge)) continue;
+    uint32_t& used = graph_.nodes[edge.to].used;
+    const auto length =
+        static_cast<uint32_t>(std::min<uint64_t>(words[i + 1] - words[i], INT32_MAX));
+    used = used == UINT32_MAX ? length : std::max(used, length);
+    edge.evidence = Evidence::kExact;
+    i += 2;
+  }
+  return i;
 }
 
 void Scanner::Scan(const Region& region) {
   constexpr size_t kLookahead = 3;
-  const NodeKind kind = graph_.nodes[region.node].kind;
-  // A stack is full of vectors that are gone, so theirs say nothing of the storage's length.
-  const bool trusts_vectors = kind != NodeKind::kNativeFrame;
   for (uintptr_t at = (region.range.begin + 7) & ~uintptr_t{7}; at + 8 <= region.range.end;) {
     const size_t wanted = (region.range.end - at) / 8;
-    const std::span<const uint64_t> words = window_.Read(at, wanted);
+    const std::span<const uint64_t> words =
+        region.is_object ? std::span(reinterpret_cast<const uint64_t*>(at), wanted)
+                         : window_.Read(at, wanted);
     if (words.empty()) return;
-    const size_t count = words.size() == Window::kWords ? words.size() - kLookahead : words.size();
-    size_t i = 0;
-    for (; i < count; ++i) {
-      if (!MayBeAddress(words[i])) continue;
-      const size_t edges_before = graph_.edges.size();
-      const auto offset = static_cast<uint32_t>(at + i * 8 - region.base);
-      ScanWord(words[i], {.from = region.node, .offset = offset, .evidence = region.evidence},
-               region.to_python_only);
-      if (graph_.edges.size() == edges_before || !trusts_vectors) continue;
-      RawEdge& edge = graph_.edges.back();
-      RawNode& target = graph_.nodes[edge.to];
-      if (!IsVector(words.subspan(i), target)) continue;
-      const auto used =
-          static_cast<uint32_t>(std::min<uint64_t>(words[i + 1] - words[i], INT32_MAX));
-      target.used = target.used == UINT32_MAX ? used : std::max(target.used, used);
-      edge.evidence = Evidence::kExact;
-      i += 2;
-    }
-    at += i * 8;
+    const bool has_more = words.size() < wanted && words.size() > kLookahead;
+    at += 8 * ScanWords(region, at, words, has_more ? words.size() - kLookahead : words.size());
   }
 }
 
-bool Scanner::LooksLikeData(const RawNode& chunk) {
-  if (chunk.size <= kLargestAlwaysScanned) return false;
+bool Scanner::HasPointerInSamples(Range range) {
   for (size_t sample = 0; sample < kSamples; ++sample) {
-    const uintptr_t at = chunk.address + chunk.size / 8 / kSamples * sample * 8;
+    const uintptr_t at = range.begin + (range.end - range.begin) / 8 / kSamples * sample * 8;
     for (const uint64_t word : window_.Read(at, kSampleWords)) {
-      const NodeId node = MayBeAddress(word) ? Resolve(word, false) : kNoNode;
-      if (node != kNoNode && graph_.nodes[node].address == word) return false;
+      if (MayBeAddress(word) && Resolve(word, false).address == word) return true;
     }
   }
-  return true;
+  return false;
+}
+
+void Scanner::ScanChunk(NodeId id, Range range) {
+  const size_t size = range.end - range.begin;
+  if (size > kLargeChunk && large_bytes_ + size <= kLargeChunkBudget) {
+    large_bytes_ += size;
+  } else if (size > kLargeChunk && !HasPointerInSamples(range)) {
+    graph_.has_skipped_chunks = true;
+    return;
+  }
+  const bool is_clean = size <= kLargestCleared || id >= first_mapped_;
+  Scan({id, range, range.begin, is_clean ? Evidence::kScanned : Evidence::kLeftover});
 }
 
 void Scanner::ScanChunks() {
-  for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
+  heap_.ForEachChunk([&](const GlibcHeap::Extent& chunk) {
+    if (!chunk.is_opaque) ScanChunk(chunk.node, {chunk.begin, chunk.begin + chunk.size});
+  });
+  for (NodeId id = first_mapped_; id < graph_.nodes.size(); ++id) {
     const RawNode& chunk = graph_.nodes[id];
-    if (chunk.kind != NodeKind::kNative || chunk.is_opaque || LooksLikeData(chunk)) continue;
-    Scan({id, {chunk.address, chunk.address + chunk.size}, chunk.address});
+    if (chunk.kind == NodeKind::kNative) ScanChunk(id, {chunk.address, chunk.address + chunk.size});
   }
 }
 

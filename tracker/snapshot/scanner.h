@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <unordered_set>
 
 #include "tracker/snapshot/glibc_heap.h"
 #include "tracker/snapshot/raw_graph.h"
@@ -11,28 +12,40 @@ namespace vramtrace::snapshot {
 
 class Scanner {
  public:
-  // Marks the chunks that must not be scanned: tensors' data, and Python's objects.
+  // Marks the chunks that must not be scanned: tensors' data, and Python's own memory.
   Scanner(RawGraph& graph, GlibcHeap& heap);
 
   void Scan(const Region& region);
 
-  // Adds `edge`, with its target filled in, if `word` points into a node.
-  void ScanWord(uint64_t word, RawEdge edge, bool to_python_only);
+  // Adds `edge`, with its target filled in, if `word` points into a node. Returns whether it did.
+  bool ScanWord(uint64_t word, RawEdge edge, bool to_python_only);
 
   // Scans every chunk. Call it last, since the roots lead to the mapped ones.
   void ScanChunks();
 
  private:
-  NodeId Resolve(uint64_t word, bool to_python_only);
-  NodeId FindBlock(uintptr_t address) const;
-  bool IsVector(std::span<const uint64_t> words, const RawNode& target) const;
-  bool LooksLikeData(const RawNode& chunk);
+  struct Target {
+    NodeId node = kNoNode;
+    uintptr_t address = 0;
+  };
+
+  Target Resolve(uint64_t word, bool to_python_only);
+  Target FindBlock(uintptr_t address) const;
+  // Scans the first `count` of the words, which are from `at`. Returns how many it has dealt with.
+  size_t ScanWords(const Region& region, uintptr_t at, std::span<const uint64_t> words,
+                   size_t count);
+  bool IsVector(std::span<const uint64_t> words, const RawEdge& edge) const;
+  void ScanChunk(NodeId id, Range range);
+  bool HasPointerInSamples(Range range);
 
   RawGraph& graph_;
   GlibcHeap& heap_;
   Window window_;
   std::vector<Range> blocks_;
-  std::unordered_map<NodeId, NodeId> block_in_chunk_;  // CPU tensors come from malloc.
+  const NodeId first_mapped_;
+  // The interpreter's states lie inside one another, and inside its globals.
+  std::unordered_set<uintptr_t> python_words_;
+  size_t large_bytes_ = 0;
 };
 
 }  // namespace vramtrace::snapshot
