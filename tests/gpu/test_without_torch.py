@@ -58,4 +58,5 @@ def test_jax_arrays_are_findings(require):
     # JAX would otherwise take most of the card at once, and starve the tests beside this one.
     run = track(source, fold="train_fold", env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
     # What shows are the regions of JAX's own pool, which may be larger than the arrays in them.
-    assert run.report.surviving("cuda:0") >= 3 * 64 * MIB, run.report.text
+    (pool,) = (f for f in run.report.library("cuda:0") if "XLA" in f["what"])
+    assert pool["bytes"] >= 3 * 64 * MIB, run.report.text

@@ -19,10 +19,11 @@ using stack::FrameRule;
 using stack::LoadedModule;
 
 // Allocators' and the driver's tables point at what they manage, and own none of it.
-constexpr std::array<std::string_view, 16> kOwnNothing = {
-    "libc.so",  "ld-linux",   "libc10_cuda.so", "libcuda.so", "libcudart",   "libcublas",
-    "libcudnn", "libcufft",   "libcufile",      "libcurand",  "libcusolver", "libcusparse",
-    "libcupti", "libnccl.so", "libnvidia-",     "libnvrtc"};
+constexpr std::string_view kOwnNothing[] = {
+    "libc.so",     "ld-linux",    "libc10_cuda.so", "libcuda.so", "libcudart",
+    "libcublas",   "libcudnn",    "libcufft",       "libcufile",  "libcurand",
+    "libcusolver", "libcusparse", "libcupti",       "libnccl.so", "libnvidia-",
+    "libnvrtc",    "libnvperf",   "libnvJitLink",   "libnvshmem"};
 
 // How much of a stack is searched where its pointer cannot be had.
 constexpr size_t kBlindStackBytes = 128 << 10;
@@ -104,9 +105,9 @@ class RootScan {
 
  private:
   static bool OwnsNothing(const LoadedModule& module) {
-    return module.is_shim || std::any_of(kOwnNothing.begin(), kOwnNothing.end(), [&](auto prefix) {
-             return module.name().starts_with(prefix);
-           });
+    return module.is_shim ||
+           std::any_of(std::begin(kOwnNothing), std::end(kOwnNothing),
+                       [&](auto prefix) { return module.name().starts_with(prefix); });
   }
 
   // A program that links the interpreter into itself has holders of its own beside it.
