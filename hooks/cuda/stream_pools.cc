@@ -1,9 +1,9 @@
 // Stream-ordered allocations, and the driver's pools that they come from.
 #include <sched.h>
 
-#include <array>
 #include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "hooks/cuda/driver.h"
@@ -74,8 +74,9 @@ class Pools {
 // Whether the first caller beyond the CUDA libraries is LibTorch's allocator.
 bool IsCalledByTorch() {
   const auto modules = stack::CurrentModules();
-  std::array<uintptr_t, 24> frames;
-  for (const uintptr_t frame : std::span(frames.data(), stack::Unwind(frames))) {
+  stack::Walk walk;
+  stack::Unwind(stack::Start(__builtin_frame_address(0)), walk);
+  for (const uintptr_t frame : std::span(walk.return_addresses.data(), walk.depth)) {
     const stack::LoadedModule* module = modules->Find(frame);
     if (module == nullptr) return false;
     if (module->is_shim || module->name().starts_with("libcuda")) continue;

@@ -18,6 +18,8 @@ namespace {
 // Aligned chunks are mostly tensors, which hold no pointers and are about to be written.
 constexpr size_t kLargestAlignedCleared = 512;
 
+constexpr size_t kLargestInline = 128;
+
 struct Allocator {
   void* (*malloc)(size_t);
   void* (*calloc)(size_t, size_t);
@@ -90,10 +92,18 @@ void* Mark(void* chunk, size_t mark_bytes) {
   return chunk;
 }
 
-void* Clear(void* chunk, size_t limit = kLargestCleared) {
+[[gnu::always_inline]] inline void* Clear(void* chunk, size_t limit = kLargestCleared) {
   if (chunk == nullptr) return chunk;
   const size_t size = Usable(chunk);
-  if (size <= limit) [[likely]] {
+  if (size <= kLargestInline) [[likely]] {
+    // Usable sizes are 8 more than a multiple of 16, and most are too small to be worth a call.
+    auto* bytes = static_cast<char*>(chunk);
+    std::memset(bytes, 0, 8);
+    for (size_t at = 8; at < size; at += 16) {
+      std::memset(bytes + at, 0, 16);
+      asm("");  // Or the compiler would make the loop a call again.
+    }
+  } else if (size <= limit) {
     std::memset(chunk, 0, size);
   } else if ((Words(chunk)[-1] & kIsMapped) == 0) {
     Words(chunk)[0] = Words(chunk)[1] = LastWord(chunk) = 0;
@@ -120,7 +130,10 @@ const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 void* malloc(size_t size) noexcept {
   if (!Enter()) return next.malloc(size);
   const size_t mark = MarkBytes(__builtin_return_address(0), size);
-  return Mark(Clear(next.malloc(size + mark)), mark);
+  if (mark == 0) [[likely]]
+    return Clear(next.malloc(size));
+  // The driver's chunks are never scanned, so they are left as they are.
+  return Mark(next.malloc(size + mark), mark);
 }
 
 void* calloc(size_t count, size_t size) noexcept {

@@ -117,6 +117,16 @@ Object* EvaluateUnhooked(Thread* thread, void* frame, int is_throwing) {
   return result;
 }
 
+// With a second thread the hook must stay, or that thread's folds would be missed. Autograd's
+// workers are known to Python too, but run none of it by themselves.
+bool IsAlone(const Thread* thread) {
+  for (Thread* other = py.PyInterpreterState_ThreadHead(py.PyInterpreterState_Get());
+       other != nullptr; other = py.PyThreadState_Next(other)) {
+    if (other != thread && Frame::InnermostOf(other)) return false;
+  }
+  return true;
+}
+
 Object* EvaluateCall(Thread* thread, void* frame, int is_throwing) {
   const bool is_too_deep = ++hooked_calls > kDeepestHookedCall && py.layout.minor > 10;
   Object* result = (is_too_deep ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
@@ -132,10 +142,7 @@ Object* EvaluateCall(Thread* thread, void* frame, int is_throwing) {
   if (fold == 0) return EvaluateCall(thread, frame, is_throwing);
   ForgetModels();
   const Object* exception = HandledException();
-  // With a second thread the hook must stay, or that thread's calls would be missed.
-  const bool is_alone = py.PyInterpreterState_ThreadHead(py.PyInterpreterState_Get()) == thread &&
-                        py.PyThreadState_Next(thread) == nullptr;
-  Object* result = (is_alone ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
+  Object* result = (IsAlone(thread) ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
   if (!IsRunning()) return result;
   waiting = {fold, result, exception, CurrentTrace()};
   SetTrace(Trace);

@@ -13,6 +13,7 @@ constexpr std::array<size_t, 3> kSlotNamesIn310 = {72, 88, 80};
 constexpr size_t kIsEntryIn311 = 68;
 constexpr size_t kFrameInFrameObject = 24;
 constexpr size_t kCellContents = 16;
+constexpr int8_t kCleared = 4;
 constexpr size_t kBytesText = 32;
 constexpr uint8_t kFreeSlot = 0x80;
 
@@ -55,7 +56,7 @@ Frame Frame::In(const Object* object) {
   if (!is_resumable || py.layout.minor == 10) return Frame(0);
   // The byte before the frame's padding is its state. A cleared frame's fields dangle.
   const auto state = FieldOf<int8_t>(object, py.layout.generator_frame - 5);
-  return Frame(state > 0 ? 0 : AddressOf(object) + py.layout.generator_frame);
+  return Frame(state >= kCleared ? 0 : AddressOf(object) + py.layout.generator_frame);
 }
 
 uint32_t Frame::Line() const {

@@ -124,7 +124,9 @@ std::string Namer::FirstText(EdgeId id) const {
                         source.type == "frame" ? "(): " : "() (suspended): ", edge.name);
   }
   const std::string label =
-      source.name.empty() || source.position != 0 ? TypeOf(edge.from) : ShortFunction(source.name);
+      source.name.empty() || source.position != 0 || source.type == "functools.partial"
+          ? TypeOf(edge.from)
+          : ShortFunction(source.name);
   return absl::StrCat(label, edge.name.starts_with('(') ? " " : "", edge.name);
 }
 

@@ -224,13 +224,9 @@ void ExplainLost(Scene& scene, const Keepers& keepers, Leak& leak) {
   leak.confidence = Confidence::kLikely;
   leak.traits = is_python ? rules::kPython : rules::kNative;
   // Extensions keep callbacks, and their own objects, in memory from Python's allocator, which a
-  // snapshot cannot search. Nothing keeps a bare tensor or a model that way.
+  // snapshot cannot search. Nothing keeps a bare tensor that way.
   const bool is_data = lost == example.node || scene.namer.IsTensor(lost);
-  const NodeClass node_class = scene.graph.node(lost).node_class;
-  const bool is_object =
-      is_python ? node_class == NodeClass::kInstance || node_class == NodeClass::kContainer
-                : scene.namer.IsUsers(lost);
-  if (scene.graph.has_python() && !is_data && !is_object) {
+  if (scene.graph.has_python() && !is_data && !is_python && !scene.namer.IsUsers(lost)) {
     leak.verdict = Verdict::kUnknown;
     leak.confidence = Confidence::kWeak;
     leak.holders.front().steps.front().text = "(no holder found)";

@@ -7,8 +7,15 @@ namespace {
 
 using format::Block;
 
-template <class Map>
-std::optional<Block> Extract(Map& blocks, uintptr_t address) {
+std::optional<Block> Extract(WordMap<Block>& blocks, uintptr_t address) {
+  const Block* found = blocks.Find(address);
+  if (found == nullptr) return std::nullopt;
+  const Block block = *found;
+  blocks.Erase(address);
+  return block;
+}
+
+std::optional<Block> Extract(std::map<uintptr_t, Block>& blocks, uintptr_t address) {
   const auto node = blocks.extract(address);
   return node ? std::optional(node.mapped()) : std::nullopt;
 }
@@ -25,7 +32,7 @@ BlockTable::DeviceState& BlockTable::StateOf(format::Device device) {
 std::optional<Block> BlockTable::Add(const Block& block) {
   const Level level = block.kind == format::BlockKind::kTensor ? Level::kTensor : Level::kDriver;
   const auto insert = [&] {
-    return level == Level::kTensor ? tensors_.try_emplace(block.address, block).second
+    return level == Level::kTensor ? tensors_.Insert(block.address, block)
                                    : driver_.try_emplace(block.address, block).second;
   };
   std::optional<Block> replaced;
@@ -45,7 +52,7 @@ std::optional<Block> BlockTable::Remove(Level level, uintptr_t address) {
   format::Usage& usage = StateOf(block->device).usage;
   usage.peak = std::max(usage.peak, usage.live);
   usage.live -= block->size;
-  if (!owners_.empty()) owners_freed_ += owners_.erase(block->id);
+  if (block->id <= last_owned_) owners_freed_ += owners_.erase(block->id);
   return block;
 }
 
@@ -71,9 +78,10 @@ const Block* BlockTable::DriverBlockAround(uintptr_t address) const {
 }
 
 format::Owner* BlockTable::OwnerAt(uintptr_t address) {
-  const auto tensor = tensors_.find(address);
-  const Block* block = tensor != tensors_.end() ? &tensor->second : DriverBlockAround(address);
+  const Block* block = tensors_.Find(address);
+  if (block == nullptr) block = DriverBlockAround(address);
   if (block == nullptr || block->is_segment || block->address != address) return nullptr;
+  last_owned_ = std::max(last_owned_, block->id);
   return &owners_.try_emplace(block->id, format::Owner{block->id}).first->second;
 }
 
@@ -93,9 +101,8 @@ std::vector<format::Usage> BlockTable::TakeUsage() {
 
 uint64_t BlockTable::FootprintOutsidePools() const {
   uint64_t bytes = 0;
-  for (const auto& [address, block] : tensors_) {
-    if (block.device == format::kCpu) bytes += block.size;
-  }
+  tensors_.ForEach(
+      [&](const Block& block) { bytes += block.device == format::kCpu ? block.size : 0; });
   for (const auto& [address, block] : driver_) {
     if (block.kind != format::BlockKind::kStreamOrdered) bytes += block.size;
   }
@@ -103,7 +110,7 @@ uint64_t BlockTable::FootprintOutsidePools() const {
 }
 
 void BlockTable::Export(format::Snapshot& snapshot) const {
-  for (const auto& [address, block] : tensors_) snapshot.blocks.push_back(block);
+  tensors_.ForEach([&](const Block& block) { snapshot.blocks.push_back(block); });
   for (const auto& [address, block] : driver_) snapshot.blocks.push_back(block);
   for (const auto& [id, owner] : owners_) snapshot.owners.push_back(owner);
   for (const DeviceState& state : devices_) {

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tracker/base/word_map.h"
 #include "tracker/format/snapshot.h"
 
 namespace vramtrace::record {
@@ -49,9 +50,10 @@ class BlockTable {
   };
   DeviceState& StateOf(format::Device device);
 
-  std::unordered_map<uintptr_t, format::Block> tensors_;
+  WordMap<format::Block> tensors_;
   std::map<uintptr_t, format::Block> driver_;
   std::unordered_map<uint64_t, format::Owner> owners_;  // By block id.
+  uint64_t last_owned_ = 0;  // Later blocks, as most that are freed are, need no lookup.
   uint64_t owners_freed_ = 0;
   std::vector<DeviceState> devices_;
 };

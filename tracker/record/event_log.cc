@@ -67,6 +67,9 @@ void EventLog::StartChunk(size_t offset, size_t first_record_size) {
   close(fd);
   ThrowIfFailed(error, path_);
 
+  // One call in place of a fault for each page. Older kernels refuse it, which is no matter.
+  constexpr int kPopulateForWriting = 23;
+  madvise(window, size, kPopulateForWriting);
   if (window_ != nullptr) munmap(window_, window_size_);
   window_ = static_cast<char*>(window);
   window_size_ = size;

@@ -65,24 +65,23 @@ void Recorder::FlushStackRecords() {
   }
 }
 
-uint32_t Recorder::StackId(const stack::RawStack& raw) {
-  if (const uint32_t known = stacks_.Find(raw.hash)) [[likely]] {
+uint32_t Recorder::StackId(uint64_t hash) {
+  if (const uint32_t known = stacks_.Find(hash)) [[likely]] {
     return known;
   }
   const stack::DescribedStack described = [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
     const MutexUnlock unlock(mutex_);
     return stack::Describe();
   }();
-  const uint32_t id = stacks_.Intern(raw, described);
+  const uint32_t id = stacks_.Intern(hash, described);
   FlushStackRecords();
   return id;
 }
 
 uint32_t Recorder::CurrentStack() {
-  stack::RawStack raw;
-  stack::Capture(raw);
+  const uint64_t hash = stack::Hash();
   const MutexLock lock(mutex_);
-  return StackId(raw);
+  return StackId(hash);
 }
 
 void Recorder::Insert(const Block& block) {
@@ -93,11 +92,10 @@ void Recorder::Insert(const Block& block) {
 }
 
 void Recorder::Add(Block block, std::optional<uint64_t> allocator_total) {
-  stack::RawStack raw;
-  stack::Capture(raw);
+  const uint64_t hash = stack::Hash();
   block.time = Now();
   const MutexLock lock(mutex_);
-  block.stack = StackId(raw);
+  block.stack = StackId(hash);
   block.id = next_block_++;
   if (block.kind != format::BlockKind::kTensor) {
     made_driver_block = true;

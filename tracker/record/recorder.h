@@ -74,7 +74,7 @@ class Recorder {
   template <class Event>
   void LogEvent(const Event& event) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Insert(const format::Block& block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  uint32_t StackId(const stack::RawStack& raw) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  uint32_t StackId(uint64_t hash) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddNoteLocked(const std::string& text) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   uint32_t Begin(format::Fold fold) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void UpdateOpenFolds() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

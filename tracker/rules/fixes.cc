@@ -40,7 +40,8 @@ constexpr Rule kRules[] = {
      "or "
      "drop that variable."},
     {"suspended-generator", kRetained, 0, "(suspended)",
-     "A generator that has not finished keeps its locals. Drop it from {holder}, or close() it."},
+     "A generator that has not finished keeps its locals. Drop it from {holder}, or run it to its "
+     "end."},
     {"kept-callback", kRetained, 0, "(captured)",
      "A callback in {holder} has captured it. Remove the callback as the fold ends, or capture a "
      "std::weak_ptr."},

@@ -26,7 +26,7 @@ constexpr std::string_view kOwnNothing[] = {
     "libnvrtc",    "libnvperf",   "libnvJitLink",   "libnvshmem"};
 
 // How much of a stack is searched where its pointer cannot be had.
-constexpr size_t kBlindStackBytes = 128 << 10;
+constexpr size_t kBlindStackBytes = 1 << 20;
 
 struct Registers {
   uintptr_t pc = 0;  // Inside an instruction.
@@ -154,6 +154,28 @@ class RootScan {
                    format::Evidence::kLeftover});
   }
 
+  // The kernel does not give a sleeping thread's rbp. A frame record is a link up the stack and
+  // then a return address, and the first is near, since system call wrappers have small frames.
+  uintptr_t GuessFramePointer(Range stack) const {
+    constexpr size_t kWords = 128;
+    const auto words = SafeLoad<std::array<uintptr_t, kWords>>(stack.begin);
+    for (size_t i = 0; words && i + 1 < kWords; ++i) {
+      const uintptr_t place = stack.begin + i * 8;
+      if (place % 16 == 0 && (*words)[i] > place && stack.Contains((*words)[i]) &&
+          FollowsCall((*words)[i + 1]))
+        return place;
+    }
+    return 0;
+  }
+
+  bool FollowsCall(uintptr_t address) const {
+    const auto code = modules_.Find(address) != nullptr
+                          ? SafeLoad<std::array<uint8_t, 6>>(address - 6)
+                          : std::nullopt;
+    return code &&
+           ((*code)[1] == 0xe8 || (*code)[0] == 0xff || (*code)[3] == 0xff || (*code)[4] == 0xff);
+  }
+
   void ScanFrames(pid_t thread, Registers at, uintptr_t thread_pointer) {
     const Mapping* stack = map_.Find(at.sp);
     if (stack == nullptr) return;
@@ -163,10 +185,12 @@ class RootScan {
     for (;;) {
       const FrameRule rule = stack::FindFrameRule(at.pc);
       if (rule.kind == FrameRule::kOutermost) return;
+      if (rule.kind == FrameRule::kFromRbp && at.saved[stack::kRbp] == 0)
+        at.saved[stack::kRbp] = GuessFramePointer({at.sp, top});
       const uintptr_t cfa =
           (rule.kind == FrameRule::kFromRsp ? at.sp : at.saved[stack::kRbp]) + rule.cfa_offset;
       if (rule.kind == FrameRule::kComplex || cfa <= at.sp || cfa > top) {
-        return ScanBlindly(thread, {at.sp, std::min(top, at.sp + 8 * kBlindStackBytes)});
+        return ScanBlindly(thread, {at.sp, std::min(top, at.sp + kBlindStackBytes)});
       }
       ScanFrame(thread, at, rule, cfa);
       for (const uint8_t reg : stack::kCalleeSaved) {

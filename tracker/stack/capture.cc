@@ -1,25 +1,18 @@
 #include "tracker/stack/capture.h"
 
-#include "tracker/stack/unwind.h"
-
 namespace vramtrace::stack {
 
-void Capture(RawStack& stack) {
-  stack.depth = Unwind(stack.return_addresses);
-  // Two chains, so that their multiplications overlap.
-  uint64_t even = origin;
-  uint64_t odd = python_reader.hash != nullptr ? python_reader.hash() : 0;
-  size_t i = 0;
-  for (; i + 1 < stack.depth; i += 2) {
-    even = Mix(even, stack.return_addresses[i]);
-    odd = Mix(odd, stack.return_addresses[i + 1]);
-  }
-  if (i < stack.depth) even = Mix(even, stack.return_addresses[i]);
-  stack.hash = Mix(Mix(even, stack.depth), odd);
+[[gnu::noinline]] uint64_t Hash() {
+  const uint64_t python = python_reader.hash != nullptr ? python_reader.hash() : 0;
+  return Mix(Mix(HashNativeStack(Start(__builtin_frame_address(0))), python), origin) | 1;
 }
 
-DescribedStack Describe() {
-  DescribedStack described{CurrentModules()};
+[[gnu::noinline]] DescribedStack Describe() {
+  Walk walk;
+  Unwind(Start(__builtin_frame_address(0)), walk);
+  DescribedStack described{
+      CurrentModules(),
+      {walk.return_addresses.begin(), walk.return_addresses.begin() + walk.depth}};
   if (python_reader.describe != nullptr) described.python = python_reader.describe();
   return described;
 }

@@ -40,11 +40,11 @@ uint32_t StackTable::InternFrame(const format::Frame& f) {
   return Add(f, {f.caller, f.module, f.code, f.position, f.is_entry}, frame_ids_, frames_);
 }
 
-uint32_t StackTable::InternNative(const RawStack& raw, const ModuleList& modules) {
+uint32_t StackTable::InternNative(const DescribedStack& described) {
   uint32_t id = 0;
-  for (size_t i = raw.depth; i-- > 0;) {
-    format::Frame frame{.caller = id, .position = raw.return_addresses[i] - 1};
-    if (const LoadedModule* module = modules.Find(frame.position)) {
+  for (size_t i = described.return_addresses.size(); i-- > 0;) {
+    format::Frame frame{.caller = id, .position = described.return_addresses[i] - 1};
+    if (const LoadedModule* module = described.modules->Find(frame.position)) {
       if (module->is_shim) continue;
       uint32_t& module_id = module_at_[module->range.begin];
       if (module_id == 0) module_id = InternModule(module->file);
@@ -67,22 +67,25 @@ uint32_t StackTable::InternPython(const PythonStack& python) {
   return id;
 }
 
-uint32_t StackTable::Intern(const RawStack& raw, const DescribedStack& described) {
+uint32_t StackTable::Intern(uint64_t hash, const DescribedStack& described) {
   if (described.modules->unloads > unloads_) {
     unloads_ = described.modules->unloads;
-    by_hash_.clear();
+    by_hash_ = {};
     module_at_.clear();
     ForgetFrameRules();
+    ForgetTrails();
   }
-  if (by_hash_.size() >= kMaxHashes) by_hash_.clear();
-  const format::Stack stack{.native = InternNative(raw, *described.modules),
+  if (by_hash_.size() >= kMaxHashes) by_hash_ = {};
+  const format::Stack stack{.native = InternNative(described),
                             .python = InternPython(described.python),
                             .origin = origin <= stacks_.size() ? origin : 0,
                             .model = described.python.model,
                             .layer = described.python.layer};
-  return by_hash_[raw.hash] =
-             Add(stack, {stack.native, stack.python, stack.origin, stack.model, stack.layer},
-                 stack_ids_, stacks_);
+  const uint32_t id =
+      Add(stack, {stack.native, stack.python, stack.origin, stack.model, stack.layer}, stack_ids_,
+          stacks_);
+  by_hash_.Insert(hash, id);
+  return id;
 }
 
 void StackTable::Export(format::Snapshot& snapshot) const {

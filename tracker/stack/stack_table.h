@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tracker/base/word_map.h"
 #include "tracker/format/snapshot.h"
 #include "tracker/stack/capture.h"
 
@@ -16,12 +17,12 @@ namespace vramtrace::stack {
 class StackTable {
  public:
   // The id of a stack that was interned with this hash, or 0.
-  uint32_t Find(uint64_t hash) const {
-    const auto found = by_hash_.find(hash);
-    return found != by_hash_.end() ? found->second : 0;
+  uint32_t Find(uint64_t hash) {
+    const uint32_t* found = by_hash_.Find(hash);
+    return found != nullptr ? *found : 0;
   }
 
-  uint32_t Intern(const RawStack& raw, const DescribedStack& described);
+  uint32_t Intern(uint64_t hash, const DescribedStack& described);
   uint32_t InternModule(const format::Module& module);
 
   // The encoded records that were made since the last call, for the log.
@@ -49,7 +50,7 @@ class StackTable {
   uint32_t Add(Record record, const typename Index::key_type& key, Index& index,
                std::vector<Record>& records);
   uint32_t InternFrame(const format::Frame& frame);
-  uint32_t InternNative(const RawStack& raw, const ModuleList& modules);
+  uint32_t InternNative(const DescribedStack& described);
   uint32_t InternPython(const PythonStack& python);
 
   // The record with id N is at N - 1.
@@ -63,7 +64,7 @@ class StackTable {
   std::map<std::tuple<uint32_t, uint32_t, uint32_t, std::string, std::string>, uint32_t> stack_ids_;
 
   // Caches, which hold only while no module is unloaded.
-  std::unordered_map<uint64_t, uint32_t> by_hash_;
+  WordMap<uint32_t> by_hash_;
   std::unordered_map<uintptr_t, uint32_t> module_at_;
   uint64_t unloads_ = 0;
 

@@ -67,50 +67,61 @@ const Bounds& StackBounds() {
   return bounds;
 }
 
-// About forty times slower, but it follows every rule, and stacks whose bounds are not known.
-[[gnu::noinline]] size_t UnwindWithLibgcc(std::span<uintptr_t> out) {
-  std::span<uintptr_t> rest = out;
+// Far slower, but it follows every rule, and stacks whose bounds are not known.
+[[gnu::noinline]] void UnwindWithLibgcc(Start start, Walk& walk) {
+  struct State {
+    Start start;
+    Walk& walk;
+  } state{start, walk};
+  walk.depth = walk.word_count = 0;
   _Unwind_Backtrace(
       [](_Unwind_Context* context, void* argument) {
-        auto& free = *static_cast<std::span<uintptr_t>*>(argument);
+        auto& [from, into] = *static_cast<State*>(argument);
         const uintptr_t pc = _Unwind_GetIP(context);
-        if (free.empty() || pc == 0) return _URC_END_OF_STACK;
-        free.front() = pc;
-        free = free.subspan(1);
+        if (into.depth == kMaxNativeFrames || pc == 0) return _URC_END_OF_STACK;
+        if (into.depth > 0 || _Unwind_GetCFA(context) >= from.sp)
+          into.return_addresses[into.depth++] = pc;
         return _URC_NO_REASON;
       },
-      &rest);
-  return out.size() - rest.size();
+      &state);
 }
 
 }  // namespace
 
-[[gnu::noinline, gnu::no_sanitize_address]] size_t Unwind(std::span<uintptr_t> out) {
-  const auto word_at = [](uintptr_t address) __attribute__((always_inline, no_sanitize_address)) {
-    return *reinterpret_cast<const uintptr_t*>(address);
-  };
-  // Asking for the frame's address gives this function a frame pointer to start from.
-  uintptr_t sp = AddressOf(__builtin_frame_address(0)) + 16;
-  uintptr_t bp = word_at(sp - 16);
-  const Bounds bounds = StackBounds();
-  if (sp < bounds.low || sp >= bounds.high) return UnwindWithLibgcc(out);
+uintptr_t StackEnd(Start start) {
+  const Bounds& bounds = StackBounds();
+  return start.sp >= bounds.low && start.sp < bounds.high ? bounds.high : 0;
+}
 
+[[gnu::no_sanitize_address]] void Unwind(Start start, Walk& walk) {
+  const uintptr_t end = StackEnd(start);
+  if (end == 0) return UnwindWithLibgcc(start, walk);
   size_t depth = 0;
-  while (depth < out.size()) {
-    const uintptr_t pc = word_at(sp - 8);
+  size_t words = 0;
+  // rbp is read only where a frame needs it: elsewhere it holds anything.
+  uintptr_t rbp_place = start.sp - 16;
+  for (uintptr_t sp = start.sp; depth < kMaxNativeFrames;) {
+    walk.word_offsets[words++] = static_cast<int32_t>(sp - 8 - start.sp);
+    const uintptr_t pc = *reinterpret_cast<const uintptr_t*>(sp - 8);
     if (pc >> kSetBits == 0 || pc >> (64 - kRuleBits + kSetBits) != 0) break;
-    out[depth++] = pc;
+    walk.return_addresses[depth++] = pc;
     const uint64_t rule = RuleAt(pc);
     const uint64_t kind = rule & 3;
-    if (kind == FrameRule::kComplex) return UnwindWithLibgcc(out);
+    if (kind == FrameRule::kComplex) return UnwindWithLibgcc(start, walk);
     if (kind == FrameRule::kOutermost) break;
-    const uintptr_t cfa = (kind == FrameRule::kFromRsp ? sp : bp) + (rule >> 11) % kOffsetLimit * 8;
+    uintptr_t cfa = sp;
+    if (kind == FrameRule::kFromRbp) {
+      walk.word_offsets[words++] = static_cast<int32_t>(rbp_place - start.sp);
+      cfa = *reinterpret_cast<const uintptr_t*>(rbp_place);
+    }
+    cfa += (rule >> 11) % kOffsetLimit * 8;
     const uintptr_t slot = (rule >> 2) % kSlotLimit * 8;
-    if (cfa <= sp || cfa > bounds.high || cfa - sp < slot || cfa % 8 != 0) break;
-    if (slot != 0) bp = word_at(cfa - slot);
+    if (cfa <= sp || cfa > end || cfa - sp < slot || cfa % 8 != 0) break;
+    if (slot != 0) rbp_place = cfa - slot;
     sp = cfa;
   }
-  return depth;
+  walk.depth = depth;
+  walk.word_count = end - start.sp <= INT32_MAX ? words : 0;
 }
 
 void ForgetFrameRules() {

@@ -1,15 +1,35 @@
-// Walks the calling thread's native stack in a few nanoseconds a frame. It takes no lock, and
-// reads nothing outside that stack.
+// Walks the calling thread's native stack. It takes no lock, and reads nothing outside that stack.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 namespace vramtrace::stack {
 
-// Fills `out` with return addresses, innermost first, and returns how many.
-size_t Unwind(std::span<uintptr_t> out);
+// Deeper stacks keep their innermost frames.
+inline constexpr size_t kMaxNativeFrames = 512;
+
+// Where a walk starts: just inside a live function that has a frame pointer.
+struct Start {
+  explicit Start(void* frame_address) : sp(reinterpret_cast<uintptr_t>(frame_address) + 16) {}
+  uintptr_t sp;
+};
+
+struct Walk {
+  size_t depth = 0;
+  std::array<uintptr_t, kMaxNativeFrames> return_addresses;  // Innermost first.
+
+  // Where each word that decided the walk lies, from its start. Another walk from there that found
+  // the same words would go the same way. Empty if the walk cannot be repeated so.
+  size_t word_count = 0;
+  std::array<int32_t, 2 * kMaxNativeFrames + 1> word_offsets;
+};
+
+void Unwind(Start start, Walk& walk);
+
+// The end of the calling thread's stack, or 0 if `start` is on another, as a fiber's is.
+uintptr_t StackEnd(Start start);
 
 // Call after a module is unloaded: another may come to its addresses.
 void ForgetFrameRules();

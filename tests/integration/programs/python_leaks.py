@@ -172,7 +172,7 @@ def suspended_generator(fixed):
     loaders.append(batches())
     next(loaders[-1])
     if fixed:
-        loaders[-1].close()
+        loaders.pop()
 
 
 @shape

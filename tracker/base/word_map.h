@@ -1,0 +1,76 @@
+// A hash table for the allocation path: one cache miss for a lookup, and no allocation for an
+// insertion. Key 0 marks an empty slot, so it is never found.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace vramtrace {
+
+template <class Value>
+class WordMap {
+ public:
+  size_t size() const { return size_; }
+
+  Value* Find(uint64_t key) {
+    Slot& slot = slots_[SlotOf(key)];
+    return slot.key != 0 ? &slot.value : nullptr;
+  }
+
+  // Returns false, and changes nothing, if the key is there.
+  bool Insert(uint64_t key, const Value& value) {
+    if (size_ * 4 >= slots_.size() * 3) Grow();
+    Slot& slot = slots_[SlotOf(key)];
+    if (slot.key != 0) return false;
+    slot = {key, value};
+    size_ += key != 0 ? 1 : 0;
+    return true;
+  }
+
+  void Erase(uint64_t key) {
+    size_t hole = SlotOf(key);
+    if (slots_[hole].key == 0) return;
+    // Later keys move back into the hole if their search passes it, so that none is cut off.
+    for (size_t at = Wrap(hole + 1); slots_[at].key != 0; at = Wrap(at + 1)) {
+      if (Wrap(at - HomeOf(slots_[at].key)) < Wrap(at - hole)) continue;
+      slots_[hole] = slots_[at];
+      hole = at;
+    }
+    slots_[hole].key = 0;
+    --size_;
+  }
+
+  template <class Visit>
+  void ForEach(const Visit& visit) const {
+    for (const Slot& slot : slots_) {
+      if (slot.key != 0) visit(slot.value);
+    }
+  }
+
+ private:
+  struct Slot {
+    uint64_t key = 0;
+    Value value = {};
+  };
+
+  size_t Wrap(size_t index) const { return index & (slots_.size() - 1); }
+  size_t HomeOf(uint64_t key) const { return Wrap(key * 0x9e3779b97f4a7c15 >> 32); }
+
+  size_t SlotOf(uint64_t key) const {
+    size_t at = HomeOf(key);
+    while (slots_[at].key != 0 && slots_[at].key != key) at = Wrap(at + 1);
+    return at;
+  }
+
+  [[gnu::noinline]] void Grow() {
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(slots_.size() * 2))) {
+      if (slot.key != 0) slots_[SlotOf(slot.key)] = slot;
+    }
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(64);
+  size_t size_ = 0;
+};
+
+}  // namespace vramtrace
