@@ -52,7 +52,7 @@ def growth(baseline: float, small: float, large: float) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--objects", type=int, default=50_000, help="N (%(default)s)")
+    parser.add_argument("--objects", type=int, default=20_000, help="N (%(default)s)")
     count = parser.parse_args().objects
     print(describe_machine()[1], flush=True)
 

@@ -88,3 +88,42 @@ def test_only_the_matching_nvtx_ranges_are_folds():
     report = track(source, fold_range="trial *").report
     assert [fold["name"] for fold in report.process["folds"]] == ["trial 0", "trial 1", "trial 2"]
     assert (report.surviving("cpu"), report.growth("cpu")) == (3 * MIB, MIB), report.text
+
+
+@pytest.mark.parametrize(
+    "driver",
+    [
+        "def main(*args, **kwargs):\n    kept = []\n    for k in range(3): train_fold(kept)",
+        "def main():\n    kept = []\n    list(map(train_fold, [kept] * 3))",
+    ],
+    ids=["variadic", "last statement"],
+)
+def test_the_last_fold_ends_before_its_callers_locals_go(driver):
+    source = "import torch\ndef train_fold(kept): kept.append(torch.ones(1 << 18))\n"
+    run = track(f"{source}{driver}\nmain()", fold="train_fold")
+    assert (run.report.growth("cpu"), run.report.surviving("cpu")) == (MIB, 3 * MIB)
+
+
+def test_deep_recursion_and_the_programs_own_tracer_are_undisturbed():
+    source = """
+        import json, sys, threading
+
+        def train_fold(depth):
+            return 0 if depth == 0 else 1 + train_fold(depth - 1)
+
+        def tracer(frame, event, argument):
+            lines.append(frame.f_code.co_name == "main" and event == "line")
+            return tracer
+
+        def main():
+            depth = train_fold(900)
+            return depth
+
+        lines = []
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        sys.settrace(tracer)
+        print(json.dumps([main(), sum(lines), sys.gettrace() is tracer]))
+    """
+    run = track(source, fold="train_fold")
+    assert run.printed == [900, 2, True]
+    assert len(run.report.process["folds"]) == 1

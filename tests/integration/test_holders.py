@@ -43,7 +43,9 @@ PYTHON = {
         "growing",
         "__main__.Slotted.history <[*]> Slotted.payload",
     ),
-    "default_argument": ( "retained", "growing",
+    "default_argument": (
+        "retained",
+        "growing",
         "__main__.tasks <[*]> <lambda> (default argument) target",
     ),
     "suspended_generator": ("retained", "suspended-generator", "__main__.loaders <[*]>"),
@@ -101,8 +103,9 @@ def python_leak():
     run = track([sys.executable, Path(__file__).parent / "programs/python_leaks.py", DEVICE])
 
     def report(shape, fixed=False):
-        before, fold = run.printed[f"{shape} {fixed}"]
-        return Report("diff", before, run.report.process["folds"][fold - 1]["snapshot"])
+        snapshots = [fold["snapshot"] for fold in run.report.process["folds"]]
+        last = run.printed[f"{shape} {fixed}"] - 1
+        return Report("diff", snapshots[last - (1 if fixed else 2)], snapshots[last])
 
     return report
 

@@ -37,7 +37,7 @@ void AddTargets(const format::Snapshot& snapshot, RawGraph& graph) {
 }
 
 // Returns why the native heap could not be read, or "".
-std::string AddNativeHeap(const stack::ModuleList& modules, RawGraph& graph) {
+std::string AddNativeHeap(const stack::ModuleList& modules, Rtti& rtti, RawGraph& graph) {
   if (!is_heap_marked) {
     return "the program does not allocate through glibc's malloc and this tracker, as when "
            "tcmalloc or jemalloc is preloaded";
@@ -45,7 +45,7 @@ std::string AddNativeHeap(const stack::ModuleList& modules, RawGraph& graph) {
   const MemoryMap map;
   GlibcHeap heap(map, graph);
   if (!heap.is_whole()) return "malloc's heap could not be walked to its end";
-  Scanner scanner(graph, heap);
+  Scanner scanner(graph, heap, rtti);
   for (const Region& region : graph.regions) scanner.Scan(region);
   ScanNativeRoots(modules, map, graph, scanner);
   scanner.ScanChunks();
@@ -68,9 +68,10 @@ void CaptureHolders(format::Snapshot& snapshot) {
   std::vector<NodeId> raw_ids;
   {
     const HeapPause pause;
-    snapshot.info.native_gap = AddNativeHeap(*modules, graph);
-    snapshot.info.has_skipped_chunks = graph.has_skipped_chunks;
     Rtti rtti(*modules);
+    snapshot.info.native_gap = AddNativeHeap(*modules, rtti, graph);
+    snapshot.info.has_skipped_chunks = graph.has_skipped_chunks;
+
     raw_ids = KeepHolders(graph, rtti, snapshot);
     recorder.Refresh(snapshot);
   }

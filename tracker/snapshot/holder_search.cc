@@ -135,11 +135,10 @@ class Search {
     return type != nullptr ? type->node_class : NodeClass::kOther;
   }
 
-  // An object that only weak pointers keep has been destroyed, and a vector ends where it says.
-  bool IsLive(const RawEdge& edge) {
+  // A vector ends where it says.
+  bool IsLive(const RawEdge& edge) const {
     const RawNode& source = graph_.nodes[edge.from];
-    return source.kind != NodeKind::kNative ||
-           (edge.offset < source.used && Read(edge.from).strong != 0);
+    return source.kind != NodeKind::kNative || edge.offset < source.used;
   }
 
   static void KeepSureIfAny(Edges& edges) {
@@ -168,7 +167,7 @@ class Search {
       }
     }
     KeepSureIfAny(edges);
-    // A pool's own list has its first byte, so pointers to the parts handed out count as well.
+    // A pointer into the middle may be all that a pool keeps, but is more often an old argument.
     for (RawEdge& edge : edges) {
       if (edge.target_offset != 0) edge.evidence = Evidence::kLeftover;
     }

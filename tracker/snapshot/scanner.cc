@@ -26,8 +26,8 @@ bool MayBeAddress(uint64_t word) {
 
 }  // namespace
 
-Scanner::Scanner(RawGraph& graph, GlibcHeap& heap)
-    : graph_(graph), heap_(heap), first_mapped_(graph.nodes.size()) {
+Scanner::Scanner(RawGraph& graph, GlibcHeap& heap, Rtti& rtti)
+    : graph_(graph), heap_(heap), rtti_(rtti), first_mapped_(graph.nodes.size()) {
   const auto make_opaque = [&](uintptr_t address) {
     if (GlibcHeap::Extent* chunk = heap_.Find(address)) chunk->is_opaque = true;
   };
@@ -74,6 +74,12 @@ bool Scanner::ScanWord(uint64_t word, RawEdge edge, bool to_python_only) {
   return true;
 }
 
+bool Scanner::StartsWithCounts(const RawNode& chunk) const {
+  const DynamicType* type = chunk.second != 0 ? rtti_.TypeOf(chunk.first) : nullptr;
+  return type != nullptr &&
+         (type->node_class == format::NodeClass::kControlBlock || type->counted_base == 0);
+}
+
 // Whether the words are a vector's begin, end and capacity, with the edge's target as its storage.
 bool Scanner::IsVector(std::span<const uint64_t> words, const RawEdge& edge) const {
   if (words.size() < 3 || edge.target_offset != 0 || words[1] < words[0] || words[2] < words[1] ||
@@ -84,6 +90,7 @@ bool Scanner::IsVector(std::span<const uint64_t> words, const RawEdge& edge) con
   const uintptr_t end = target.address + target.size;
   const size_t slack = edge.to < first_mapped_ ? 32 : 4096;
   if (target.kind != NodeKind::kNative || words[2] > end || end - words[2] > slack) return false;
+  if (StartsWithCounts(target)) return false;  // The vector is gone, and its storage reused.
   // A deque's cursor at the start of a page looks like an empty vector. Its next word leads back.
   return words[0] != words[1] || words.size() < 4 || !MayBeAddress(words[3]) ||
          SafeLoad<uint64_t>(words[3]) != words[0];
@@ -139,6 +146,9 @@ bool Scanner::HasPointerInSamples(Range range) {
 }
 
 void Scanner::ScanChunk(NodeId id, Range range) {
+  // An object that only weak pointers keep has been destroyed, and its pointers dangle.
+  const RawNode& chunk = graph_.nodes[id];
+  if (static_cast<uint32_t>(chunk.second) == 0 && StartsWithCounts(chunk)) return;
   const size_t size = range.end - range.begin;
   if (size > kLargeChunk && large_bytes_ + size <= kLargeChunkBudget) {
     large_bytes_ += size;

@@ -6,6 +6,7 @@
 
 #include "tracker/snapshot/glibc_heap.h"
 #include "tracker/snapshot/raw_graph.h"
+#include "tracker/snapshot/rtti.h"
 #include "tracker/snapshot/window.h"
 
 namespace vramtrace::snapshot {
@@ -13,7 +14,7 @@ namespace vramtrace::snapshot {
 class Scanner {
  public:
   // Marks the chunks that must not be scanned: tensors' data, and Python's own memory.
-  Scanner(RawGraph& graph, GlibcHeap& heap);
+  Scanner(RawGraph& graph, GlibcHeap& heap, Rtti& rtti);
 
   void Scan(const Region& region);
 
@@ -35,11 +36,13 @@ class Scanner {
   size_t ScanWords(const Region& region, uintptr_t at, std::span<const uint64_t> words,
                    size_t count);
   bool IsVector(std::span<const uint64_t> words, const RawEdge& edge) const;
+  bool StartsWithCounts(const RawNode& chunk) const;
   void ScanChunk(NodeId id, Range range);
   bool HasPointerInSamples(Range range);
 
   RawGraph& graph_;
   GlibcHeap& heap_;
+  Rtti& rtti_;
   Window window_;
   std::vector<Range> blocks_;
   const NodeId first_mapped_;

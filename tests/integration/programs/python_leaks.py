@@ -1,6 +1,6 @@
-"""Leaks of many shapes. Each runs twice as written, and twice with the report's advice taken.
+"""Leaks of many shapes. Each runs twice as written, and once with the report's advice taken.
 
-Prints, for each shape and form, the snapshots from before and after its folds.
+Prints, for each shape and form, the number of its last fold.
 """
 
 import atexit
@@ -78,7 +78,9 @@ def missing_no_grad(fixed):
 @shape
 def weights_on_device(fixed):
     weights = Tagger().state_dict()
-    checkpoints.append({k: v.cpu().numpy().copy() for k, v in weights.items()} if fixed else weights)
+    checkpoints.append(
+        {k: v.cpu().numpy().copy() for k, v in weights.items()} if fixed else weights
+    )
 
 
 @shape
@@ -271,17 +273,16 @@ def lost_reference(fixed):
 
 def main():
     shim = ctypes.PyDLL(None)
-    shim.vramtrace_snapshot.restype = ctypes.c_char_p
     trained_loss(Tagger())
+    shim.vramtrace_fold_end(shim.vramtrace_fold_begin(b"start"))
     runs = {}
     for name, function in SHAPES.items():
         for fixed in (False, True):
-            before = shim.vramtrace_snapshot(b"").decode()
-            for _ in range(2):
+            for _ in range(1 if fixed else 2):
                 fold = shim.vramtrace_fold_begin(name.encode())
                 function(fixed)
                 shim.vramtrace_fold_end(fold)
-            runs[f"{name} {fixed}"] = [before, fold]
+            runs[f"{name} {fixed}"] = fold
     print(json.dumps(runs))
 
 

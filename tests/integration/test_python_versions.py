@@ -1,0 +1,89 @@
+"""One shim serves every CPython. The stand-in driver's memory takes the place of tensors, so that
+no torch is needed. VRAMTRACE_TEST_PYTHONS names more interpreters, separated by colons.
+"""
+
+import os
+import sys
+
+import pytest
+
+from support.paths import program
+from support.tracking import MIB, line_of, lines_in, python, track
+
+PYTHONS = [sys.executable, *filter(None, os.environ.get("VRAMTRACE_TEST_PYTHONS", "").split(":"))]
+
+SOURCE = """
+import atexit, ctypes, gc, sys, threading
+
+driver = ctypes.CDLL(sys.argv[1])
+context = ctypes.c_void_p()
+driver.cuInit(0)
+driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+driver.cuCtxSetCurrent(context)
+gc.disable()
+
+class Buffer:
+    def __init__(self, mebibytes):
+        address = ctypes.c_uint64()
+        driver.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(mebibytes << 20))
+        self.address = address.value
+
+def suspended(held):
+    yield
+
+def fail():
+    local = Buffer(4)
+    raise ValueError
+
+def park(inbox, ready):
+    parked = inbox.pop()
+    ready.set()
+    threading.Event().wait()
+
+kept, errors, generators = [], [], []
+
+def train_fold():
+    captured = Buffer(1)
+    kept.append(lambda: captured)
+    generators.append(suspended(Buffer(2)))
+    next(generators[-1])
+    try:
+        fail()
+    except ValueError as error:
+        errors.append(error.with_traceback(error.__traceback__.tb_next))
+    cycle = Buffer(8)
+    cycle.me = cycle
+    del cycle
+    atexit.register(id, Buffer(16))
+    ready = threading.Event()
+    threading.Thread(target=park, args=([Buffer(32)], ready), daemon=True).start()
+    ready.wait()
+
+class Experiment:
+    def __init__(self, is_real):
+        if is_real:
+            train_fold()
+
+for step in range(1000):  # Hot enough for the interpreter to specialize the call.
+    Experiment(step >= 998)
+"""
+
+
+@pytest.mark.parametrize("interpreter", PYTHONS)
+def test_stacks_folds_and_holders(interpreter):
+    command = [interpreter, python(SOURCE)[1], program("tests/fake_cuda/libcuda.so.1")]
+    report = track(command, fold="train_fold").report
+    findings = {f["bytes_per_fold"] // MIB: f for f in report.findings("cuda:0")}
+    paths = {size: " ".join(finding["holders"][0]) for size, finding in findings.items()}
+
+    assert len(report.process["folds"]) == 2
+    assert sorted(findings) == [1, 2, 4, 8, 16, 32], report.text
+    assert paths[1].startswith("__main__.kept [*] <lambda> (closure) captured Buffer.address")
+    assert paths[2].startswith("__main__.generators [*]")
+    assert "held" in paths[2]
+    assert "fail(): local" in paths[4]
+    assert (findings[8]["verdict"], paths[8]) == ("collectable", "Buffer.me")
+    assert paths[16].startswith("atexit")
+    assert paths[32].startswith("park(): parked")
+    calls = ["cuMemAlloc", "local = ", "        fail()", "     train_fold()", "Experiment(step"]
+    assert lines_in(findings[4], "script.py") == [line_of(SOURCE, call) for call in calls]

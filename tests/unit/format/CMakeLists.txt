@@ -1,0 +1,1 @@
+vramtrace_unit_test(format SOURCES format_test.cc DEPS vramtrace_format_reader vramtrace_record)

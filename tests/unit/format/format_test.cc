@@ -1,0 +1,128 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <sstream>
+
+#include "tracker/format/reader.h"
+#include "tracker/record/event_log.h"
+
+namespace vramtrace::format {
+namespace {
+
+using ::testing::HasSubstr;
+
+class Files : public ::testing::Test {
+ protected:
+  void TearDown() override { unlink(path_.c_str()); }
+
+  std::string Contents() const {
+    return (std::ostringstream() << std::ifstream(path_).rdbuf()).str();
+  }
+  void Write(const std::string& bytes) const { std::ofstream(path_) << bytes; }
+  std::string Error() const { return std::string(ReadSnapshot(path_).status().message()); }
+
+  const std::string path_ = ::testing::TempDir() + "format-" + std::to_string(getpid()) + ".vrt";
+};
+
+Snapshot Sample() {
+  Snapshot snapshot{.process = {.pid = 7, .rank = -1, .host = "höst"}};
+  snapshot.folds = {{.id = 1, .name = "fold 0", .usage = {{kCpu, 5, 9}}}};
+  snapshot.blocks = {{.id = 1, .address = UINT64_MAX, .size = 512, .device = kPinned}};
+  snapshot.nodes = {{.kind = NodeKind::kBlock, .id = 1}, {.kind = NodeKind::kNativeFrame}};
+  snapshot.edges = {{.from = 1, .to = 0, .offset = -40}};
+  return snapshot;
+}
+
+TEST(Checksum, IsCrc32c) {
+  EXPECT_EQ(Checksum("123456789"), 0xe3069283);
+  EXPECT_EQ(Checksum("456789", Checksum("123")), 0xe3069283);
+}
+
+TEST_F(Files, ASnapshotComesBackAsItWas) {
+  ASSERT_EQ(WriteSnapshot(Sample(), path_), 0);
+  const absl::StatusOr<Snapshot> read = ReadSnapshot(path_);
+  ASSERT_TRUE(read.ok()) << read.status();
+  EXPECT_EQ(read->process.Fields(), Sample().process.Fields());
+  EXPECT_EQ(read->blocks.at(0).Fields(), Sample().blocks[0].Fields());
+  EXPECT_EQ(read->edges.at(0).offset, -40);
+  EXPECT_EQ(read->folds.at(0).usage.at(0).peak, 9U);
+}
+
+TEST_F(Files, EveryCutIsNoticed) {
+  WriteSnapshot(Sample(), path_);
+  const std::string whole = Contents();
+  for (size_t size = 1; size < whole.size(); ++size) {
+    Write(whole.substr(0, size));
+    ASSERT_THAT(Error(), HasSubstr(path_ + ": the file is cut short")) << size;
+  }
+}
+
+TEST_F(Files, EveryChangedByteIsNoticed) {
+  WriteSnapshot(Sample(), path_);
+  const std::string whole = Contents();
+  for (size_t at = 0; at + 8 < whole.size(); ++at) {  // The last may be padding.
+    std::string damaged = whole;
+    damaged[at] ^= 0x10;
+    Write(damaged);
+    ASSERT_THAT(Error(), HasSubstr(path_)) << at;
+  }
+}
+
+TEST_F(Files, AReferenceToNothingIsRefused) {
+  Snapshot snapshot = Sample();
+  snapshot.frames = {{.id = 1, .caller = 1}};
+  WriteSnapshot(snapshot, path_);
+  EXPECT_THAT(Error(), HasSubstr("frame record refers to nothing"));
+}
+
+struct LaterFree {
+  uint64_t block = 3;
+  uint64_t time = 4;
+  std::string addition = "new";
+  VRAMTRACE_RECORD(Free::kTag, block, time, addition)
+};
+
+TEST(Records, MayGainFieldsAtTheirEnd) {
+  std::string later;
+  Encode(LaterFree(), later);
+  std::string_view bytes = later;
+  Free free;
+  ASSERT_TRUE(Decode(bytes, free));
+  EXPECT_EQ(free.time, 4U);
+
+  char earlier[kSmallRecordBytes];
+  bytes = {earlier, EncodeSmall(Free{5, 6}, earlier)};
+  LaterFree read;
+  ASSERT_TRUE(Decode(bytes, read));
+  EXPECT_EQ(read.Fields(), std::tuple(5U, 6U, "new"));
+}
+
+TEST_F(Files, TheLogOfAKilledProcessHasEveryRecord) {
+  constexpr uint64_t kEvents = 300'000;  // Several windows.
+  if (fork() == 0) {
+    std::string first;
+    Encode(Process{.pid = 7}, first);
+    record::EventLog log(path_, first);
+    for (uint64_t id = 0; id < kEvents; ++id) log.AppendSmall(Free{id, id});
+    log.Append(Note{std::string(100'000, 'x')});
+    std::raise(SIGKILL);
+  }
+  wait(nullptr);
+  uint64_t next = 0;
+  const absl::StatusOr<bool> ended =
+      ReadRecords(path_, FileKind::kLog, [&](uint8_t tag, std::string_view body) {
+        Free free;
+        return tag != Free::kTag || (DecodeBody(body, free) && free.block == next++);
+      });
+  ASSERT_TRUE(ended.ok()) << ended.status();
+  EXPECT_FALSE(*ended);
+  EXPECT_EQ(next, kEvents);
+  EXPECT_EQ(ReadLogSummary(path_)->notes.at(0).text.size(), 100'000U);
+}
+
+}  // namespace
+}  // namespace vramtrace::format

@@ -1,0 +1,1 @@
+vramtrace_unit_test(block_table SOURCES block_table_test.cc DEPS vramtrace_record)

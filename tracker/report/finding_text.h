@@ -1,0 +1,11 @@
+// The lines beneath a finding's heading: what holds it, where it was made, and what to do.
+#pragma once
+
+#include "tracker/analysis/result.h"
+#include "tracker/report/page.h"
+
+namespace vramtrace::report {
+
+void PrintFindingBody(Page& page, const analysis::Finding& finding);
+
+}  // namespace vramtrace::report
