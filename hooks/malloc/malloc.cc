@@ -5,6 +5,7 @@
 #include <gnu/libc-version.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "tracker/base/guard.h"
@@ -34,8 +35,24 @@ enum class Mode { kUnresolved, kGlibc, kForeign };
 
 constinit Allocator next = {};
 constinit std::atomic<Mode> mode = Mode::kUnresolved;
-constinit std::atomic<uintptr_t> driver_begin = 0;
-constinit std::atomic<uintptr_t> driver_size = 0;
+
+// Where the CUDA libraries are. Most callers are ruled out by one load from `is_near_library`.
+struct LibraryRange {
+  std::atomic<uintptr_t> begin;
+  std::atomic<uintptr_t> size;
+};
+constexpr int kRegionBits = 20;
+constinit std::array<LibraryRange, 48> libraries = {};
+constinit std::array<std::atomic<bool>, 1 << 15> is_near_library = {};
+
+[[gnu::noinline]] bool IsInLibrary(uintptr_t address) {
+  for (const LibraryRange& range : libraries) {
+    const uintptr_t size = range.size.load(std::memory_order_relaxed);
+    if (size == 0) return false;
+    if (address - range.begin.load(std::memory_order_relaxed) < size) return true;
+  }
+  return false;
+}
 
 uint64_t* Words(void* chunk) { return static_cast<uint64_t*>(chunk); }
 size_t Usable(void* chunk) { return UsableBytes(Words(chunk)[-1]); }
@@ -82,8 +99,9 @@ bool Enter() {
 
 // The room to add for the driver's mark.
 size_t MarkBytes(const void* caller, size_t size) {
-  const bool is_driver = AddressOf(caller) - driver_begin.load(std::memory_order_relaxed) <
-                         driver_size.load(std::memory_order_relaxed);
+  const size_t region = (AddressOf(caller) >> kRegionBits) % is_near_library.size();
+  const bool is_driver =
+      is_near_library[region].load(std::memory_order_relaxed) && IsInLibrary(AddressOf(caller));
   return is_driver && size != 0 && size < PTRDIFF_MAX ? 8 : 0;
 }
 
@@ -113,9 +131,26 @@ void* Mark(void* chunk, size_t mark_bytes) {
 
 [[gnu::constructor(103)]] void WatchForDriver() {
   stack::ObserveModules([](const stack::ModuleList& modules) {
-    const stack::LoadedModule* driver = modules.FindByPrefix("libcuda.so");
-    driver_begin = driver != nullptr ? driver->range.begin : 0;
-    driver_size = driver != nullptr ? driver->range.end - driver->range.begin : 0;
+    for (LibraryRange& range : libraries) {
+      const stack::LoadedModule* now = modules.Find(range.begin);
+      if (range.size != 0 && (now == nullptr || !IsCudaLibrary(now->name())))
+        range.size = 1;  // Unloaded.
+    }
+    for (const stack::LoadedModule& module : modules.modules) {
+      if (!IsCudaLibrary(module.name())) continue;
+      // A library keeps its place, so that a new one never hides the others from a reader.
+      const auto known =
+          std::find_if(libraries.begin(), libraries.end() - 1, [&](const LibraryRange& range) {
+            return range.size == 0 || range.begin == module.range.begin;
+          });
+      if (known == libraries.end() - 1) return;
+      known->begin = module.range.begin;
+      known->size = module.range.end - module.range.begin;
+      for (size_t region = module.range.begin >> kRegionBits;
+           region <= module.range.end >> kRegionBits; ++region) {
+        is_near_library[region % is_near_library.size()] = true;
+      }
+    }
   });
 }
 

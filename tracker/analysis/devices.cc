@@ -41,16 +41,20 @@ std::vector<Segment> SegmentsOf(const format::Snapshot& snapshot) {
 // What empty_cache() would return on `device` if only the `alive` nodes were left.
 std::optional<uint64_t> Returnable(const Scene& scene, const std::vector<Segment>& segments,
                                    format::Device device, const NodeSet& alive) {
-  const auto is_alive = [&](const Block* block) {
-    const NodeId node = scene.graph.NodeOfBlock(block->id);
-    return node == kNone || alive[node];
-  };
   // A graph's pool goes once none of its handles is held. Without a graph, all are taken to be.
   std::map<uint64_t, bool> is_pool_held;
   for (NodeId id = 0; id < alive.size(); ++id) {
     if (scene.graph.node(id).kind == format::NodeKind::kPool)
       is_pool_held[scene.graph.node(id).id] |= alive[id];
   }
+  const bool are_graphs_gone =
+      !is_pool_held.empty() && std::none_of(is_pool_held.begin(), is_pool_held.end(),
+                                            [](auto& pool) { return pool.second; });
+  const auto is_alive = [&](const Block* block) {
+    const NodeId node = scene.graph.NodeOfBlock(block->id);
+    return (node == kNone || alive[node]) &&
+           !(are_graphs_gone && scene.graph_state.contains(block->id));
+  };
   std::map<uint32_t, PoolKind> pools;
   for (const format::Pool& pool : scene.snapshot.pools) {
     if (pool.is_torch && pool.device == device) return std::nullopt;  // The driver would decide.

@@ -76,6 +76,11 @@ Scene::Scene(const format::Snapshot& snapshot)
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (graph.IsRoot(id)) roots.push_back(id);
   }
+  if (snapshot.pools.empty()) return;
+  for (const format::Block& block : snapshot.blocks) {
+    const rules::Library* library = LibraryOf(*this, {&block});
+    if (library != nullptr && library->goes_with_graphs) graph_state.insert(block.id);
+  }
 }
 
 std::string Scene::Gap() const {

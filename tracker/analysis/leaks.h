@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "tracker/analysis/fate.h"
 #include "tracker/analysis/holder_graph.h"
 #include "tracker/analysis/result.h"
@@ -45,6 +46,7 @@ struct Scene {
   Namer namer;
   std::optional<Fate> fate;
   std::vector<NodeId> roots;
+  absl::flat_hash_set<uint64_t> graph_state;  // The blocks that go with the last CUDA graph.
 
   // Why the graph may lack holders, or "".
   std::string Gap() const;

@@ -185,6 +185,7 @@ std::vector<Path> Branches(Scene& scene, const Tree& tree, const Group& group, s
     }
   }
   std::vector<Branch> branches;
+  branches.reserve(by_pattern.size());
   for (const auto& [pattern, branch] : by_pattern) branches.push_back(branch);
   std::stable_sort(branches.begin(), branches.end(),
                    [](auto& a, auto& b) { return a.bytes > b.bytes; });

@@ -267,6 +267,7 @@ std::vector<Leak> GroupUnrooted(Scene& scene, const std::vector<Survivor>& block
     leak.blocks.push_back(survivor);
   }
   std::vector<Leak> leaks;
+  leaks.reserve(by_key.size());
   for (auto& [key, leak] : by_key) leaks.push_back(std::move(leak));
   std::stable_sort(leaks.begin(), leaks.end(),
                    [](auto& a, auto& b) { return BytesOf(a.blocks) > BytesOf(b.blocks); });

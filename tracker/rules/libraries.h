@@ -12,6 +12,7 @@ struct Library {
   std::string_view fix;
   std::string_view fix_if_growing = {};
   bool is_cache_of_tensors = false;  // The rule holds only while no tensor uses the block.
+  bool goes_with_graphs = false;     // LibTorch frees it as the last CUDA graph is destroyed.
 };
 
 // The rule that a frame matches, or null.

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 namespace vramtrace::snapshot {
 
@@ -26,8 +27,11 @@ constexpr size_t UsableBytes(size_t header) {
 constexpr uint64_t FreeMark(uintptr_t chunk) { return chunk ^ 0xf4eef4eef4eef4ee; }
 inline constinit std::atomic<uint64_t> thread_cache_key = 1;
 
-// The last word of a chunk that the CUDA driver allocated. Its tables point at every block, and a
-// program's stream or handle leads into them, but they hold nothing.
+// The driver and NVIDIA's libraries. Their tables point at blocks, and a program's stream or handle
+// leads into them, but they hold nothing of the program's.
+bool IsCudaLibrary(std::string_view file_name);
+
+// The last word of a chunk that one of them allocated.
 constexpr uint64_t DriverMark(uintptr_t chunk) { return chunk ^ 0xd41bd41bd41bd41b; }
 
 // While one lives, other threads wait in malloc and free, so that the heap keeps its shape. No

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "tracker/snapshot/heap_marks.h"
 #include "tracker/stack/frame_rule.h"
 
 namespace vramtrace::snapshot {
@@ -18,12 +19,8 @@ using format::NodeKind;
 using stack::FrameRule;
 using stack::LoadedModule;
 
-// Allocators' and the driver's tables point at what they manage, and own none of it.
-constexpr std::string_view kOwnNothing[] = {
-    "libc.so",     "ld-linux",    "libc10_cuda.so", "libcuda.so", "libcudart",
-    "libcublas",   "libcudnn",    "libcufft",       "libcufile",  "libcurand",
-    "libcusolver", "libcusparse", "libcupti",       "libnccl.so", "libnvidia-",
-    "libnvrtc",    "libnvperf",   "libnvJitLink",   "libnvshmem"};
+// Allocators' tables point at what they manage, and own none of it.
+constexpr std::string_view kAllocators[] = {"libc.so", "ld-linux", "libc10_cuda.so"};
 
 // How much of a stack is searched where its pointer cannot be had.
 constexpr size_t kBlindStackBytes = 1 << 20;
@@ -105,8 +102,8 @@ class RootScan {
 
  private:
   static bool OwnsNothing(const LoadedModule& module) {
-    return module.is_shim ||
-           std::any_of(std::begin(kOwnNothing), std::end(kOwnNothing),
+    return module.is_shim || IsCudaLibrary(module.name()) ||
+           std::any_of(std::begin(kAllocators), std::end(kAllocators),
                        [&](auto prefix) { return module.name().starts_with(prefix); });
   }
 
@@ -154,45 +151,21 @@ class RootScan {
                    format::Evidence::kLeftover});
   }
 
-  // The kernel does not give a sleeping thread's rbp. A frame record is a link up the stack and
-  // then a return address, and the first is near, since system call wrappers have small frames.
-  uintptr_t GuessFramePointer(Range stack) const {
-    constexpr size_t kWords = 128;
-    const auto words = SafeLoad<std::array<uintptr_t, kWords>>(stack.begin);
-    for (size_t i = 0; words && i + 1 < kWords; ++i) {
-      const uintptr_t place = stack.begin + i * 8;
-      if (place % 16 == 0 && (*words)[i] > place && stack.Contains((*words)[i]) &&
-          FollowsCall((*words)[i + 1]))
-        return place;
-    }
-    return 0;
-  }
+  struct Call {
+    Registers at;
+    FrameRule rule;
+    uintptr_t cfa;
+  };
 
-  bool FollowsCall(uintptr_t address) const {
-    const auto code = modules_.Find(address) != nullptr
-                          ? SafeLoad<std::array<uint8_t, 6>>(address - 6)
-                          : std::nullopt;
-    return code &&
-           ((*code)[1] == 0xe8 || (*code)[0] == 0xff || (*code)[3] == 0xff || (*code)[4] == 0xff);
-  }
-
-  void ScanFrames(pid_t thread, Registers at, uintptr_t thread_pointer) {
-    const Mapping* stack = map_.Find(at.sp);
-    if (stack == nullptr) return;
-    const uintptr_t top = stack->range.Contains(thread_pointer) && thread_pointer > at.sp
-                              ? thread_pointer
-                              : stack->range.end;
+  // Appends the calls from `at` outwards. Returns where it got stuck, unless it reached the end.
+  static std::optional<Registers> WalkCalls(Registers at, uintptr_t top, std::vector<Call>& calls) {
     for (;;) {
       const FrameRule rule = stack::FindFrameRule(at.pc);
-      if (rule.kind == FrameRule::kOutermost) return;
-      if (rule.kind == FrameRule::kFromRbp && at.saved[stack::kRbp] == 0)
-        at.saved[stack::kRbp] = GuessFramePointer({at.sp, top});
+      if (rule.kind == FrameRule::kOutermost) return std::nullopt;
       const uintptr_t cfa =
           (rule.kind == FrameRule::kFromRsp ? at.sp : at.saved[stack::kRbp]) + rule.cfa_offset;
-      if (rule.kind == FrameRule::kComplex || cfa <= at.sp || cfa > top) {
-        return ScanBlindly(thread, {at.sp, std::min(top, at.sp + kBlindStackBytes)});
-      }
-      ScanFrame(thread, at, rule, cfa);
+      if (rule.kind == FrameRule::kComplex || cfa <= at.sp || cfa > top) return at;
+      calls.push_back({at, rule, cfa});
       for (const uint8_t reg : stack::kCalleeSaved) {
         if (rule.saved[reg] != 0)
           at.saved[reg] = SafeLoad<uintptr_t>(cfa + rule.saved[reg]).value_or(0);
@@ -200,6 +173,35 @@ class RootScan {
       at.pc = SafeLoad<uintptr_t>(cfa - 8).value_or(0) - 1;
       at.sp = cfa;
     }
+  }
+
+  // The kernel does not give a sleeping thread's rbp. It is taken to be the nearest place before a
+  // return address from which the walk reaches the thread's first call.
+  bool WalkWithoutRbp(Registers at, uintptr_t top, std::vector<Call>& calls) const {
+    constexpr size_t kLargestFrame = 4096;
+    const size_t known = calls.size();
+    for (uintptr_t place = (at.sp + 15) & ~uintptr_t{15}; place < at.sp + kLargestFrame;
+         place += 16) {
+      if (modules_.Find(SafeLoad<uintptr_t>(place + 8).value_or(0)) == nullptr) continue;
+      at.saved[stack::kRbp] = place;
+      if (!WalkCalls(at, top, calls)) return true;
+      calls.resize(known);
+    }
+    return false;
+  }
+
+  void ScanFrames(pid_t thread, const Registers& at, uintptr_t thread_pointer) {
+    const Mapping* stack = map_.Find(at.sp);
+    if (stack == nullptr) return;
+    const uintptr_t top = stack->range.Contains(thread_pointer) && thread_pointer > at.sp
+                              ? thread_pointer
+                              : stack->range.end;
+    std::vector<Call> calls;
+    std::optional<Registers> stuck = WalkCalls(at, top, calls);
+    if (stuck && stuck->saved[stack::kRbp] == 0 && WalkWithoutRbp(*stuck, top, calls))
+      stuck.reset();
+    for (const Call& call : calls) ScanFrame(thread, call.at, call.rule, call.cfa);
+    if (stuck) ScanBlindly(thread, {stuck->sp, std::min(top, stuck->sp + kBlindStackBytes)});
   }
 
   // A frame's own values are below the registers that it saved, and in those registers.

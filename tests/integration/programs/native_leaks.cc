@@ -3,6 +3,8 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/ones.h>
 #include <c10/core/GradMode.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <vramtrace/vramtrace.h>
 
 #include <deque>
@@ -73,20 +75,28 @@ void LostPointer() {
   if (!fixed) result.release()->epoch = 2;
 }
 
-void Prefetch(std::promise<void>& ready, const std::shared_future<void>& stop) {
+// Sleeps in a frame that only rbp can unwind, as all do with a libc that keeps frame pointers.
+[[gnu::noinline]] void WaitForInput(int fd) {
+  void* byte = alloca(fd);
+  int64_t result = SYS_read;
+  asm volatile("syscall" : "+a"(result) : "D"(fd), "S"(byte), "d"(1) : "rcx", "r11", "memory");
+}
+
+void Prefetch(std::promise<void>& ready, int stop) {
   const at::Tensor batch = Ones();
   ready.set_value();
-  stop.wait();
+  WaitForInput(stop);
 }
 
 void ParkedThread() {
-  auto* stop = new std::promise<void>;
+  int stop[2];
+  if (pipe(stop) != 0) return;
   std::promise<void> ready;
-  std::thread thread(Prefetch, std::ref(ready), stop->get_future().share());
+  std::thread thread(Prefetch, std::ref(ready), stop[0]);
   ready.get_future().wait();
   std::this_thread::sleep_for(std::chrono::milliseconds(100));  // So that it is likely asleep.
   if (!fixed) return thread.detach();
-  stop->set_value();
+  close(stop[1]);
   thread.join();
 }
 
