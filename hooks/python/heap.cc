@@ -147,7 +147,9 @@ NodeId ObjectGraph::Add(Object* object) {
     int overflow = 0;
     addressed = raw.targets.Find(py.PyLong_AsLongLongAndOverflow(object, &overflow));
   }
-  if (addressed == kNoNode && TraitsOf(object->type).is_plain) return kNoNode;
+  const bool is_static_type =
+      Has(object, kTypeSubclass) && (static_cast<Type*>(object)->flags & kHeapType) == 0;
+  if (addressed == kNoNode && (is_static_type || TraitsOf(object->type).is_plain)) return kNoNode;
   // From 3.14 the count's upper half holds flags.
   const uint64_t count = static_cast<uint32_t>(object->references);
   id = raw.Add(snapshot::RawNode{

@@ -45,7 +45,7 @@ std::string AddNativeHeap(const stack::ModuleList& modules, Rtti& rtti, RawGraph
   const MemoryMap map;
   GlibcHeap heap(map, graph);
   if (!heap.is_whole()) return "malloc's heap could not be walked to its end";
-  Scanner scanner(graph, heap, rtti);
+  Scanner scanner(map, graph, heap, rtti);
   for (const Region& region : graph.regions) scanner.Scan(region);
   ScanNativeRoots(modules, map, graph, scanner);
   scanner.ScanChunks();

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "tracker/snapshot/heap_marks.h"
 
@@ -134,7 +133,7 @@ NodeId GlibcHeap::FindMapped(uintptr_t address) {
   for (const uintptr_t start : {address, address - 8, address - 16}) {
     // It starts after its header, or at the alignment that was asked for.
     const size_t place = start % kPage;
-    if (place != 0 && (place < 16 || !std::has_single_bit(place))) continue;
+    if (place % 16 != 0 || (place & (place - 1)) != 0) continue;
     if (const NodeId node = MappedAt(start); node != kNoNode) return node;
   }
   return kNoNode;

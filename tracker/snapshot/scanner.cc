@@ -10,9 +10,6 @@ namespace {
 using format::Evidence;
 using format::NodeKind;
 
-constexpr uintptr_t kLowestAddress = 1 << 20;
-constexpr uintptr_t kHighestAddress = uintptr_t{1} << 47;
-
 // Large chunks are mostly arrays of numbers. Once they add up to the budget, the rest are scanned
 // only if samples of them hold a pointer.
 constexpr size_t kLargeChunk = 1 << 20;
@@ -20,23 +17,31 @@ constexpr size_t kLargeChunkBudget = 512 << 20;
 constexpr size_t kSamples = 16;
 constexpr size_t kSampleWords = 256;
 
-bool MayBeAddress(uint64_t word) {
-  return word - kLowestAddress < kHighestAddress - kLowestAddress;
-}
-
 }  // namespace
 
-Scanner::Scanner(RawGraph& graph, GlibcHeap& heap, Rtti& rtti)
+Scanner::Scanner(const MemoryMap& map, RawGraph& graph, GlibcHeap& heap, Rtti& rtti)
     : graph_(graph), heap_(heap), rtti_(rtti), first_mapped_(graph.nodes.size()) {
   const auto make_opaque = [&](uintptr_t address) {
     if (GlibcHeap::Extent* chunk = heap_.Find(address)) chunk->is_opaque = true;
   };
+  for (const Mapping& mapping : map.mappings()) {
+    if (mapping.is_anonymous) ExpectTargets(mapping.range);
+  }
   for (const uintptr_t address : graph_.opaque_data) make_opaque(address);
   for (NodeId id = 0; id < graph_.nodes.size() && graph_.nodes[id].kind != NodeKind::kNative;
        ++id) {
     const RawNode& node = graph_.nodes[id];
+    if (id < graph_.target_count) ExpectTargets({node.address, node.address + node.size});
     if (id < graph_.block_count) blocks_.push_back({node.address, node.address + node.size});
     make_opaque(node.address);  // CPU tensors and large Python objects come from malloc.
+  }
+}
+
+void Scanner::ExpectTargets(Range range) {
+  const size_t first = range.begin >> kRegionBits;
+  for (size_t region = first; region <= range.end >> kRegionBits && region < first + kRegions;
+       ++region) {
+    has_targets_[region % kRegions] = true;
   }
 }
 
@@ -65,17 +70,19 @@ Scanner::Target Scanner::Resolve(uint64_t word, bool to_python_only) {
   return mapped != kNoNode ? Target{mapped, graph_.nodes[mapped].address} : Target{};
 }
 
-bool Scanner::ScanWord(uint64_t word, RawEdge edge, bool to_python_only) {
-  const Target target = MayBeAddress(word) ? Resolve(word, to_python_only) : Target{};
-  if (target.node == kNoNode) return false;
+void Scanner::ScanWord(uint64_t word, RawEdge edge, bool to_python_only) {
+  const Target target = MayBeTarget(word) ? Resolve(word, to_python_only) : Target{};
+  if (target.node == kNoNode) return;
   edge.to = target.node;
-  edge.target_offset = std::min<uint64_t>(word - target.address, UINT32_MAX);
+  edge.target_offset = target.OffsetOf(word);
   graph_.edges.push_back(edge);
-  return true;
 }
 
 bool Scanner::StartsWithCounts(const RawNode& chunk) const {
-  const DynamicType* type = chunk.second != 0 ? rtti_.TypeOf(chunk.first) : nullptr;
+  // Two counts under 2^24 each, and a flag. Most second words are pointers, which fail this.
+  constexpr uint64_t kAboveCounts = 0x7f000000ff000000;
+  const bool may_be_counts = chunk.second != 0 && (chunk.second & kAboveCounts) == 0;
+  const DynamicType* type = may_be_counts ? rtti_.TypeOf(chunk.first) : nullptr;
   return type != nullptr &&
          (type->node_class == format::NodeClass::kControlBlock || type->counted_base == 0);
 }
@@ -92,7 +99,7 @@ bool Scanner::IsVector(std::span<const uint64_t> words, const RawEdge& edge) con
   if (target.kind != NodeKind::kNative || words[2] > end || end - words[2] > slack) return false;
   if (StartsWithCounts(target)) return false;  // The vector is gone, and its storage reused.
   // A deque's cursor at the start of a page looks like an empty vector. Its next word leads back.
-  return words[0] != words[1] || words.size() < 4 || !MayBeAddress(words[3]) ||
+  return words[0] != words[1] || words.size() < 4 || !MayBeTarget(words[3]) ||
          SafeLoad<uint64_t>(words[3]) != words[0];
 }
 
@@ -102,14 +109,16 @@ size_t Scanner::ScanWords(const Region& region, uintptr_t at, std::span<const ui
   const bool trusts_vectors = graph_.nodes[region.node].kind != NodeKind::kNativeFrame;
   size_t i = 0;
   for (; i < count; ++i) {
-    if (!MayBeAddress(words[i])) continue;
-    const uintptr_t address = at + i * 8;
-    if (region.to_python_only && python_words_.contains(address)) continue;
-    const auto offset = static_cast<uint32_t>(address - region.base);
-    if (!ScanWord(words[i], {.from = region.node, .offset = offset, .evidence = region.evidence},
-                  region.to_python_only))
+    if (!MayBeTarget(words[i])) continue;
+    // A short string points into its own chunk.
+    if (words[i] > region.range.begin && words[i] < region.range.end && !region.to_python_only)
       continue;
-    if (region.to_python_only) python_words_.insert(address);
+    const Target target = Resolve(words[i], region.to_python_only);
+    const uintptr_t address = at + i * 8;
+    if (target.node == kNoNode || (region.to_python_only && !python_words_.insert(address).second))
+      continue;
+    graph_.edges.push_back({region.node, target.node, static_cast<uint32_t>(address - region.base),
+                            target.OffsetOf(words[i]), region.evidence});
     RawEdge& edge = graph_.edges.back();
     if (!trusts_vectors || !IsVector(words.subspan(i), edge)) continue;
     uint32_t& used = graph_.nodes[edge.to].used;
@@ -139,7 +148,7 @@ bool Scanner::HasPointerInSamples(Range range) {
   for (size_t sample = 0; sample < kSamples; ++sample) {
     const uintptr_t at = range.begin + (range.end - range.begin) / 8 / kSamples * sample * 8;
     for (const uint64_t word : window_.Read(at, kSampleWords)) {
-      if (MayBeAddress(word) && Resolve(word, false).address == word) return true;
+      if (MayBeTarget(word) && Resolve(word, false).address == word) return true;
     }
   }
   return false;

@@ -1,6 +1,7 @@
 // Turns the words of memory that hold the address of a node into edges.
 #pragma once
 
+#include <bitset>
 #include <span>
 #include <unordered_set>
 
@@ -14,22 +15,33 @@ namespace vramtrace::snapshot {
 class Scanner {
  public:
   // Marks the chunks that must not be scanned: tensors' data, and Python's own memory.
-  Scanner(RawGraph& graph, GlibcHeap& heap, Rtti& rtti);
+  Scanner(const MemoryMap& map, RawGraph& graph, GlibcHeap& heap, Rtti& rtti);
 
   void Scan(const Region& region);
 
-  // Adds `edge`, with its target filled in, if `word` points into a node. Returns whether it did.
-  bool ScanWord(uint64_t word, RawEdge edge, bool to_python_only);
+  // Adds `edge`, with its target filled in, if `word` points into a node.
+  void ScanWord(uint64_t word, RawEdge edge, bool to_python_only);
 
   // Scans every chunk. Call it last, since the roots lead to the mapped ones.
   void ScanChunks();
 
  private:
+  static constexpr int kRegionBits = 20;
+  static constexpr size_t kRegions = 1 << 17;
+
   struct Target {
     NodeId node = kNoNode;
     uintptr_t address = 0;
+    uint32_t OffsetOf(uint64_t word) const {
+      return std::min<uint64_t>(word - address, UINT32_MAX);
+    }
   };
 
+  // Most pointers are to code and vtables. One load rules those out.
+  bool MayBeTarget(uint64_t word) const {
+    return word >> 47 == 0 && has_targets_[(word >> kRegionBits) % kRegions];
+  }
+  void ExpectTargets(Range range);
   Target Resolve(uint64_t word, bool to_python_only);
   Target FindBlock(uintptr_t address) const;
   // Scans the first `count` of the words, which are from `at`. Returns how many it has dealt with.
@@ -44,6 +56,7 @@ class Scanner {
   GlibcHeap& heap_;
   Rtti& rtti_;
   Window window_;
+  std::bitset<kRegions> has_targets_;  // By a hash of the address.
   std::vector<Range> blocks_;
   const NodeId first_mapped_;
   // The interpreter's states lie inside one another, and inside its globals.
