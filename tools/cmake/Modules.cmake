@@ -3,11 +3,15 @@
 add_library(vramtrace_options INTERFACE)
 target_include_directories(vramtrace_options INTERFACE ${PROJECT_SOURCE_DIR}
                                                        ${PROJECT_SOURCE_DIR}/tracker/include)
-target_compile_options(vramtrace_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
-                                                   $<$<BOOL:${VRAMTRACE_WERROR}>:-Werror>)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  target_compile_options(vramtrace_options INTERFACE -Wno-restrict) # False alarms in std::string.
+set(warnings -Wall -Wextra -Wno-missing-field-initializers)
+if(VRAMTRACE_WERROR)
+  list(APPEND warnings -Werror)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  list(APPEND warnings -Wno-restrict) # False alarms in std::string.
+endif()
+# nvcc reads -Werror differently.
+target_compile_options(vramtrace_options INTERFACE "$<$<COMPILE_LANGUAGE:C,CXX>:${warnings}>")
 
 # vramtrace_module(NAME [OBJECT] SOURCES ... DEPS ...) defines the target vramtrace_NAME.
 # Hooks are OBJECT modules: nothing refers to them, so an archive would drop them.
