@@ -35,6 +35,9 @@ constexpr Rule kRules[] = {
     {"context-variable", kRetained, 0, "contextvars[",
      "A context variable keeps its last value. Keep the token that set() returns, and call "
      "reset(token) as the fold ends."},
+    {"stack-word", kRetained, 0, "(a word on its stack)",
+     "Build with -g, so that the variable can be named. If none holds it, free it where its last "
+     "pointer goes out of scope."},
     {"parked-thread", kRetained, kOtherThread, "",
      "A thread that still runs holds it, as {holder}. Stop and join the thread as the fold ends, "
      "or "
