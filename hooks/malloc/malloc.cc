@@ -31,7 +31,7 @@ struct Allocator {
   int (*posix_memalign)(void**, size_t, size_t);
 };
 
-enum class Mode { kUnresolved, kGlibc, kForeign };
+enum class Mode { kUnresolved, kProbing, kGlibc, kForeign };
 
 constinit Allocator next = {};
 constinit std::atomic<Mode> mode = Mode::kUnresolved;
@@ -60,13 +60,25 @@ uint64_t& LastWord(void* chunk) { return Words(chunk)[Usable(chunk) / 8 - 1]; }
 
 template <class Function>
 bool FindNext(Function*& function, const char* name) {
-  void* const address = dlsym(RTLD_NEXT, name);
+  void* address = dlsym(RTLD_NEXT, name);
+  if (address == nullptr) {  // The shim comes after libc, so only its own calls arrive here.
+    dlerror();
+    address = dlsym(RTLD_DEFAULT, name);
+  }
   function = reinterpret_cast<Function*>(address);
   Dl_info found{};
   Dl_info libc{};
   return dladdr(address, &found) != 0 &&
          dladdr(reinterpret_cast<void*>(gnu_get_libc_version), &libc) != 0 &&
          found.dli_fbase == libc.dli_fbase;
+}
+
+// Whether the program's calls come here. The shim's own always do, even behind another allocator.
+bool IsFirstInLine() {
+  mode = Mode::kProbing;
+  char* (*volatile copy)(const char*) = strdup;
+  copy("");  // Its one byte stays allocated, since whose free it needs is not known.
+  return mode != Mode::kProbing;
 }
 
 // The first call comes before the process has a second thread, since starting one allocates.
@@ -78,7 +90,9 @@ bool FindNext(Function*& function, const char* name) {
                         FindNext(next.memalign, "memalign"),
                         FindNext(next.aligned_alloc, "aligned_alloc"),
                         FindNext(next.posix_memalign, "posix_memalign")};
-  if (std::count(std::begin(found), std::end(found), false) != 0) return mode = Mode::kForeign;
+  if (std::count(std::begin(found), std::end(found), false) != 0 || !IsFirstInLine()) {
+    return mode = Mode::kForeign;
+  }
   if (void* probe = next.malloc(16)) {
     Words(probe)[1] = 0;
     next.free(probe);
@@ -94,6 +108,7 @@ bool Enter() {
   const Mode known = mode.load(std::memory_order_acquire);
   if (known == Mode::kGlibc) [[likely]]
     return true;
+  if (known == Mode::kProbing) mode = Mode::kForeign;
   return known == Mode::kUnresolved && Resolve() == Mode::kGlibc;
 }
 

@@ -45,3 +45,12 @@ def test_linking_is_enough_in_either_order(name, tmp_path):
     report = Report("report", tmp_path / "run")
     assert [fold["name"] for fold in report.process["folds"]] == ["fold 0", "fold 1", "fold 2"]
     assert report.surviving(DEVICE) == analysis["surviving"]
+
+
+def test_behind_another_malloc_the_verdict_is_unknown_and_not_leaked(tmp_path):
+    source = "import torch\nkept = [torch.ones(1 << 18)]"
+    env = {"LD_PRELOAD": f"libc.so.6:{SHIM}", "VRAMTRACE_OUTPUT": str(tmp_path / "run")}
+    assert execute(python(source), env).returncode == 0
+    (finding,) = Report("report", tmp_path / "run").findings("cpu")
+    assert finding["verdict"] == "unknown"
+    assert "malloc" in finding["remarks"][0]
