@@ -29,6 +29,7 @@ std::string ReadProcFile(const std::string& path);
 template <class T = uintptr_t>
 T Load(uintptr_t address) {
   T value;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer.
   std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof(T));
   return value;
 }
