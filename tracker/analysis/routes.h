@@ -19,7 +19,6 @@ class Routes {
          const Filter& follow);
 
   bool Reaches(NodeId id) const { return costs_[id] != UINT64_MAX; }
-  uint64_t CostOf(NodeId id) const { return costs_[id]; }
   EdgeId LastEdgeTo(NodeId id) const { return last_edges_[id]; }
   NodeId StartOf(NodeId id) const { return starts_[id]; }
   Confidence ConfidenceOf(NodeId id) const { return confidences_[id]; }

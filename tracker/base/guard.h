@@ -40,15 +40,6 @@ template <class Work>
   internal::in_tracker = false;
 }
 
-// Within Guarded, lets the hooks see what a call back into the program allocates and frees.
-class CallingProgram {
- public:
-  CallingProgram() { internal::in_tracker = false; }
-  CallingProgram(const CallingProgram&) = delete;
-  CallingProgram& operator=(const CallingProgram&) = delete;
-  ~CallingProgram() { internal::in_tracker = true; }
-};
-
 // The one T of this process: made on first use, never destroyed, and made anew after a fork,
 // where another thread may have left it locked or half changed. Racing threads may each construct
 // one, so the constructor must have no side effects.

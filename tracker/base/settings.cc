@@ -32,6 +32,12 @@ Settings ReadSettings() {
     if (!size) Warn("VRAMTRACE_MAX_LOG=" + text + " is not a size such as 512MiB; using 1GiB");
     settings.max_log_bytes = size.value_or(settings.max_log_bytes);
   }
+  if (const std::string text = Variable("VRAMTRACE_BUDGET"); !text.empty()) {
+    settings.budget = ParseSize(text).value_or(0);
+    if (settings.budget == 0)
+      Warn("VRAMTRACE_BUDGET=" + text + " is not a size such as 16GB; running with no budget");
+  }
+  settings.is_listening = Variable("VRAMTRACE_LISTEN") != "0";
   return settings;
 }
 

@@ -12,6 +12,8 @@ struct Settings {
   std::string fold_function;
   std::string fold_range;
   uint64_t max_log_bytes = uint64_t{1} << 30;
+  uint64_t budget = 0;       // For each device. 0 if there is none.
+  bool is_listening = true;  // For `vramtrace snapshot`.
 };
 
 const Settings& GetSettings();

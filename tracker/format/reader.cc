@@ -91,6 +91,12 @@ const char* FindBadReference(const Snapshot& s) {
   for (const Owner& owner : s.owners) {
     if (owner.role > Role::kInput) return "owner";
   }
+  const auto is_whole = [&](const Card& card) { return stacks.Has(card.context_stack); };
+  if (!std::all_of(s.cards.begin(), s.cards.end(), is_whole)) return "card";
+  for (const Oom& oom : s.ooms) {
+    if (!stacks.Has(oom.stack) || !std::all_of(oom.cards.begin(), oom.cards.end(), is_whole))
+      return "out-of-memory";
+  }
   for (const Node& node : s.nodes) {
     if (!modules.Has(node.module) || node.kind > NodeKind::kInterpreter) return "node";
   }

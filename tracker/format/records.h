@@ -28,7 +28,11 @@ struct Process {
   uint64_t start_time = 0;  // Microseconds since the Unix epoch.
   std::string fold_function;
   std::string fold_range;
-  VRAMTRACE_RECORD(1, pid, rank, host, program, start_time, fold_function, fold_range)
+  uint64_t budget = 0;      // 0 if there is none.
+  uint32_t parent = 0;      // Its pid.
+  uint32_t world_size = 0;  // How many ranks the job has, or 0.
+  VRAMTRACE_RECORD(1, pid, rank, host, program, start_time, fold_function, fold_range, budget,
+                   parent, world_size)
 };
 
 // An executable or shared library. Offsets into it are its own ELF virtual addresses.
@@ -106,7 +110,10 @@ struct Usage {
   Device device = 0;
   uint64_t live = 0;
   uint64_t peak = 0;
-  VRAMTRACE_RECORD(8, device, live, peak)
+  uint64_t capacity = 0;  // How high `live` could go, as the fold ended. 0 if it is not known.
+  uint64_t own_peak = 0;  // Had the older blocks that it freed been freed before it began.
+  uint64_t overlap = 0;   // Earlier folds' blocks that were freed only after as much was new.
+  VRAMTRACE_RECORD(8, device, live, peak, capacity, own_peak, overlap)
 };
 
 // The log has one record as a fold begins, and one that replaces it as it ends.
@@ -120,8 +127,10 @@ struct Fold {
   std::vector<Usage> usage;
   std::string snapshot;       // A file in the same folder, or empty if none could be written.
   bool is_whole_run = false;  // Stands in for the folds where none was marked.
+  uint32_t retries = 0;       // So far: how often LibTorch emptied its cache to make room.
+  std::string boundary;       // What the tracker took for its start, if nobody marked it.
   VRAMTRACE_RECORD(9, id, name, begin_time, end_time, first_block, end_block, usage, snapshot,
-                   is_whole_run)
+                   is_whole_run, retries, boundary)
 };
 
 // Something that limits the recording, as a sentence for the report.

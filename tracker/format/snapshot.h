@@ -7,6 +7,7 @@
 
 #include "tracker/format/graph.h"
 #include "tracker/format/names.h"
+#include "tracker/format/pressure.h"
 #include "tracker/format/records.h"
 
 namespace vramtrace::format {
@@ -24,6 +25,8 @@ struct Snapshot {
   std::vector<Pool> pools;
   std::vector<AllocatorTotals> totals;
   std::vector<Owner> owners;
+  std::vector<Card> cards;
+  std::vector<Oom> ooms;  // The one that it was taken for, if any.
   std::vector<Node> nodes;
   std::vector<Edge> edges;
   std::vector<Location> locations;
@@ -36,8 +39,8 @@ struct Snapshot {
 template <class S>
 auto ListsOf(S& s) {
   return std::tie(s.notes, s.folds, s.modules, s.codes, s.frames, s.stacks, s.blocks, s.pools,
-                  s.totals, s.owners, s.nodes, s.edges, s.locations, s.sources, s.node_names,
-                  s.edge_names);
+                  s.totals, s.owners, s.cards, s.ooms, s.nodes, s.edges, s.locations, s.sources,
+                  s.node_names, s.edge_names);
 }
 
 // Writes the file whole or not at all, readable by its owner alone. Returns 0 or an errno.

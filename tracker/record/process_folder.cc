@@ -17,14 +17,22 @@
 namespace vramtrace::record {
 namespace {
 
-int32_t Rank() {
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    const char* text = std::getenv(name);
-    int32_t rank = -1;
-    if (text != nullptr) std::from_chars(text, text + std::strlen(text), rank);
-    if (rank >= 0) return rank;
+int32_t NumberIn(const char* variable) {
+  const char* text = std::getenv(variable);
+  int32_t number = -1;
+  if (text != nullptr) std::from_chars(text, text + std::strlen(text), number);
+  return number;
+}
+
+// The innermost launcher comes first: torchrun under Slurm has both.
+std::pair<int32_t, uint32_t> RankAndWorldSize() {
+  for (const auto& [rank, size] : {std::pair("RANK", "WORLD_SIZE"),
+                                   {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                   {"PMI_RANK", "PMI_SIZE"},
+                                   {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
+    if (NumberIn(rank) >= 0) return {NumberIn(rank), std::max(NumberIn(size), 0)};
   }
-  return -1;
+  return {-1, 0};
 }
 
 }  // namespace
@@ -33,13 +41,17 @@ format::Process DescribeProcess() {
   char host[256] = {};
   gethostname(host, sizeof host - 1);
   const auto now = std::chrono::system_clock::now().time_since_epoch();
+  const auto [rank, world_size] = RankAndWorldSize();
   return {.pid = static_cast<uint32_t>(getpid()),
-          .rank = Rank(),
+          .rank = rank,
           .host = host,
           .program = stack::ProgramPath(),
           .start_time = static_cast<uint64_t>(now / std::chrono::microseconds(1)),
           .fold_function = GetSettings().fold_function,
-          .fold_range = GetSettings().fold_range};
+          .fold_range = GetSettings().fold_range,
+          .budget = GetSettings().budget,
+          .parent = static_cast<uint32_t>(getppid()),
+          .world_size = world_size};
 }
 
 std::string MakeProcessFolder(const std::string& output, const format::Process& process) {

@@ -1,0 +1,1 @@
+vramtrace_module(forecast SOURCES forecast.cc DEPS vramtrace_size)

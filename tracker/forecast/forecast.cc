@@ -1,0 +1,82 @@
+#include "tracker/forecast/forecast.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "tracker/base/size.h"
+
+namespace vramtrace::forecast {
+namespace {
+
+using format::Usage;
+
+// Less than this in all is not worth a line.
+constexpr uint64_t kLeastBytes = 1 << 20;
+constexpr size_t kRecentFolds = 8;
+
+// The device's usage in each fold, in the order that they ended.
+std::vector<Usage> SeriesOf(std::span<const format::Fold> folds, format::Device device) {
+  std::vector<const format::Fold*> ended;
+  for (const format::Fold& fold : folds) {
+    if (fold.end_block != 0) ended.push_back(&fold);
+  }
+  std::stable_sort(ended.begin(), ended.end(),
+                   [](auto* a, auto* b) { return a->end_time < b->end_time; });
+  std::vector<Usage> series(ended.size());
+  for (size_t i = 0; i < ended.size(); ++i) {
+    for (const Usage& usage : ended[i]->usage) {
+      if (usage.device == device) series[i] = usage;
+    }
+  }
+  return series;
+}
+
+std::string Size(uint64_t bytes) { return FormatSize(static_cast<int64_t>(bytes)); }
+
+}  // namespace
+
+std::optional<Forecast> Predict(std::span<const format::Fold> folds, format::Device device) {
+  const std::vector<Usage> series = SeriesOf(folds, device);
+  // What the first fold leaves has the one-time costs in it, so it gives no rate.
+  if (series.size() < 2 || series.end()[-2].live == 0) return std::nullopt;
+  std::vector<int64_t> steps;
+  for (size_t i = series.size() - std::min(series.size() - 1, kRecentFolds); i < series.size(); ++i)
+    steps.push_back(static_cast<int64_t>(series[i].live - series[i - 1].live));
+  // The lower median, so that one step up is not taken for a slope.
+  std::sort(steps.begin(), steps.end());
+  const int64_t growth = steps[(steps.size() - 1) / 2];
+  const Usage& last = series.back();
+  if (growth <= 0 || last.live < series.front().live + kLeastBytes) return std::nullopt;
+  Forecast forecast{.growth = static_cast<uint64_t>(growth), .capacity = last.capacity};
+  if (last.capacity != 0) {
+    const uint64_t room = last.capacity - std::min(last.capacity, last.peak);
+    forecast.oom_fold = series.size() + room / forecast.growth;
+  }
+  return forecast;
+}
+
+std::optional<Overlap> FindOverlap(std::span<const format::Fold> folds, format::Device device) {
+  const std::vector<Usage> series = SeriesOf(folds, device);
+  if (series.size() < 2) return std::nullopt;
+  const Usage& last = series.back();
+  if (last.overlap < std::max(kLeastBytes, last.own_peak / 20)) return std::nullopt;
+  return Overlap{last.overlap, last.peak, std::min(last.peak, last.own_peak)};
+}
+
+std::string Sentence(const Forecast& forecast, format::Device device) {
+  std::string text =
+      "each fold leaves " + Size(forecast.growth) + " more on " + format::DeviceName(device);
+  if (!forecast.oom_fold) return text;
+  return text + "; at this rate its " + Size(forecast.capacity) + " will run out in fold " +
+         std::to_string(*forecast.oom_fold);
+}
+
+std::string Sentence(const Overlap& overlap, format::Device device) {
+  std::string text = Size(overlap.bytes) + " of the previous fold is still alive on " +
+                     format::DeviceName(device) + " while the next is built";
+  if (overlap.peak_without >= overlap.peak) return text;
+  return text + ", which raises the peak from " + Size(overlap.peak_without) + " to " +
+         Size(overlap.peak);
+}
+
+}  // namespace vramtrace::forecast
