@@ -12,6 +12,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "tracker/format/replay.h"
 
 namespace vramtrace::format {
 namespace {
@@ -53,6 +54,12 @@ absl::Status ReadHeader(FILE* file, const std::string& path, FileKind kind) {
 template <class T>
 bool AppendIfMatches(uint8_t tag, std::string_view body, std::vector<T>& list) {
   return tag != T::kTag || DecodeBody(body, list.emplace_back());
+}
+
+template <class T>
+bool DecodeAndPlace(std::string_view body, std::vector<T>& list) {
+  T record;
+  return DecodeBody(body, record) && Place(std::move(record), list);
 }
 
 // The ids of the records so far, and 0.
@@ -177,12 +184,9 @@ absl::StatusOr<LogSummary> ReadLogSummary(const std::string& path) {
   const absl::StatusOr<bool> ended =
       ReadRecords(path, FileKind::kLog, [&](uint8_t tag, std::string_view body) {
         if (tag == Process::kTag) return DecodeBody(body, log.process);
-        if (tag != Fold::kTag) return AppendIfMatches(tag, body, log.notes);
-        Fold fold;
-        if (!DecodeBody(body, fold) || fold.id == 0 || fold.id > log.folds.size() + 1) return false;
-        log.folds.resize(std::max<size_t>(log.folds.size(), fold.id));
-        log.folds[fold.id - 1] = fold;
-        return true;
+        if (tag == Fold::kTag) return DecodeAndPlace(body, log.folds);
+        if (tag == Oom::kTag) return DecodeAndPlace(body, log.ooms);
+        return AppendIfMatches(tag, body, log.notes);
       });
   if (!ended.ok()) return ended.status();
   log.is_complete = *ended;

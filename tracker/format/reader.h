@@ -28,6 +28,7 @@ struct LogSummary {
   Process process;
   std::vector<Fold> folds;
   std::vector<Note> notes;
+  std::vector<Oom> ooms;  // In id order. Their stacks are in the log.
   bool is_complete = false;
 };
 

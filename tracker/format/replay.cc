@@ -1,0 +1,235 @@
+#include "tracker/format/replay.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace vramtrace::format {
+namespace {
+
+template <class T>
+void SortById(std::vector<T>& records) {
+  std::sort(records.begin(), records.end(), [](const T& a, const T& b) { return a.id < b.id; });
+}
+
+// Copies records from a table to a list, each once.
+template <class T>
+class Picker {
+ public:
+  Picker(const absl::flat_hash_map<uint32_t, T>& from, std::vector<T>& to) : from_(from), to_(to) {}
+
+  // Returns null if the record was picked before, or there is none.
+  const T* Pick(uint32_t id) {
+    const auto found = from_.find(id);
+    if (found == from_.end() || !picked_.insert(id).second) return nullptr;
+    to_.push_back(found->second);
+    return &found->second;
+  }
+
+ private:
+  const absl::flat_hash_map<uint32_t, T>& from_;
+  std::vector<T>& to_;
+  absl::flat_hash_set<uint32_t> picked_;
+};
+
+// The first record with an id stands, so that no later one can close a loop of callers.
+template <class T>
+bool Define(T record, absl::flat_hash_map<uint32_t, T>& table) {
+  const uint32_t id = record.id;
+  if (id != 0) table.try_emplace(id, std::move(record));
+  return id != 0;
+}
+
+}  // namespace
+
+bool Place(Fold fold, std::vector<Fold>& folds) {
+  const size_t id = fold.id;
+  if (id == 0 || id > folds.size() + 1) return false;
+  folds.resize(std::max(folds.size(), id));
+  folds[id - 1] = std::move(fold);
+  return true;
+}
+
+bool Place(Oom oom, std::vector<Oom>& ooms) {
+  if (oom.source > OomSource::kLibrary || oom.limit > OomLimit::kFraction) return false;
+  const auto place = std::partition_point(ooms.begin(), ooms.end(),
+                                          [&](const Oom& other) { return other.id < oom.id; });
+  if (place != ooms.end() && place->id == oom.id) {
+    *place = std::move(oom);
+  } else {
+    ooms.insert(place, std::move(oom));
+  }
+  return true;
+}
+
+template <class T>
+void LogState::Mend(uint32_t& id, const ById<T>& known) {
+  if (id == 0 || known.contains(id)) return;
+  id = 0;
+  has_gaps_ = true;
+}
+
+bool LogState::Add(Process process) {
+  process_ = std::move(process);
+  return true;
+}
+
+bool LogState::Add(Module module) { return Define(std::move(module), modules_); }
+
+bool LogState::Add(Code code) { return Define(std::move(code), codes_); }
+
+bool LogState::Add(Frame frame) {
+  if (frame.caller >= frame.id) return false;
+  Mend(frame.caller, frames_);
+  Mend(frame.module, modules_);
+  Mend(frame.code, codes_);
+  return Define(frame, frames_);
+}
+
+bool LogState::Add(Stack stack) {
+  if (stack.origin >= stack.id) return false;
+  Mend(stack.native, frames_);
+  Mend(stack.python, frames_);
+  Mend(stack.origin, stacks_);
+  return Define(std::move(stack), stacks_);
+}
+
+bool LogState::Add(Block block) {
+  if (block.id == 0 || block.kind > BlockKind::kArray) return false;
+  Mend(block.stack, stacks_);
+  time_ = std::max(time_, block.time);
+  end_block_ = std::max(end_block_, block.id + 1);
+  blocks_.insert_or_assign(block.id, block);
+  return true;
+}
+
+bool LogState::Add(Free free) {
+  time_ = std::max(time_, free.time);
+  blocks_.erase(free.block);
+  if (!owners_.empty()) owners_.erase(free.block);
+  return true;
+}
+
+bool LogState::Add(Fold fold) {
+  time_ = std::max({time_, fold.begin_time, fold.end_time});
+  end_block_ = std::max({end_block_, fold.first_block, fold.end_block});
+  return Place(std::move(fold), folds_);
+}
+
+bool LogState::Add(Note note) {
+  is_full_ |= note.text.starts_with("The event log reached ");
+  notes_.push_back(std::move(note));
+  return true;
+}
+
+bool LogState::Add(End end) {
+  time_ = std::max(time_, end.time);
+  has_ended_ = true;
+  return true;
+}
+
+bool LogState::Add(Owner owner) {
+  if (owner.role > Role::kInput) return false;
+  const uint64_t block = owner.block;
+  if (blocks_.contains(block)) owners_.insert_or_assign(block, std::move(owner));
+  return true;
+}
+
+bool LogState::Add(Card card) {
+  Mend(card.context_stack, stacks_);
+  const Device device = card.device;
+  cards_.insert_or_assign(device, std::move(card));
+  return true;
+}
+
+bool LogState::Add(Oom oom) {
+  time_ = std::max(time_, oom.time);
+  end_block_ = std::max(end_block_, oom.end_block);
+  Mend(oom.stack, stacks_);
+  for (Card& card : oom.cards) {
+    Mend(card.context_stack, stacks_);
+    cards_.insert_or_assign(card.device, card);
+  }
+  return Place(std::move(oom), ooms_);
+}
+
+template <class T>
+bool LogState::Take(std::string_view body) {
+  T record;
+  return DecodeBody(body, record) && Add(std::move(record));
+}
+
+bool LogState::Apply(uint8_t tag, std::string_view body) {
+  // clang-format off
+  switch (tag) {
+    case Block::kTag: return Take<Block>(body);
+    case Free::kTag: return Take<Free>(body);
+    case Process::kTag: return Take<Process>(body);
+    case Module::kTag: return Take<Module>(body);
+    case Code::kTag: return Take<Code>(body);
+    case Frame::kTag: return Take<Frame>(body);
+    case Stack::kTag: return Take<Stack>(body);
+    case Fold::kTag: return Take<Fold>(body);
+    case Note::kTag: return Take<Note>(body);
+    case End::kTag: return Take<End>(body);
+    case Owner::kTag: return Take<Owner>(body);
+    case Card::kTag: return Take<Card>(body);
+    case Oom::kTag: return Take<Oom>(body);
+    default: return true;
+  }
+  // clang-format on
+}
+
+std::vector<Block> LogState::LiveBlocks() const {
+  std::vector<Block> blocks;
+  blocks.reserve(blocks_.size());
+  for (const auto& [id, block] : blocks_) blocks.push_back(block);
+  SortById(blocks);
+  return blocks;
+}
+
+Snapshot LogState::ToSnapshot(std::span<const uint32_t> extra_stacks) const {
+  const std::string gap = "the event log has no holders";
+  Snapshot snapshot{
+      .process = process_,
+      .info = {.time = time_, .end_block = end_block_, .python_gap = gap, .native_gap = gap},
+      .notes = notes_,
+      .folds = folds_,
+      .blocks = LiveBlocks()};
+  Picker modules(modules_, snapshot.modules);
+  Picker codes(codes_, snapshot.codes);
+  Picker frames(frames_, snapshot.frames);
+  Picker stacks(stacks_, snapshot.stacks);
+  const auto pick_frames = [&](uint32_t id) {
+    for (const Frame* frame = frames.Pick(id); frame != nullptr;
+         frame = frames.Pick(frame->caller)) {
+      modules.Pick(frame->module);
+      codes.Pick(frame->code);
+    }
+  };
+  const auto pick_stack = [&](uint32_t id) {
+    for (const Stack* stack = stacks.Pick(id); stack != nullptr;
+         stack = stacks.Pick(stack->origin)) {
+      pick_frames(stack->native);
+      pick_frames(stack->python);
+    }
+  };
+  for (const Block& block : snapshot.blocks) {
+    pick_stack(block.stack);
+    if (const auto owner = owners_.find(block.id); owner != owners_.end())
+      snapshot.owners.push_back(owner->second);
+  }
+  for (const auto& [device, card] : cards_) {
+    pick_stack(card.context_stack);
+    snapshot.cards.push_back(card);
+  }
+  for (const uint32_t id : extra_stacks) pick_stack(id);
+  SortById(snapshot.modules);
+  SortById(snapshot.codes);
+  SortById(snapshot.frames);
+  SortById(snapshot.stacks);
+  return snapshot;
+}
+
+}  // namespace vramtrace::format

@@ -1,0 +1,89 @@
+// A process's state at any point in its log, rebuilt from the records up to there.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "tracker/format/snapshot.h"
+
+namespace vramtrace::format {
+
+// Whatever the records say, every id that it hands out refers to something: one that would not is
+// replaced by 0.
+class LogState {
+ public:
+  // Takes the log's next record, and returns false if it is malformed. To read a whole log:
+  //   ReadRecords(path, FileKind::kLog, std::bind_front(&LogState::Apply, &state))
+  bool Apply(uint8_t tag, std::string_view body);
+
+  const Process& process() const { return process_; }
+  const std::vector<Fold>& folds() const { return folds_; }  // All that have begun.
+  const std::vector<Note>& notes() const { return notes_; }
+  const std::vector<Oom>& ooms() const { return ooms_; }  // In id order.
+  const std::map<Device, Card>& cards() const { return cards_; }
+
+  uint64_t time() const { return time_; }            // Of the latest record that has one.
+  uint64_t end_block() const { return end_block_; }  // Every block so far has a lower id.
+  bool has_ended() const { return has_ended_; }      // The process exited.
+  // The log reached its size limit, and the blocks are as they were then.
+  bool is_full() const { return is_full_; }
+  // Some record referred to a stack, or a part of one, that the log lacks.
+  bool has_gaps() const { return has_gaps_; }
+
+  // In id order, segments included.
+  std::vector<Block> LiveBlocks() const;
+
+  // It has no holder graph, pools or OOMs, and only the stacks that its blocks, its cards and
+  // `extra_stacks` need. To add an Oom, name its stack and its cards' there.
+  Snapshot ToSnapshot(std::span<const uint32_t> extra_stacks = {}) const;
+
+ private:
+  template <class T>
+  using ById = absl::flat_hash_map<uint32_t, T>;
+
+  template <class T>
+  bool Take(std::string_view body);
+  bool Add(Process process);
+  bool Add(Module module);
+  bool Add(Code code);
+  bool Add(Frame frame);
+  bool Add(Stack stack);
+  bool Add(Block block);
+  bool Add(Free free);
+  bool Add(Fold fold);
+  bool Add(Note note);
+  bool Add(End end);
+  bool Add(Owner owner);
+  bool Add(Card card);
+  bool Add(Oom oom);
+
+  template <class T>
+  void Mend(uint32_t& id, const ById<T>& known);
+
+  Process process_;
+  std::vector<Fold> folds_;
+  std::vector<Note> notes_;
+  std::vector<Oom> ooms_;
+  std::map<Device, Card> cards_;
+  ById<Module> modules_;
+  ById<Code> codes_;
+  ById<Frame> frames_;
+  ById<Stack> stacks_;
+  absl::flat_hash_map<uint64_t, Block> blocks_;
+  absl::flat_hash_map<uint64_t, Owner> owners_;
+  uint64_t time_ = 0;
+  uint64_t end_block_ = 1;
+  bool has_ended_ = false;
+  bool is_full_ = false;
+  bool has_gaps_ = false;
+};
+
+// Each puts a record in its place, or over an earlier one with its id. False if the id cannot be.
+bool Place(Fold fold, std::vector<Fold>& folds);
+bool Place(Oom oom, std::vector<Oom>& ooms);
+
+}  // namespace vramtrace::format
