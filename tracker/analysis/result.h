@@ -20,6 +20,7 @@ struct DeviceResult {
   std::optional<uint64_t> by_empty_cache;
   std::optional<uint64_t> by_gc_and_empty_cache;
   std::optional<int64_t> growth;
+  std::optional<int64_t> growth_per_step;
   std::optional<Ledger> ledger;
   std::optional<forecast::Forecast> forecast;
   std::optional<forecast::Overlap> overlap;
@@ -38,6 +39,7 @@ struct ProcessResult {
   bool is_diff = false;
   std::string folder;               // Of its snapshots.
   std::vector<format::Fold> folds;  // Those that ended.
+  format::Steps steps;
   std::vector<DeviceResult> devices;
   std::vector<Finding> findings;  // Largest first.
   std::vector<ModelResult> models;

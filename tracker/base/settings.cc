@@ -37,6 +37,8 @@ Settings ReadSettings() {
     if (settings.budget == 0)
       Warn("VRAMTRACE_BUDGET=" + text + " is not a size such as 16GB; running with no budget");
   }
+  settings.finds_folds = Variable("VRAMTRACE_FIND_FOLDS") != "0" &&
+                         settings.fold_function.empty() && settings.fold_range.empty();
   settings.is_listening = Variable("VRAMTRACE_LISTEN") != "0";
   return settings;
 }

@@ -116,7 +116,11 @@ struct Usage {
   VRAMTRACE_RECORD(8, device, live, peak, capacity, own_peak, overlap)
 };
 
-// The log has one record as a fold begins, and one that replaces it as it ends.
+// What ended a fold that nobody marked.
+enum class Ending : uint8_t { kNone, kNextModel, kEndOfLoop, kExit };
+
+// The log has one record as a fold begins, and one that replaces it as it ends. The beginning of
+// fold 1 withdraws all earlier records: those folds were found, and give way to marked ones.
 struct Fold {
   uint32_t id = 0;
   std::string name;
@@ -129,8 +133,10 @@ struct Fold {
   bool is_whole_run = false;  // Stands in for the folds where none was marked.
   uint32_t retries = 0;       // So far: how often LibTorch emptied its cache to make room.
   std::string boundary;       // What the tracker took for its start, if nobody marked it.
+  uint32_t stack = 0;         // Where its model was built, if `boundary` could not say.
+  Ending ending = Ending::kNone;
   VRAMTRACE_RECORD(9, id, name, begin_time, end_time, first_block, end_block, usage, snapshot,
-                   is_whole_run, retries, boundary)
+                   is_whole_run, retries, boundary, stack, ending)
 };
 
 // Something that limits the recording, as a sentence for the report.
@@ -191,6 +197,15 @@ struct Owner {
   VRAMTRACE_RECORD(14, block, model, name, role, is_mangled, given_name)
 };
 
+// The steps of a run that has no folds.
+struct Steps {
+  uint64_t count = 0;  // How many have begun.
+  uint64_t stride = 0;
+  std::vector<uint64_t> first_blocks;  // Item i is the next block's id as step i * stride began.
+  bool is_forward = false;             // Nothing trains, so a step is a call of the model.
+  VRAMTRACE_RECORD(35, count, stride, first_blocks, is_forward)
+};
+
 struct SnapshotInfo {
   std::string name;
   uint64_t time = 0;
@@ -201,8 +216,9 @@ struct SnapshotInfo {
   bool is_resolved = false;         // It carries the names in names.h.
   uint32_t thread = 0;              // The one that took it.
   bool has_skipped_chunks = false;  // Some large arrays were only sampled for pointers.
+  Steps steps;
   VRAMTRACE_RECORD(15, name, time, end_block, fold, python_gap, native_gap, is_resolved, thread,
-                   has_skipped_chunks)
+                   has_skipped_chunks, steps)
 };
 
 }  // namespace vramtrace::format
