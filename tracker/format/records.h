@@ -217,8 +217,9 @@ struct SnapshotInfo {
   uint32_t thread = 0;              // The one that took it.
   bool has_skipped_chunks = false;  // Some large arrays were only sampled for pointers.
   Steps steps;
+  bool is_late = false;  // The shim came after the program's start, so the heap has old words.
   VRAMTRACE_RECORD(15, name, time, end_block, fold, python_gap, native_gap, is_resolved, thread,
-                   has_skipped_chunks, steps)
+                   has_skipped_chunks, steps, is_late)
 };
 
 }  // namespace vramtrace::format
