@@ -30,7 +30,9 @@ int Report(const std::string& path, const PrintOptions& options);
 int Diff(const std::string& before, const std::string& after, const PrintOptions& options);
 
 // For vramtrace::Analyze(): prints the JSON report, a zero byte, and the text report.
-int Analyze(const std::string& path);
+// A `request` of "blocks FIRST END..." limits a snapshot's report to those ranges of ids, and one
+// of "why NODE..." asks what holds an object and its blocks.
+int Analyze(const std::string& path, const std::vector<std::string>& request);
 
 // Prints one line on standard error, and returns kUsageError.
 int Fail(std::string message);

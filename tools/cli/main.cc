@@ -41,6 +41,8 @@ int main(int argc, char** argv) {
   }
   CLI::App* analyze = app.add_subcommand("analyze")->group("");
   analyze->add_option("PATH", path)->required();
+  std::vector<std::string> request;
+  analyze->add_option("REQUEST", request);
 
   // Whatever follows -- is the program's, even if it looks like an option or a subcommand.
   char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
@@ -62,6 +64,6 @@ int main(int argc, char** argv) {
   const backward::SignalHandling print_crashes;
   if (*report) return cli::Report(path, print_options);
   if (*diff) return cli::Diff(path, after, print_options);
-  if (*analyze) return cli::Analyze(path);
+  if (*analyze) return cli::Analyze(path, request);
   return cli::Fail("give a subcommand: run, report or diff; see vramtrace --help");
 }

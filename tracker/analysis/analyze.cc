@@ -164,6 +164,27 @@ ProcessResult AnalyzeFolds(const Snapshot& last, const Snapshot* previous) {
   return result;
 }
 
+ProcessResult AnalyzeScope(const Snapshot& snapshot, const Scope& scope) {
+  Blocks blocks = BlocksSince(snapshot, 0);
+  std::erase_if(blocks, [&](const Block* block) {
+    return std::none_of(scope.begin(), scope.end(), [&](const BlockRange& range) {
+      return block->id >= range.first && block->id < range.end;
+    });
+  });
+  Scene scene(snapshot);
+  const std::vector<Leak> leaks = FindLeaks(scene, blocks, kExplainedInDepth);
+  const bool is_everything = !scope.empty() && scope.front().first == 0;
+  Growth growth(leaks.size());
+  for (size_t i = 0; i < leaks.size() && !is_everything; ++i)
+    growth[i] = leaks[i].verdict == Verdict::kLibrary ? 0 : BytesOf(leaks[i].blocks);
+  ProcessResult result = Conclude(scene, leaks, growth);
+  result.is_diff = !is_everything;
+  std::erase_if(result.folds, [&](const format::Fold& fold) {
+    return is_everything || fold.id != snapshot.info.fold;
+  });
+  return result;
+}
+
 ProcessResult AnalyzeDifference(const Snapshot& before, const Snapshot& after) {
   Scene scene(after);
   const bool is_same = IsSameProcess(before.process, after.process);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tracker/analysis/result.h"
+#include "tracker/analysis/scope.h"
 #include "tracker/format/snapshot.h"
 
 namespace vramtrace::analysis {
@@ -12,6 +13,9 @@ ProcessResult AnalyzeFolds(const format::Snapshot& last, const format::Snapshot*
 
 // What `after` holds and `before` did not. Snapshots of two runs are compared site by site.
 ProcessResult AnalyzeDifference(const format::Snapshot& before, const format::Snapshot& after);
+
+// What lives in `snapshot` of the blocks in `scope`, such as one fold's, whatever came before them.
+ProcessResult AnalyzeScope(const format::Snapshot& snapshot, const Scope& scope);
 
 bool IsSameProcess(const format::Process& a, const format::Process& b);
 

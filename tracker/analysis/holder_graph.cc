@@ -56,7 +56,9 @@ Rank HolderGraph::FirstRank(EdgeId id) const {
   }
   if (ownership == Ownership::kOwning) return Rank::kSure;
   if (e.evidence == Evidence::kLeftover && ownership == Ownership::kUnknown) {
-    return IsRoot(e.from) || target.strong < 0 ? Rank::kDoubtful : Rank::kStray;
+    // Where no chunk was cleared, old words are too many for a count to vouch for one.
+    return IsRoot(e.from) || target.strong < 0 || snapshot_.info.is_late ? Rank::kDoubtful
+                                                                         : Rank::kStray;
   }
   return is_raw_to_counted ? Rank::kStray : Rank::kPointer;
 }

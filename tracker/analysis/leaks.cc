@@ -20,7 +20,7 @@ std::vector<EdgeId> StaleWords(const format::Snapshot& snapshot, const HolderGra
   absl::flat_hash_set<uint32_t> unheld_stacks;
   for (const format::Block& block : snapshot.blocks) {
     const NodeId node = graph.NodeOfBlock(block.id);
-    if (node != kNone && !rooted[node]) unheld_stacks.insert(block.stack);
+    if (node != kNone && !rooted[node] && block.stack != 0) unheld_stacks.insert(block.stack);
   }
   NodeSet suspect(graph.node_count());
   for (const format::Block& block : snapshot.blocks) {

@@ -19,12 +19,14 @@ class Reader {
   // Each is a snapshot, or a folder that stands for its last fold's.
   absl::StatusOr<analysis::Result> Diff(const std::string& before, const std::string& after);
 
+  // One snapshot, with its names.
+  absl::StatusOr<format::Snapshot> Load(const std::string& path);
+
   // Names every snapshot in a run's folder, so that it can be read anywhere. It passes over files
   // that cannot be read, which Report will speak of if it needs them.
   void NameAll(const std::string& folder);
 
  private:
-  absl::StatusOr<format::Snapshot> Load(const std::string& path);
   absl::StatusOr<analysis::ProcessResult> ReportSnapshot(const std::string& path);
   absl::StatusOr<analysis::Result> ReportFolder(const std::string& path);
 

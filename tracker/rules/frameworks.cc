@@ -53,8 +53,12 @@ bool Contains(std::string_view text, std::string_view part) { return text.find(p
 
 }  // namespace
 
+bool IsOwnPackage(std::string_view path) {
+  return Contains(path, "/vramtrace/_") && BaseName(path).starts_with('_') && path.ends_with(".py");
+}
+
 bool IsUserFile(std::string_view path) {
-  return !path.empty() && !StartsWithAny(path, kFrameworkPrefixes) &&
+  return !path.empty() && !IsOwnPackage(path) && !StartsWithAny(path, kFrameworkPrefixes) &&
          std::none_of(std::begin(kFrameworkFolders), std::end(kFrameworkFolders),
                       [&](std::string_view folder) { return Contains(path, folder); });
 }

@@ -8,6 +8,7 @@
 namespace vramtrace::rules {
 
 bool IsUserFile(std::string_view path);
+bool IsOwnPackage(std::string_view path);  // A file of the Python package vramtrace.
 bool IsUserModule(std::string_view path);
 bool IsUserSymbol(std::string_view name);
 

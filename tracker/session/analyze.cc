@@ -1,5 +1,7 @@
 // vramtrace_analyze. The CLI does the work in a process of its own, so that reading DWARF can
 // neither harm the program nor add to the heap that later snapshots search.
+#include "tracker/session/analyze.h"
+
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -43,10 +45,12 @@ std::string CliPath() {
 }
 
 // Returns all that the CLI printed, errors included.
-std::string RunCli(std::string path) {
+std::string RunCli(std::vector<std::string> words) {
   std::string cli = CliPath();
   std::string subcommand = "analyze";
-  char* const arguments[] = {cli.data(), subcommand.data(), path.data(), nullptr};
+  std::vector<char*> arguments = {cli.data(), subcommand.data()};
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
   char* const environment[] = {nullptr};
   int output[2];
   if (pipe2(output, O_CLOEXEC) != 0)
@@ -56,7 +60,8 @@ std::string RunCli(std::string path) {
   posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output[1], STDERR_FILENO);
   pid_t child = 0;
-  const int error = posix_spawn(&child, cli.c_str(), &actions, nullptr, arguments, environment);
+  const int error =
+      posix_spawn(&child, cli.c_str(), &actions, nullptr, arguments.data(), environment);
   posix_spawn_file_actions_destroy(&actions);
   close(output[1]);
   std::string text;
@@ -98,12 +103,27 @@ void AddFinding(const json& finding, OwnedReport& report) {
       report.Keep(SiteOf(finding)), report.Keep(finding.at("fix")), paths.size(), paths.data()}));
 }
 
-void Analyze(OwnedReport& report) {
+Question AboutProcess() {
   record::Recorder& recorder = record::Recorder::Get();
   const std::vector<format::Fold> folds = recorder.Folds();
   const bool has_ended_fold =
       std::any_of(folds.begin(), folds.end(), [](auto& fold) { return fold.end_block != 0; });
-  std::string output = RunCli(has_ended_fold ? recorder.Folder() : TakeSnapshot("analysis"));
+  return {{has_ended_fold ? recorder.Folder() : TakeSnapshot("analysis")}};
+}
+
+Question AboutFold(uint32_t id) {
+  record::Recorder& recorder = record::Recorder::Get();
+  const std::vector<format::Fold> folds = recorder.Folds();
+  if (id == 0) return {.error = "this fold began inside another, and is part of that one"};
+  if (id > folds.size()) return {.error = "there is no fold " + std::to_string(id)};
+  const format::Fold& fold = folds[id - 1];
+  if (fold.end_block == 0) return {.error = "the fold '" + fold.name + "' has not ended"};
+  return {{recorder.Folder() + "/" + fold.snapshot, "blocks", std::to_string(fold.first_block),
+           std::to_string(fold.end_block)}};
+}
+
+void Analyze(const Question& question, OwnedReport& report) {
+  std::string output = question.error.empty() ? RunCli(question.arguments) : question.error;
   const size_t split = output.find('\0');
   if (split == std::string::npos) {
     output.erase(output.find_last_not_of('\n') + 1);
@@ -126,18 +146,27 @@ void Analyze(OwnedReport& report) {
 }
 
 }  // namespace
-}  // namespace vramtrace::session
 
-const vramtrace_report* vramtrace_analyze() {
-  auto* report = new (std::nothrow) vramtrace::session::OwnedReport;
+const vramtrace_report* Answer(const std::function<Question()>& ask) {
+  auto* report = new (std::nothrow) OwnedReport;
   if (report == nullptr) return nullptr;
   bool is_done = false;
-  vramtrace::Guarded([&] {
-    vramtrace::session::Analyze(*report);
+  Guarded([&] {
+    Analyze(ask(), *report);
     is_done = true;
   });
   if (!is_done) report->text = report->error = "tracking has stopped in this process";
   return report;
+}
+
+}  // namespace vramtrace::session
+
+const vramtrace_report* vramtrace_analyze() {
+  return vramtrace::session::Answer(vramtrace::session::AboutProcess);
+}
+
+const vramtrace_report* vramtrace_analyze_fold(uint32_t fold) {
+  return vramtrace::session::Answer([fold] { return vramtrace::session::AboutFold(fold); });
 }
 
 void vramtrace_report_free(const vramtrace_report* report) {

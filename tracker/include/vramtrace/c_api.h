@@ -49,6 +49,8 @@ struct vramtrace_report {
 
 /* Returns NULL only if memory runs out. */
 VRAMTRACE_API const struct vramtrace_report* vramtrace_analyze(void);
+/* The same for one fold that has ended: what it left, whatever earlier folds did. */
+VRAMTRACE_API const struct vramtrace_report* vramtrace_analyze_fold(uint32_t fold);
 VRAMTRACE_API void vramtrace_report_free(const struct vramtrace_report* report);
 
 #ifdef __cplusplus

@@ -1,0 +1,21 @@
+// Has the CLI analyse this process. Call these outside Guarded().
+#pragma once
+
+#include <vramtrace/c_api.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace vramtrace::session {
+
+// The arguments of `vramtrace analyze`, or why there are none.
+struct Question {
+  std::vector<std::string> arguments;
+  std::string error;
+};
+
+// Calls `ask` inside Guarded(). Returns null only if memory runs out.
+const vramtrace_report* Answer(const std::function<Question()>& ask);
+
+}  // namespace vramtrace::session
