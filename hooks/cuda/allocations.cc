@@ -6,9 +6,12 @@
 #include <optional>
 #include <unordered_map>
 
+#include "hooks/cuda/cards.h"
 #include "hooks/cuda/driver.h"
 #include "hooks/cuda/handlers.h"
 #include "hooks/cuda/private_pools.h"
+#include "hooks/cuda/refusals.h"
+#include "tracker/format/pages.h"
 #include "tracker/record/recorder.h"
 
 namespace vramtrace::cuda {
@@ -56,6 +59,7 @@ void RemoveBlocksOf(CUcontext context, uint64_t sequence) {
 
 void RemoveBlocksOfPrimary(CUdevice device, uint64_t sequence) {
   if (is_exiting) return;
+  NoteContextGone(device);
   Contexts& contexts = PerProcess<Contexts>();
   CUcontext context = nullptr;
   {
@@ -66,12 +70,15 @@ void RemoveBlocksOfPrimary(CUdevice device, uint64_t sequence) {
 }
 
 CUresult Allocate(const Call& call, const auto* address, uint64_t size, BlockKind kind) {
-  const CUresult result = call();
-  if (result == CUDA_SUCCESS && size != 0) Guarded([&] { AddToContext(*address, size, kind); });
-  return result;
+  if (size == 0) return call();
+  Request request{.bytes = size, .takes_budget = kind == BlockKind::kPlain};
+  if (kind == BlockKind::kPinnedHost) request.device = format::kPinned;
+  return Attempt(call, request, [&] { AddToContext(*address, size, kind); });
 }
 
 }  // namespace
+
+bool IsExiting() { return is_exiting; }
 
 void AddToContext(uintptr_t address, uint64_t size, BlockKind kind) {
   if (address == 0 || size == 0) return;
@@ -92,13 +99,11 @@ CUresult Alloc(const Call& call, const CUdeviceptr* address, size_t size) {
   return Allocate(call, address, size, BlockKind::kPlain);
 }
 
-CUresult AllocPitch(const Call& call, const CUdeviceptr* address, const size_t* pitch,
-                    size_t /*width*/, size_t height) {
-  const CUresult result = call();
-  if (result == CUDA_SUCCESS) {
-    Guarded([&] { AddToContext(*address, *pitch * height, BlockKind::kPitched); });
-  }
-  return result;
+CUresult AllocPitch(const Call& call, const CUdeviceptr* address, const size_t* pitch, size_t width,
+                    size_t height) {
+  constexpr uint64_t kUsualAlignment = 512;
+  return Attempt(call, {format::RoundUp(width, kUsualAlignment) * height},
+                 [&] { AddToContext(*address, *pitch * height, BlockKind::kPitched); });
 }
 
 CUresult AllocManaged(const Call& call, const CUdeviceptr* address, size_t size) {
@@ -137,15 +142,31 @@ CUresult Free(const Call& call, uintptr_t address) {
 
 CUresult DestroyContext(const Call& call, CUcontext context) {
   const uint64_t sequence = next_sequence;
+  std::optional<format::Device> device;
+  Guarded([&] {
+    if (CurrentContext() == context) device = CurrentDevice();
+  });
   const CUresult result = call();
-  if (result == CUDA_SUCCESS) Guarded([&] { RemoveBlocksOf(context, sequence); });
+  if (result != CUDA_SUCCESS) return result;
+  Guarded([&] {
+    RemoveBlocksOf(context, sequence);
+    if (device && !IsPrimaryContextActive(*device)) NoteContextGone(*device);
+  });
   return result;
 }
 
 CUresult RetainPrimary(const Call& call, const CUcontext* context, CUdevice device) {
+  bool is_new = false;
+  std::optional<Gauge> before;
+  Guarded([&] {
+    is_new = !is_exiting && !HasContext(device);
+    if (is_new) before = ReadGauge(device);
+  });
   const CUresult result = call();
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) Guarded([&] { NoteRefusal(device, 0); });
   if (result != CUDA_SUCCESS) return result;
   Guarded([&] {
+    if (is_new) NoteContextMade(device, before);
     Contexts& contexts = PerProcess<Contexts>();
     const MutexLock lock(contexts.mutex);
     contexts.primary[device] = *context;

@@ -10,4 +10,7 @@ namespace vramtrace::cuda {
 // Records a block that has just been made in the current context. Call it inside Guarded().
 void AddToContext(uintptr_t address, uint64_t size, format::BlockKind kind);
 
+// Whether exit() has begun, after which the runtime may let go of its contexts.
+bool IsExiting();
+
 }  // namespace vramtrace::cuda

@@ -3,7 +3,7 @@
 
 #include "hooks/cuda/allocations.h"
 #include "hooks/cuda/handlers.h"
-#include "tracker/base/guard.h"
+#include "hooks/cuda/refusals.h"
 
 namespace vramtrace::cuda {
 namespace {
@@ -51,12 +51,10 @@ uint64_t BytesOf(const CUDA_ARRAY3D_DESCRIPTOR& shape, unsigned levels) {
 }  // namespace
 
 CUresult CreateArray(const Call& call, const uintptr_t* array, const CUDA_ARRAY_DESCRIPTOR* shape) {
-  const CUresult result = call();
-  if (result != CUDA_SUCCESS) return result;
+  if (shape == nullptr) return call();
   const CUDA_ARRAY3D_DESCRIPTOR flat{shape->Width, shape->Height, 0, shape->Format,
                                      shape->NumChannels};
-  Guarded([&] { AddToContext(*array, BytesOf(flat, 1), format::BlockKind::kArray); });
-  return result;
+  return CreateMipmap(call, array, &flat, 1);
 }
 
 CUresult CreateArray3d(const Call& call, const uintptr_t* array,
@@ -66,10 +64,9 @@ CUresult CreateArray3d(const Call& call, const uintptr_t* array,
 
 CUresult CreateMipmap(const Call& call, const uintptr_t* array,
                       const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned levels) {
-  const CUresult result = call();
-  if (result != CUDA_SUCCESS) return result;
-  Guarded([&] { AddToContext(*array, BytesOf(*shape, levels), format::BlockKind::kArray); });
-  return result;
+  if (shape == nullptr) return call();
+  const uint64_t bytes = BytesOf(*shape, levels);
+  return Attempt(call, {bytes}, [&] { AddToContext(*array, bytes, format::BlockKind::kArray); });
 }
 
 }  // namespace vramtrace::cuda

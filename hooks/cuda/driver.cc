@@ -17,6 +17,9 @@ namespace {
 VRAMTRACE_IMPORT(cuCtxGetCurrent)
 VRAMTRACE_IMPORT(cuCtxGetDevice)
 VRAMTRACE_IMPORT(cuDeviceGetMemPool)
+VRAMTRACE_IMPORT(cuDeviceGetName)
+VRAMTRACE_IMPORT(cuDeviceGetUuid_v2)
+VRAMTRACE_IMPORT(cuMemGetInfo_v2)
 VRAMTRACE_IMPORT(cuDevicePrimaryCtxGetState)
 VRAMTRACE_IMPORT(cuMemPoolGetAttribute)
 VRAMTRACE_IMPORT(cuMemPoolTrimTo)
@@ -63,6 +66,23 @@ format::Device DeviceOfAllocation(CUdeviceptr address) {
   int device = -1;
   Driver_cuPointerGetAttribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
   return device >= 0 ? device : CurrentDevice();
+}
+
+std::string NameOfDevice(CUdevice device) {
+  char name[128] = {};
+  return Driver_cuDeviceGetName(name, static_cast<int>(sizeof name) - 1, device) ? name : "";
+}
+
+std::optional<CUuuid> UuidOfDevice(CUdevice device) {
+  CUuuid uuid{};
+  return Driver_cuDeviceGetUuid_v2(&uuid, device) ? std::optional(uuid) : std::nullopt;
+}
+
+void ReadCurrentDevicesMemory(int64_t& free, int64_t& total) {
+  size_t sizes[2] = {};
+  if (!Driver_cuMemGetInfo_v2(&sizes[0], &sizes[1])) return;
+  free = static_cast<int64_t>(sizes[0]);
+  total = static_cast<int64_t>(sizes[1]);
 }
 
 int64_t PoolAttribute(CUmemoryPool pool, CUmemPool_attribute attribute) {

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "tracker/format/records.h"
 
@@ -18,10 +19,13 @@ bool IsCapturing(CUstream stream);
 bool IsPrimaryContextActive(CUdevice device);
 CUmemoryPool PoolOfAllocation(CUdeviceptr address);
 format::Device DeviceOfAllocation(CUdeviceptr address);
+std::string NameOfDevice(CUdevice device);
+std::optional<CUuuid> UuidOfDevice(CUdevice device);
 
 // These are not known to be. An attribute that cannot be read is -1.
 int64_t PoolAttribute(CUmemoryPool pool, CUmemPool_attribute attribute);
 void TrimPool(CUmemoryPool pool);
+void ReadCurrentDevicesMemory(int64_t& free, int64_t& total);  // The real figures, or no change.
 
 // Null for memory that has no fixed place, as in a managed pool.
 std::optional<format::Device> DeviceAt(const CUmemLocation& location);

@@ -16,6 +16,9 @@
 #define VRAMTRACE_ENTRY_POINTS(X)                                 \
   X(cuGetProcAddress, GetProcAddress, 11030)                      \
   X(cuGetProcAddress_v2, GetProcAddress, 12000)                   \
+  X(cuInit, Init, 2000)                                           \
+  X(cuMemGetInfo_v2, GetMemoryInfo, 3020)                         \
+  X(cuDeviceTotalMem_v2, GetTotalMemory, 3020)                    \
   X(cuMemAlloc_v2, Alloc, 3020)                                   \
   X(cuMemAllocPitch_v2, AllocPitch, 3020)                         \
   X(cuMemAllocManaged, AllocManaged, 6000)                        \
@@ -44,6 +47,23 @@
   X(cuMemRelease, ReleaseMemory, 10020)                           \
   X(cuMemMap, MapMemory, 10020)                                   \
   X(cuMemUnmap, UnmapMemory, 10020)                               \
+  X(cuLaunchKernel, Launch, 4000)                                 \
+  X(cuLaunchKernel_ptsz, Launch, 7000)                            \
+  X(cuLaunchKernelEx, LaunchWithConfig, 11060)                    \
+  X(cuLaunchKernelEx_ptsz, LaunchWithConfig, 11060)               \
+  X(cuKernelGetFunction, LoadKernel, 12000)                       \
+  X(cuLibraryGetGlobal, Measured, 12000)                          \
+  X(cuLibraryGetModule, LoadKernel, 12000)                        \
+  X(cuModuleLoad, Measured, 2000)                                 \
+  X(cuModuleLoadData, Measured, 2000)                             \
+  X(cuModuleLoadDataEx, Measured, 2010)                           \
+  X(cuModuleGetFunction, Measured, 2000)                          \
+  X(cuStreamCreate, Measured, 2000)                               \
+  X(cuStreamCreateWithPriority, Measured, 5050)                   \
+  X(cuCtxSetLimit, Measured, 3010)                                \
+  X(cuCtxCreate_v2, CreateContext, 3020)                          \
+  X(cuCtxCreate_v3, CreateContext, 11040)                         \
+  X(cuCtxCreate_v4, CreateContext, 12050)                         \
   X(cuCtxDestroy, DestroyContext, 2000)                           \
   X(cuCtxDestroy_v2, DestroyContext, 4000)                        \
   X(cuDevicePrimaryCtxRetain, RetainPrimary, 7000)                \
@@ -68,6 +88,11 @@
   X(cuGraphInstantiateWithParams_ptsz, DeriveGraph, 12000)        \
   X(cuGraphDestroy, DestroyGraph, 10000)                          \
   X(cuGraphExecDestroy, DestroyGraph, 10000)
+
+// Those that a function lacks are read from its caller's frame, passed on, and never used.
+#define VRAMTRACE_PARAMETERS \
+  Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, Word k
+#define VRAMTRACE_ARGUMENTS a, b, c, d, e, f, g, h, i, j, k
 
 namespace vramtrace::cuda {
 namespace {
@@ -122,10 +147,10 @@ struct Binding {
 constinit std::array<Binding, 256> bindings;
 
 template <size_t kIndex>
-CUresult BoundWrapper(Word a, Word b, Word c, Word d, Word e, Word f) {
+CUresult BoundWrapper(VRAMTRACE_PARAMETERS) {
   const Binding& binding = bindings[kIndex];
   return Dispatch(binding.handler,
-                  {reinterpret_cast<DriverFunction*>(binding.real.load()), {a, b, c, d, e, f}});
+                  {reinterpret_cast<DriverFunction*>(binding.real.load()), {VRAMTRACE_ARGUMENTS}});
 }
 
 template <size_t... kIndex>
@@ -161,9 +186,9 @@ struct EntryPoint {
   VRAMTRACE_SYMBOL(                                                                             \
       symbol_##name, #name, [] { return reinterpret_cast<void*>(Export_##name); }, nullptr,     \
       [](void* real) { return Bind(Untyped<handler>, real); });                                 \
-  CUresult Export_##name(Word a, Word b, Word c, Word d, Word e, Word f) {                      \
+  CUresult Export_##name(VRAMTRACE_PARAMETERS) {                                                \
     return Dispatch(Untyped<handler>, {reinterpret_cast<DriverFunction*>(symbol_##name.Find()), \
-                                       {a, b, c, d, e, f}});                                    \
+                                       {VRAMTRACE_ARGUMENTS}});                                 \
   }
 VRAMTRACE_ENTRY_POINTS(VRAMTRACE_EXPORT)
 

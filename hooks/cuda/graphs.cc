@@ -43,11 +43,11 @@ CUresult EndCapture(const Call& call, uintptr_t stream, const uintptr_t* graph) 
 
 CUresult DestroyStream(const Call& call, uintptr_t stream) {
   if (IsAnyCaptureActive()) Guarded([&] { NoteCaptureEnded(stream, 0); });
-  return call();
+  return Measured(call);
 }
 
 CUresult DeriveGraph(const Call& call, const uintptr_t* derived, uintptr_t graph) {
-  const CUresult result = call();
+  const CUresult result = Measured(call);
   if (result == CUDA_SUCCESS) Guarded([&] { NoteGraphDerived(*derived, graph); });
   return result;
 }
@@ -55,7 +55,7 @@ CUresult DeriveGraph(const Call& call, const uintptr_t* derived, uintptr_t graph
 CUresult DestroyGraph(const Call& call, uintptr_t graph) {
   uint32_t pool = 0;
   Guarded([&] { pool = ForgetGraph(graph); });
-  const CUresult result = call();
+  const CUresult result = Measured(call);
   if (pool != 0 && !HasFreed(result)) Guarded([&] { RestoreGraph(graph, pool); });
   return result;
 }

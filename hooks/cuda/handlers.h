@@ -6,20 +6,20 @@
 
 #include <array>
 #include <cstdint>
+#include <tuple>
 
 namespace vramtrace::cuda {
 
-// Every hooked function takes at most six integers or pointers, so one type can forward them all.
+// Every hooked function takes at most eleven integers or pointers, so one type can forward them
+// all.
 using Word = uint64_t;
-using DriverFunction = CUresult(Word, Word, Word, Word, Word, Word);
+using DriverFunction = CUresult(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
 
 struct Call {
   DriverFunction* real;
-  std::array<Word, 6> words;
+  std::array<Word, 11> words;
 
-  CUresult operator()() const {
-    return real(words[0], words[1], words[2], words[3], words[4], words[5]);
-  }
+  CUresult operator()() const { return std::apply(real, words); }
 };
 
 // A free that comes after the driver has shut down is still the program's free.
@@ -39,6 +39,18 @@ CUresult DestroyContext(const Call& call, CUcontext context);
 CUresult RetainPrimary(const Call& call, const CUcontext* context, CUdevice device);
 CUresult ReleasePrimary(const Call& call, CUdevice device);
 CUresult ResetPrimary(const Call& call, CUdevice device);
+
+// overheads.cc
+CUresult Init(const Call& call);
+CUresult Measured(const Call& call);
+CUresult LoadKernel(const Call& call, Word result, Word kernel);
+CUresult Launch(const Call& call, Word kernel);
+CUresult LaunchWithConfig(const Call& call, Word config, Word kernel);
+CUresult CreateContext(const Call& call);
+
+// refusals.cc
+CUresult GetMemoryInfo(const Call& call, size_t* free, size_t* total);
+CUresult GetTotalMemory(const Call& call, size_t* total);
 
 // arrays.cc
 CUresult CreateArray(const Call& call, const uintptr_t* array, const CUDA_ARRAY_DESCRIPTOR* shape);

@@ -3,16 +3,15 @@
 
 #include <map>
 #include <optional>
-#include <span>
 #include <vector>
 
+#include "hooks/cuda/callers.h"
 #include "hooks/cuda/driver.h"
 #include "hooks/cuda/handlers.h"
 #include "hooks/cuda/private_pools.h"
+#include "hooks/cuda/refusals.h"
 #include "tracker/record/recorder.h"
 #include "tracker/session/session.h"
-#include "tracker/stack/modules.h"
-#include "tracker/stack/unwind.h"
 
 namespace vramtrace::cuda {
 namespace {
@@ -71,20 +70,6 @@ class Pools {
   std::atomic<int> visitors_ = 0;
 };
 
-// Whether the first caller beyond the CUDA libraries is LibTorch's allocator.
-bool IsCalledByTorch() {
-  const auto modules = stack::CurrentModules();
-  stack::Walk walk;
-  stack::Unwind(stack::Start(__builtin_frame_address(0)), walk);
-  for (const uintptr_t frame : std::span(walk.return_addresses.data(), walk.depth)) {
-    const stack::LoadedModule* module = modules->Find(frame);
-    if (module == nullptr) return false;
-    if (module->is_shim || module->name().starts_with("libcuda")) continue;
-    return module->name().starts_with("libc10_cuda");
-  }
-  return false;
-}
-
 // `handle` is null if the call named no pool.
 void AddBlock(CUdeviceptr address, size_t size, CUmemoryPool handle, CUstream stream) {
   if (address == 0 || size == 0) return;
@@ -140,9 +125,13 @@ CUresult AllocAsync(const Call& call, const CUdeviceptr* address, size_t size, C
 
 CUresult AllocFromPool(const Call& call, const CUdeviceptr* address, size_t size, CUmemoryPool pool,
                        CUstream stream) {
-  const CUresult result = call();
-  if (result == CUDA_SUCCESS) Guarded([&] { AddBlock(*address, size, pool, stream); });
-  return result;
+  Request request{size};
+  Guarded([&] {
+    if (pool == nullptr) return;
+    if (const std::optional<Pool> known = PerProcess<Pools>().Find(pool))
+      request.device = known->device;
+  });
+  return Attempt(call, request, [&] { AddBlock(*address, size, pool, stream); });
 }
 
 CUresult CreatePool(const Call& call, const CUmemoryPool* pool, const CUmemPoolProps* properties) {

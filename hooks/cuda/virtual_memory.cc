@@ -7,6 +7,7 @@
 #include "hooks/cuda/driver.h"
 #include "hooks/cuda/handlers.h"
 #include "hooks/cuda/private_pools.h"
+#include "hooks/cuda/refusals.h"
 #include "tracker/record/recorder.h"
 
 namespace vramtrace::cuda {
@@ -110,11 +111,10 @@ class VirtualMemory {
 
 CUresult CreateMemory(const Call& call, const Word* handle, size_t size,
                       const CUmemAllocationProp* properties) {
-  const CUresult result = call();
-  if (result != CUDA_SUCCESS) return result;
-  Guarded([&] {
+  if (properties == nullptr) return call();
+  const format::Device device = DeviceAt(properties->location).value_or(format::kPinned);
+  return Attempt(call, {size, device}, [&] {
     const MemoryId id = next_id.fetch_add(size);  // So that no two unmapped blocks overlap.
-    const format::Device device = DeviceAt(properties->location).value_or(format::kPinned);
     Recorder::Get().Add({.address = id,
                          .size = size,
                          .device = device,
@@ -122,7 +122,6 @@ CUresult CreateMemory(const Call& call, const Word* handle, size_t size,
                          .kind = format::BlockKind::kVirtual});
     PerProcess<VirtualMemory>().Create(*handle, id);
   });
-  return result;
 }
 
 CUresult RetainMemory(const Call& call, const Word* handle, uintptr_t address) {

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
+#include "hooks/malloc/refusal.h"
 #include "tracker/base/guard.h"
 #include "tracker/base/safe_read.h"
 #include "tracker/snapshot/heap_marks.h"
@@ -223,6 +225,8 @@ void* aligned_alloc(size_t alignment, size_t size) noexcept {
 }
 
 int posix_memalign(void** chunk, size_t alignment, size_t size) noexcept {
+  if (std::exchange(refuse_next_aligned, false)) [[unlikely]]
+    return ENOMEM;
   const bool is_glibc = Enter();
   const int error = next.posix_memalign(chunk, alignment, size);
   if (is_glibc && error == 0) Clear(*chunk, kLargestAlignedCleared);

@@ -31,6 +31,8 @@ ApiStatus LoadApi(std::string& version) {
   if (layout == nullptr) return ApiStatus::kUnsupported;
   py.layout = *layout;
   bool found = Find(py.is_finalizing, layout->minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+  found &= Find(py.thread_with_gil,
+                layout->minor >= 13 ? "PyThreadState_GetUnchecked" : "_PyThreadState_UncheckedGet");
 #define VRAMTRACE_FIND(name, ...) found &= Find(py.name, #name);
   VRAMTRACE_PYTHON_SYMBOLS(VRAMTRACE_FIND)
 #undef VRAMTRACE_FIND

@@ -9,6 +9,7 @@
 #include "hooks/python/stack_reader.h"
 #include "tracker/base/guard.h"
 #include "tracker/base/settings.h"
+#include "tracker/session/listener.h"
 #include "tracker/session/session.h"
 
 namespace vramtrace::python {
@@ -76,6 +77,15 @@ void Reclaim() {
   py.PyGILState_Release(state);
 }
 
+// From 3.12, os.fork() warns if the process has other threads just after it.
+void ListenAtNextInstruction() {
+  const auto listen = [](void* /*argument*/) {
+    Guarded(session::Listen);
+    return 0;
+  };
+  if (IsRunning()) py.Py_AddPendingCall(listen, nullptr);
+}
+
 constinit const std::string* unsupported_version = nullptr;
 
 std::unique_ptr<snapshot::PythonHeap> ExplainUnreadable(std::string& gap) {
@@ -100,6 +110,7 @@ std::unique_ptr<snapshot::PythonHeap> ExplainUnreadable(std::string& gap) {
     stack::python_reader = {HashStack, DescribeStackAndAttach};
     snapshot::open_python_heap = OpenHeap;
     session::probes.reclaim_in_python = Reclaim;
+    if (py.layout.minor >= 12) session::listen_after_fork = ListenAtNextInstruction;
     // Once the interpreter runs, adding a hook needs the GIL, which a loader may not hold.
     if (!GetSettings().fold_function.empty() && py.Py_IsInitialized() == 0) {
       py.PySys_AddAuditHook(AttachWhenRunning, nullptr);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hooks/python/edge_names.h"
+#include "hooks/python/gil_proxy.h"
 #include "hooks/python/models.h"
 #include "hooks/python/objects.h"
 
@@ -39,6 +40,8 @@ bool HasObjectFields(const Array& array) {
 
 class Heap : public snapshot::PythonHeap {
  public:
+  explicit Heap(const Thread* own) : own_(own) {}
+
   void AddTo(snapshot::RawGraph& raw) override {
     raw.interpreter = stack::CurrentModules()->Find(AddressOf(py.Py_IncRef))->range;
     raw.opaque_types = {AddressOf(py.PyBytes_Type), AddressOf(py.PyUnicode_Type),
@@ -50,7 +53,7 @@ class Heap : public snapshot::PythonHeap {
       graph_->Add(tracked_[i]);
     }
     end_tracked_ = raw.nodes.size();
-    AddRoots(*graph_);
+    AddRoots(*graph_, own_);
     graph_->Traverse();
     for (NodeId id = first_tracked_; id < raw.nodes.size(); ++id) {
       const snapshot::RawNode& node = raw.nodes[id];
@@ -86,17 +89,36 @@ class Heap : public snapshot::PythonHeap {
   }
 
  private:
-  struct Gil {
-    int state = py.PyGILState_Ensure();
-    ~Gil() { py.PyGILState_Release(state); }
-  };
-
-  Gil gil_;
+  const Thread* own_;
   QuietScope quiet_;
   std::vector<Object*> tracked_;
   std::optional<ObjectGraph> graph_;
   NodeId first_tracked_ = 0;
   NodeId end_tracked_ = 0;
+};
+
+std::unique_ptr<snapshot::PythonHeap> OpenWithGil(const Thread* own, std::string& gap) {
+  auto heap = std::make_unique<Heap>(own);
+  if (heap->ListTrackedObjects()) return heap;
+  gap = "gc.get_objects() failed";
+  return nullptr;
+}
+
+// For a thread that does not hold the GIL.
+struct ProxiedHeap : snapshot::PythonHeap {
+  ~ProxiedHeap() override {
+    if (heap) proxy->Run([&] { heap.reset(); });
+  }
+  void AddTo(snapshot::RawGraph& raw) override {
+    proxy->Run([&] { heap->AddTo(raw); });
+  }
+  void Describe(const snapshot::RawGraph& raw, std::span<const NodeId> raw_ids,
+                format::Snapshot& snapshot) override {
+    proxy->Run([&] { heap->Describe(raw, raw_ids, snapshot); });
+  }
+
+  std::unique_ptr<GilProxy> proxy = GilProxy::Acquire();
+  std::unique_ptr<snapshot::PythonHeap> heap;
 };
 
 }  // namespace
@@ -106,15 +128,15 @@ std::unique_ptr<snapshot::PythonHeap> OpenHeap(std::string& gap) {
     gap = "Python was not running";
     return nullptr;
   }
-  // The GIL's holder may be waiting for this thread, unless this thread takes the GIL anyway.
-  if (py.PyGILState_GetThisThreadState() == nullptr) {
-    gap = "the snapshot was taken on a thread that Python does not know";
+  const Thread* own = py.PyGILState_GetThisThreadState();
+  if (own != nullptr && own == py.thread_with_gil()) return OpenWithGil(own, gap);
+  auto proxied = std::make_unique<ProxiedHeap>();
+  if (!proxied->proxy) {
+    gap = "another thread would not let go of Python's GIL";
     return nullptr;
   }
-  auto heap = std::make_unique<Heap>();
-  if (heap->ListTrackedObjects()) return heap;
-  gap = "gc.get_objects() failed";
-  return nullptr;
+  proxied->proxy->Run([&] { proxied->heap = OpenWithGil(own, gap); });
+  return proxied->heap ? std::move(proxied) : nullptr;
 }
 
 const ObjectGraph::TypeTraits& ObjectGraph::TraitsOf(const Type* type) {

@@ -66,6 +66,7 @@ class ObjectGraph {
 };
 
 // Adds the roots: modules, their classes, threads' frames, and the interpreter's state.
-void AddRoots(ObjectGraph& graph);
+// The snapshot is for the thread `own`, or for the main one if that is null.
+void AddRoots(ObjectGraph& graph, const Thread* own);
 
 }  // namespace vramtrace::python

@@ -136,15 +136,15 @@ void AddSignalHandlers(ObjectGraph& graph) {
 
 }  // namespace
 
-void AddRoots(ObjectGraph& graph) {
+void AddRoots(ObjectGraph& graph, const Thread* own) {
   ForEachItem(py.PyImport_GetModuleDict(),
               [&](Object* key, Object* module) { AddModule(graph, key, module); });
   Interpreter* interpreter = py.PyInterpreterState_Get();
-  const Thread* own = py.PyThreadState_Get();
   uint64_t others = 0;
   for (Thread* thread = py.PyInterpreterState_ThreadHead(interpreter); thread != nullptr;
        thread = py.PyThreadState_Next(thread)) {
-    const uint64_t number = thread == own ? 0 : ++others;
+    const bool is_own = own != nullptr ? thread == own : py.PyThreadState_Next(thread) == nullptr;
+    const uint64_t number = is_own ? 0 : ++others;
     for (Frame frame = Frame::InnermostOf(thread); frame; frame = frame.Caller()) {
       AddFrame(graph, frame, number);
     }

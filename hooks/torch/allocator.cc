@@ -1,30 +1,41 @@
 // LibTorch's tensors: those on the CPU, and the blocks of the CUDA caching allocator.
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "hooks/cuda/private_pools.h"
 #include "hooks/loader/attach.h"
 #include "hooks/loader/hook.h"
+#include "hooks/malloc/refusal.h"
+#include "hooks/torch/device.h"
+#include "hooks/torch/failures.h"
 #include "tracker/base/safe_read.h"
+#include "tracker/base/settings.h"
 #include "tracker/record/recorder.h"
+#include "tracker/session/room.h"
 
 namespace vramtrace::torch {
 
 using record::Level;
 using record::Recorder;
 
-// As c10::Device.
-struct Device {
-  static constexpr int8_t kCuda = 1;
-  int8_t type;
-  int8_t index;
-};
+VRAMTRACE_SYMBOL(free_cpu, "_ZN3c108free_cpuEPv");
 
 VRAMTRACE_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
+  const bool has_budget = GetSettings().budget != 0 && size != 0 && size <= PTRDIFF_MAX;
+  if (has_budget) Guarded([&] { refuse_next_aligned = !session::Admit(format::kCpu, size); });
+  cpu_request = size;
   void* data = VRAMTRACE_REAL(AllocCpu)(size);
+  if (std::exchange(refuse_next_aligned, false)) [[unlikely]] {
+    // Its allocator is not behind the shim's, so it is asked for what no allocator has.
+    reinterpret_cast<void (*)(void*)>(free_cpu.Require())(data);
+    data = VRAMTRACE_REAL(AllocCpu)(size_t{1} << 62);
+  }
+  cpu_request = 0;
   if (data == nullptr) return data;
   Guarded([&] {
     Recorder::Get().Add({.address = AddressOf(data), .size = size, .device = format::kCpu});
+    if (has_budget) session::Settle();
     loader::RetryAttach();
   });
   return data;

@@ -77,7 +77,7 @@ TEST_F(Lookup, PerThreadVariantKeepsItsDefaultStream) {
 }
 
 TEST_F(Lookup, OtherFunctionsAreTheDriversOwn) {
-  for (void* function : {Find<void>("cuInit", 12000), Find<void>("cuMemAlloc", 2000)}) {
+  for (void* function : {Find<void>("cuDeviceGetCount", 12000), Find<void>("cuMemAlloc", 2000)}) {
     Dl_info place{};
     ASSERT_NE(dladdr(function, &place), 0);
     EXPECT_THAT(place.dli_fname, testing::HasSubstr("libcuda.so"));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tracker/format/pages.h"
+
 namespace vramtrace::record {
 namespace {
 
@@ -18,6 +20,19 @@ std::optional<Block> Extract(WordMap<Block>& blocks, uintptr_t address) {
 std::optional<Block> Extract(std::map<uintptr_t, Block>& blocks, uintptr_t address) {
   const auto node = blocks.extract(address);
   return node ? std::optional(node.mapped()) : std::nullopt;
+}
+
+uint64_t FootprintOf(const Block& block) {
+  switch (block.kind) {
+    case format::BlockKind::kTensor:
+      return block.device == format::kCpu ? block.size : 0;
+    case format::BlockKind::kManaged:  // The driver pages it out to make room.
+      return 0;
+    case format::BlockKind::kStreamOrdered:
+      return block.size;
+    default:
+      return format::RoundedByDriver(block.size);
+  }
 }
 
 }  // namespace
@@ -40,18 +55,31 @@ std::optional<Block> BlockTable::Add(const Block& block) {
     replaced = Remove(level, block.address);
     insert();
   }
-  if (!block.is_segment) StateOf(block.device).usage.live += block.size;
+  DeviceState& state = StateOf(block.device);
+  state.footprint += FootprintOf(block);
+  if (block.is_segment) return replaced;
+  state.usage.live += block.size;
+  if (block.id >= first_young_) state.young += block.size;
   return replaced;
 }
 
 std::optional<Block> BlockTable::Remove(Level level, uintptr_t address) {
   const std::optional<Block> block =
       level == Level::kTensor ? Extract(tensors_, address) : Extract(driver_, address);
-  if (!block || block->is_segment) return block;
+  if (!block) return block;
+  DeviceState& state = StateOf(block->device);
+  state.footprint -= FootprintOf(*block);
+  if (block->is_segment) return block;
   // Peaks are noted on the way down, by when a new segment has been told from a plain block.
-  format::Usage& usage = StateOf(block->device).usage;
+  format::Usage& usage = state.usage;
   usage.peak = std::max(usage.peak, usage.live);
   usage.live -= block->size;
+  if (block->id >= first_young_) {
+    state.young_peak = std::max(state.young_peak, state.young);
+    state.young -= block->size;
+  } else {
+    state.overlap = std::min(state.overlap + block->size, std::max(state.overlap, state.young));
+  }
   if (block->id <= last_owned_) owners_freed_ += owners_.erase(block->id);
   return block;
 }
@@ -64,7 +92,9 @@ std::vector<Block> BlockTable::MarkSegments(const Block& tensor) {
     Block& block = entry->second;
     if (block.is_segment) continue;
     block.is_segment = true;
-    StateOf(block.device).usage.live -= block.size;
+    DeviceState& state = StateOf(block.device);
+    state.usage.live -= block.size;
+    if (block.id >= first_young_) state.young -= block.size;
     marked.push_back(block);
   }
   return marked;
@@ -97,6 +127,38 @@ std::vector<format::Usage> BlockTable::TakeUsage() {
     usage.peak = 0;
   }
   return usages;
+}
+
+uint64_t BlockTable::FootprintOn(format::Device device) const {
+  for (const DeviceState& state : devices_) {
+    if (state.usage.device == device) return state.footprint;
+  }
+  return 0;
+}
+
+uint64_t BlockTable::SegmentBytesOn(format::Device device) const {
+  uint64_t bytes = 0;
+  for (const auto& [address, block] : driver_) {
+    if (block.device == device && block.is_segment) bytes += block.size;
+  }
+  return bytes;
+}
+
+std::vector<format::Device> BlockTable::Devices() const {
+  std::vector<format::Device> devices;
+  devices.reserve(devices_.size());
+  for (const DeviceState& state : devices_) devices.push_back(state.usage.device);
+  return devices;
+}
+
+void BlockTable::EndGeneration(uint64_t end_block, std::vector<format::Usage>& usages) {
+  for (format::Usage& usage : usages) {
+    DeviceState& state = StateOf(usage.device);
+    usage.own_peak = state.usage.live - state.young + std::max(state.young_peak, state.young);
+    usage.overlap = state.overlap;
+  }
+  for (DeviceState& state : devices_) state.young = state.young_peak = state.overlap = 0;
+  first_young_ = end_block;
 }
 
 uint64_t BlockTable::FootprintOutsidePools() const {

@@ -37,6 +37,14 @@ class BlockTable {
   // Each device's live bytes, and its peak since the last call.
   std::vector<format::Usage> TakeUsage();
 
+  // What the device has lost to blocks: the driver's, as it rounds them, or the CPU's tensors.
+  uint64_t FootprintOn(format::Device device) const;
+  uint64_t SegmentBytesOn(format::Device device) const;
+  std::vector<format::Device> Devices() const;
+
+  // Fills in how the blocks since the last call overlapped with the older ones, and starts anew.
+  void EndGeneration(uint64_t end_block, std::vector<format::Usage>& usages);
+
   // Bytes taken from the driver or as CPU tensors. Pools keep theirs after a free, so
   // stream-ordered blocks are left out.
   uint64_t FootprintOutsidePools() const;
@@ -47,6 +55,10 @@ class BlockTable {
   struct DeviceState {
     format::Usage usage;
     std::optional<uint64_t> allocator_total;
+    uint64_t footprint = 0;
+    uint64_t young = 0;  // Live bytes of this generation.
+    uint64_t young_peak = 0;
+    uint64_t overlap = 0;
   };
   DeviceState& StateOf(format::Device device);
 
@@ -56,6 +68,7 @@ class BlockTable {
   uint64_t last_owned_ = 0;  // Later blocks, as most that are freed are, need no lookup.
   uint64_t owners_freed_ = 0;
   std::vector<DeviceState> devices_;
+  uint64_t first_young_ = 0;
 };
 
 }  // namespace vramtrace::record

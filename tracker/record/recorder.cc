@@ -105,6 +105,11 @@ void Recorder::Add(Block block, std::optional<uint64_t> allocator_total) {
   }
   Insert(block);
   if (allocator_total) blocks_.SetAllocatorTotal(block.device, *allocator_total);
+  if (block.id == 1) [[unlikely]] {
+    has_recorded = true;
+    const MutexUnlock unlock(mutex_);
+    if (on_first_record != nullptr) on_first_record();
+  }
 }
 
 std::optional<Block> Recorder::Remove(Level level, uintptr_t address,
@@ -138,6 +143,7 @@ void Recorder::SetOwner(uintptr_t address, const format::Owner& owner) {
   known->name = owner.name;
   known->role = owner.role;
   known->is_mangled = owner.is_mangled;
+  if (log_ && !is_log_full_) log_->Append(*known);
 }
 
 uint64_t Recorder::OwnersFreed() {
@@ -148,8 +154,10 @@ uint64_t Recorder::OwnersFreed() {
 bool Recorder::SetGivenName(uintptr_t address, const std::string& name) {
   const MutexLock lock(mutex_);
   format::Owner* known = blocks_.OwnerAt(address);
-  if (known != nullptr) known->given_name = name;
-  return known != nullptr;
+  if (known == nullptr) return false;
+  known->given_name = name;
+  if (log_ && !is_log_full_) log_->Append(*known);
+  return true;
 }
 
 void Recorder::AddNote(const std::string& text) {
@@ -163,6 +171,31 @@ void Recorder::AddNoteLocked(const std::string& text) {
   }
   notes_.push_back({text});
   if (EventLog* log = Log()) log->Append(notes_.back());
+}
+
+void Recorder::AddOom(format::Oom& oom, bool has_snapshot) {
+  const MutexLock lock(mutex_);
+  if (has_snapshot) oom.snapshot = FileName("oom", oom_count_);
+  oom.id = ++oom_count_;
+  oom.time = Now();
+  oom.end_block = next_block_;
+  if (EventLog* log = Log(); log != nullptr && (has_snapshot || !is_log_full_)) log->Append(oom);
+}
+
+void Recorder::MarkRetry(format::Oom oom) {
+  const MutexLock lock(mutex_);
+  oom.is_retry = true;
+  if (log_ && (!oom.snapshot.empty() || !is_log_full_)) log_->Append(oom);
+}
+
+void Recorder::CountRetry() {
+  const MutexLock lock(mutex_);
+  ++retries_;
+}
+
+Recorder::Progress Recorder::ProgressSoFar() {
+  const MutexLock lock(mutex_);
+  return {next_block_, folds_.size()};
 }
 
 // Folds on different threads may overlap, so each boundary hands the peak so far to all open ones.
@@ -200,8 +233,8 @@ std::vector<format::Fold> Recorder::Folds() {
   return folds_;
 }
 
-format::Snapshot Recorder::Export(uint32_t ending_fold) {
-  format::Snapshot snapshot;
+format::Snapshot Recorder::Export(uint32_t ending_fold, const Surroundings& surroundings) {
+  format::Snapshot snapshot{.cards = surroundings.cards, .ooms = surroundings.ooms};
   const MutexLock lock(mutex_);
   Log();
   snapshot.process = process_;
@@ -212,6 +245,13 @@ format::Snapshot Recorder::Export(uint32_t ending_fold) {
     fold.end_time = snapshot.info.time;
     fold.end_block = next_block_;
     fold.snapshot = FileName("fold", ending_fold - 1);
+    fold.retries = retries_;
+    blocks_.EndGeneration(next_block_, fold.usage);
+    for (format::Usage& usage : fold.usage) {
+      const auto free = surroundings.free.find(usage.device);
+      if (free != surroundings.free.end())
+        usage.capacity = free->second + blocks_.FootprintOn(usage.device);
+    }
     snapshot.info.name = fold.name;
   }
   snapshot.folds = folds_;
@@ -249,19 +289,40 @@ std::string Recorder::Save(format::Snapshot& snapshot) {
     const MutexLock lock(mutex_);
     stacks_.ExportModules(snapshot);
     path = folder_ + "/" +
-           (fold != 0 ? folds_[fold - 1].snapshot : FileName("snapshot", snapshot_count_++));
+           (fold != 0                ? folds_[fold - 1].snapshot
+            : !snapshot.ooms.empty() ? snapshot.ooms.front().snapshot
+                                     : FileName("snapshot", snapshot_count_++));
   }
   if (const int error = format::WriteSnapshot(snapshot, path)) {
     throw std::system_error(error, std::generic_category(), "cannot write " + path);
   }
   const MutexLock lock(mutex_);
-  if (fold != 0 && log_) log_->Append(folds_[fold - 1]);
+  if (fold == 0 || !log_) return path;
+  if (!is_log_full_) {
+    for (const format::Card& card : snapshot.cards) log_->Append(card);
+  }
+  log_->Append(folds_[fold - 1]);
   return path;
 }
 
 uint64_t Recorder::FootprintOutsidePools() {
   const MutexLock lock(mutex_);
   return blocks_.FootprintOutsidePools();
+}
+
+uint64_t Recorder::FootprintOn(format::Device device) {
+  const MutexLock lock(mutex_);
+  return blocks_.FootprintOn(device);
+}
+
+uint64_t Recorder::SegmentBytesOn(format::Device device) {
+  const MutexLock lock(mutex_);
+  return blocks_.SegmentBytesOn(device);
+}
+
+std::vector<format::Device> Recorder::Devices() {
+  const MutexLock lock(mutex_);
+  return blocks_.Devices();
 }
 
 std::string Recorder::Folder() {

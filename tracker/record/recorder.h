@@ -17,6 +17,19 @@
 
 namespace vramtrace::record {
 
+// Whether this process, or one that it was forked from, has recorded a block.
+inline constinit std::atomic<bool> has_recorded = false;
+// Called after each process's first block, with no lock held.
+using Callback = void (*)();
+inline constinit Callback on_first_record = nullptr;
+
+// What a snapshot has that the recorder cannot know.
+struct Surroundings {
+  std::vector<format::Card> cards;
+  std::map<format::Device, uint64_t> free;  // Where it is known.
+  std::vector<format::Oom> ooms;
+};
+
 class Recorder {
  public:
   static Recorder& Get() { return PerProcess<Recorder>(); }
@@ -45,13 +58,24 @@ class Recorder {
   // Adds a sentence to the report, once.
   void AddNote(const std::string& text);
 
+  // Gives the failure its id, time, end_block and snapshot's name, and logs it.
+  void AddOom(format::Oom& oom, bool has_snapshot);
+  void MarkRetry(format::Oom oom);
+  void CountRetry();  // One that LibTorch made, and that was never recorded as a failure.
+
+  struct Progress {
+    uint64_t end_block;
+    size_t folds;
+  };
+  Progress ProgressSoFar();
+
   // An empty name becomes "fold N".
   uint32_t BeginFold(const std::string& name);
   uint32_t BeginWholeRunFold();
   std::vector<format::Fold> Folds();
 
   // The state now, with no graph and no modules. If `ending_fold` is given, it ends here.
-  format::Snapshot Export(uint32_t ending_fold);
+  format::Snapshot Export(uint32_t ending_fold, const Surroundings& surroundings = {});
   // Drops the blocks that other threads have freed since Export, and brings in newer owners.
   void Refresh(format::Snapshot& snapshot);
   uint32_t InternModule(const format::Module& module);
@@ -60,6 +84,9 @@ class Recorder {
   std::string Save(format::Snapshot& snapshot);
 
   uint64_t FootprintOutsidePools();
+  uint64_t FootprintOn(format::Device device);
+  uint64_t SegmentBytesOn(format::Device device);
+  std::vector<format::Device> Devices();  // Those that have ever had a block.
 
   // The process's folder, or "" if nothing has been recorded.
   std::string Folder();
@@ -88,6 +115,8 @@ class Recorder {
   std::vector<format::Fold> folds_ ABSL_GUARDED_BY(mutex_);
   std::vector<format::Note> notes_ ABSL_GUARDED_BY(mutex_);
   uint32_t snapshot_count_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint32_t oom_count_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint32_t retries_ ABSL_GUARDED_BY(mutex_) = 0;
   format::Process process_ ABSL_GUARDED_BY(mutex_);
   std::string folder_ ABSL_GUARDED_BY(mutex_);
   std::optional<EventLog> log_ ABSL_GUARDED_BY(mutex_);

@@ -5,8 +5,13 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <set>
 
+#include "tracker/base/own_thread.h"
 #include "tracker/record/recorder.h"
+#include "tracker/session/listener.h"
+#include "tracker/session/outlook.h"
+#include "tracker/session/room.h"
 #include "tracker/snapshot/capture.h"
 
 namespace vramtrace::session {
@@ -21,23 +26,53 @@ struct State {
   std::atomic<bool> has_ended = false;
 };
 
-std::string Take(uint32_t ending_fold, const std::string& name) {
-  format::Snapshot snapshot = Recorder::Get().Export(ending_fold);
-  snapshot.info.thread = gettid();
+record::Surroundings LookAround(const std::vector<format::Pool>& pools) {
+  const std::vector<format::Device> used = Recorder::Get().Devices();
+  std::set<format::Device> devices(used.begin(), used.end());
+  if (probes.devices_with_context != nullptr) {
+    for (const format::Device device : probes.devices_with_context()) devices.insert(device);
+  }
+  record::Surroundings around;
+  for (const format::Device device : devices) {
+    if (device >= 0 && probes.read_card != nullptr) {
+      if (const auto card = probes.read_card(device)) around.cards.push_back(*card);
+    }
+    const Room room = RoomOn(device, around.cards);
+    if (room.free < 0) continue;
+    around.free[device] = room.free;
+    // What the driver's pools keep for reuse is neither free nor in a block.
+    for (const format::Pool& pool : pools) {
+      if (pool.device == device && room.limit == format::OomLimit::kDevice)
+        around.free[device] += std::max<int64_t>(pool.reserved - pool.used, 0);
+    }
+  }
+  return around;
+}
+
+std::string Take(uint32_t ending_fold, const std::string& name, const format::Oom* oom = nullptr) {
+  std::vector<format::Pool> pools;
+  if (probes.live_pools != nullptr) pools = probes.live_pools();
+  format::Snapshot snapshot = Recorder::Get().Export(
+      ending_fold,
+      oom != nullptr ? record::Surroundings{oom->cards, {}, {*oom}} : LookAround(pools));
+  snapshot.info.thread = IsOwnThread(gettid()) ? getpid() : gettid();
   if (ending_fold == 0) snapshot.info.name = name;
-  if (probes.live_pools != nullptr) snapshot.pools = probes.live_pools();
+  snapshot.pools = std::move(pools);
   // Older blocks need a graph only if they may be garbage that keeps a segment, or if a snapshot
   // that was asked for may be compared with this one.
   State& state = PerProcess<State>();
-  if (ending_fold == 0) state.has_extra_snapshots = true;
-  const uint64_t first_block = state.has_extra_snapshots ? 0 : snapshot.folds.front().first_block;
+  if (ending_fold == 0 && oom == nullptr) state.has_extra_snapshots = true;
+  const uint64_t first_block =
+      state.has_extra_snapshots || oom != nullptr ? 0 : snapshot.folds.front().first_block;
   if (std::any_of(snapshot.blocks.begin(), snapshot.blocks.end(), [&](const format::Block& block) {
         const bool is_cached = block.kind == format::BlockKind::kTensor && block.device >= 0;
         return is_cached || (!block.is_segment && block.id >= first_block);
       })) {
     snapshot::CaptureHolders(snapshot);
   }
-  return Recorder::Get().Save(snapshot);
+  std::string path = Recorder::Get().Save(snapshot);
+  if (ending_fold != 0 && !state.has_ended) WarnOfOutlook(snapshot.folds);
+  return path;
 }
 
 }  // namespace
@@ -66,7 +101,10 @@ void EndFold(uint32_t fold) {
 
 std::string TakeSnapshot(const std::string& name) { return Take(0, name); }
 
+std::string TakePostMortem(const format::Oom& oom) { return Take(0, "out of memory", &oom); }
+
 void EndOfProgram() {
+  StopListening();
   State& state = PerProcess<State>();
   if (state.has_ended.exchange(true) || Recorder::Get().Folder().empty()) return;
   const std::vector<format::Fold> folds = Recorder::Get().Folds();

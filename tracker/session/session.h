@@ -3,16 +3,20 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "tracker/format/records.h"
+#include "tracker/format/pressure.h"
 
 namespace vramtrace::session {
 
 // What the hooks add to a snapshot or to Reclaim(). Each is set by a constructor, or is null.
 struct Probes {
   std::vector<format::Pool> (*live_pools)() = nullptr;
+  std::vector<format::Device> (*devices_with_context)() = nullptr;
+  std::optional<format::Card> (*read_card)(format::Device) = nullptr;
+  uint64_t (*context_bytes)(format::Device) = nullptr;
   // These two call back into the program, so they run outside Guarded().
   void (*trim_pools)() = nullptr;
   void (*reclaim_in_python)() = nullptr;
@@ -25,8 +29,9 @@ uint32_t BeginFold(const std::string& name);
 // Takes the fold's snapshot. Does nothing for 0 or for a fold that has ended. Any thread may call.
 void EndFold(uint32_t fold);
 
-// Returns the file's path.
+// Each returns the file's path.
 std::string TakeSnapshot(const std::string& name);
+std::string TakePostMortem(const format::Oom& oom);
 
 // Ends the open folds. If none was marked, the whole run becomes one. Only the first call counts.
 void EndOfProgram();

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "tracker/base/own_thread.h"
 #include "tracker/snapshot/heap_marks.h"
 #include "tracker/stack/frame_rule.h"
 
@@ -233,7 +234,9 @@ void ScanNativeRoots(const stack::ModuleList& modules, const MemoryMap& map, Raw
                      Scanner& scanner) {
   RootScan scan(modules, map, graph, scanner);
   scan.ScanGlobals();
-  for (const pid_t thread : ListThreads()) scan.ScanThread(thread);
+  for (const pid_t thread : ListThreads()) {
+    if (!IsOwnThread(thread)) scan.ScanThread(thread);
+  }
 }
 
 }  // namespace vramtrace::snapshot

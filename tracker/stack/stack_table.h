@@ -28,7 +28,7 @@ class StackTable {
   // The encoded records that were made since the last call, for the log.
   std::vector<std::string> TakeNewRecords() { return std::move(new_records_); }
 
-  // Copies the stacks of the snapshot's blocks into it, with all that they refer to.
+  // Copies the stacks that the snapshot names into it, with all that they refer to.
   void Export(format::Snapshot& snapshot) const;
   // The same for the modules of its frames and nodes.
   void ExportModules(format::Snapshot& snapshot) const;

@@ -36,7 +36,7 @@ extern "C" CUresult cuGetProcAddress(const char* name, void** function, int vers
   const Version versions[] = {
       {"cuGetProcAddress", 11030, Untyped(OldGetProcAddress)},
       {"cuGetProcAddress", 12000, Untyped(cuGetProcAddress)},
-      {"cuInit", 2000, Untyped(cuInit)},
+      {"cuDeviceGetCount", 2000, Untyped(cuDeviceGetCount)},
       {"cuMemAlloc", 2000, Untyped(OldMemAlloc)},
       {"cuMemAlloc", 3020, Untyped(cuMemAlloc)},
       {"cuMemAllocManaged", 6000, Untyped(cuMemAllocManaged)},

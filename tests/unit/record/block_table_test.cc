@@ -17,7 +17,8 @@ TEST(BlockTable, ASegmentIsNotCountedBesideItsTensors) {
   EXPECT_EQ(table.MarkSegments(tensor).size(), 2U);
   table.Add(tensor);
   table.Remove(Level::kTensor, 0x1800);
-  EXPECT_EQ(table.TakeUsage().at(0).Fields(), std::tuple(0, 0x100U, 0x1100U));
+  const format::Usage usage = table.TakeUsage().at(0);
+  EXPECT_EQ(std::pair(usage.live, usage.peak), std::pair(0x100UL, 0x1100UL));
   EXPECT_EQ(table.TakeUsage().at(0).peak, 0x100U);
 }
 
@@ -31,6 +32,30 @@ TEST(BlockTable, AnAddressUsedAgainEndsTheBlockWhoseFreeWasMissed) {
   EXPECT_EQ(snapshot.blocks.size(), 1U);
   EXPECT_TRUE(snapshot.owners.empty());
   EXPECT_EQ(table.TakeUsage().at(0).live, 4U);
+}
+
+// Returns the second generation's usage. It has a model of 100 bytes and then works with 30 more.
+format::Usage ReplaceModel(bool is_old_one_freed_first) {
+  BlockTable table;
+  std::vector<format::Usage> usages;
+  table.Add({.id = 1, .address = 0x1000, .size = 100});
+  table.EndGeneration(2, usages);
+  table.TakeUsage();
+  if (is_old_one_freed_first) table.Remove(Level::kTensor, 0x1000);
+  table.Add({.id = 2, .address = 0x2000, .size = 100});
+  table.Remove(Level::kTensor, 0x1000);
+  table.Add({.id = 3, .address = 0x3000, .size = 30});
+  table.Remove(Level::kTensor, 0x3000);
+  usages = table.TakeUsage();
+  table.EndGeneration(4, usages);
+  return usages.at(0);
+}
+
+TEST(BlockTable, AModelThatIsFreedAfterItsSuccessorIsBuiltOverlapsWithIt) {
+  const format::Usage late = ReplaceModel(false);
+  EXPECT_EQ(std::tuple(late.overlap, late.peak, late.own_peak), std::tuple(100U, 200U, 130U));
+  const format::Usage early = ReplaceModel(true);
+  EXPECT_EQ(std::tuple(early.overlap, early.peak, early.own_peak), std::tuple(0U, 130U, 130U));
 }
 
 }  // namespace

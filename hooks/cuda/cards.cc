@@ -1,0 +1,204 @@
+#include "hooks/cuda/cards.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "hooks/cuda/allocations.h"
+#include "hooks/cuda/driver.h"
+#include "hooks/cuda/nvml.h"
+#include "hooks/cuda/private_pools.h"
+#include "tracker/base/allowance.h"
+#include "tracker/base/safe_read.h"
+#include "tracker/record/recorder.h"
+#include "tracker/session/session.h"
+
+namespace vramtrace::cuda {
+namespace {
+
+using format::Card;
+using format::Device;
+using record::Recorder;
+
+struct Known {
+  Card card;  // All but the figures of the moment.
+  nvml::Handle handle = nullptr;
+  uint32_t pid = 0;  // What NVML calls this process, which in a container is not getpid().
+  bool has_context = false;
+  bool had_context = false;
+};
+
+struct Cards {
+  Mutex mutex;
+  std::map<Device, Known> known ABSL_GUARDED_BY(mutex);
+  Allowance allowance;
+};
+
+template <class Change>
+void Update(Device device, Change change) {
+  Cards& cards = PerProcess<Cards>();
+  const MutexLock lock(cards.mutex);
+  if (const auto found = cards.known.find(device); found != cards.known.end())
+    change(found->second);
+}
+
+Known Recall(Device device) {
+  std::optional<Known> known;
+  Update(device, [&](const Known& found) { known = found; });
+  if (known) return *known;
+  known = {.card = {.device = device, .name = NameOfDevice(device)},
+           .pid = static_cast<uint32_t>(getpid())};
+  if (const std::optional<CUuuid> uuid = UuidOfDevice(device)) known->handle = nvml::Find(*uuid);
+  known->card.index = nvml::IndexOf(known->handle);
+  Cards& cards = PerProcess<Cards>();
+  const MutexLock lock(cards.mutex);
+  return cards.known.try_emplace(device, *known).first->second;
+}
+
+// The neighbours have no names yet.
+Card Read(const Known& known) {
+  Card card = known.card;
+  if (const std::optional<nvml::Memory> memory = nvml::MemoryOf(known.handle)) {
+    card.total = memory->total;
+    card.free = memory->free;
+  } else if (!IsAnyCaptureActive() && CurrentContext() != nullptr &&
+             CurrentDevice() == card.device) {
+    ReadCurrentDevicesMemory(card.free, card.total);
+  }
+  card.neighbours = nvml::ProcessesOn(known.handle);
+  std::erase_if(card.neighbours, [&](const format::Neighbour& process) {
+    if (process.pid == known.pid) card.own = static_cast<int64_t>(process.bytes);
+    return process.pid == known.pid;
+  });
+  return card;
+}
+
+std::optional<Gauge> GaugeOf(const Card& card) {
+  if (card.own < 0 && card.free < 0) return std::nullopt;
+  Gauge gauge{card.device, card.own >= 0 ? card.own : card.total - card.free, card.own >= 0};
+  gauge.outside_blocks -= static_cast<int64_t>(Recorder::Get().FootprintOn(card.device));
+  for (const format::Neighbour& process : card.neighbours) gauge.pids.push_back(process.pid);
+  return gauge;
+}
+
+void AddToContextBytes(Device device, int64_t change) {
+  Update(device, [&](Known& known) {
+    known.card.context = std::max<int64_t>(static_cast<int64_t>(known.card.context) + change, 0);
+  });
+}
+
+std::optional<Card> ReadCard(Device device) {
+  const Known known = Recall(device);
+  Card card = Read(known);
+  // On the way out the runtime may have let go of the context, and then the figures mean nothing.
+  if (card.free < 0 || (card.own < 0 && IsExiting())) return std::nullopt;
+  if (card.own < 0 && known.had_context && !known.has_context) card.own = 0;
+  const std::vector<Device> used = Recorder::Get().Devices();
+  card.is_used |= std::find(used.begin(), used.end(), device) != used.end();
+  if (card.own < 0 && !known.has_context && !card.is_used && !card.neighbours.empty()) card.own = 0;
+  if (card.own < 0) {
+    card.gap = known.handle == nullptr ? "NVML could not be loaded, or does not know this card"
+               : card.neighbours.empty()
+                   ? "NVML has no figures by process here, as in WSL and many "
+                     "containers"
+                   : "NVML has the host's pids, and this process could not be "
+                     "told from the others";
+    card.neighbours.clear();
+  }
+  if (card.own > 0 && known.pid == static_cast<uint32_t>(getpid())) {
+    for (format::Neighbour& process : card.neighbours) {
+      process.name = ReadProcFile("/proc/" + std::to_string(process.pid) + "/comm");
+      if (process.name.ends_with('\n')) process.name.pop_back();
+    }
+  }
+  return card;
+}
+
+std::vector<Device> DevicesWithContext() {
+  Cards& cards = PerProcess<Cards>();
+  const MutexLock lock(cards.mutex);
+  std::vector<Device> devices;
+  for (const auto& [device, known] : cards.known) {
+    if (known.has_context) devices.push_back(device);
+  }
+  return devices;
+}
+
+uint64_t ContextBytes(Device device) {
+  uint64_t bytes = 0;
+  Update(device, [&](const Known& known) { bytes = known.card.context; });
+  return bytes;
+}
+
+[[gnu::constructor(110)]] void SetProbes() {
+  session::probes.devices_with_context = DevicesWithContext;
+  session::probes.read_card = ReadCard;
+  session::probes.context_bytes = ContextBytes;
+}
+
+}  // namespace
+
+std::optional<Gauge> ReadGauge(Device device) {
+  Allowance& allowance = PerProcess<Cards>().allowance;
+  if (IsExiting()) return std::nullopt;
+  const Known known = Recall(device);
+  if (known.has_context && !allowance.IsWithin(std::chrono::milliseconds(300), 500))
+    return std::nullopt;
+  const auto begin = Allowance::Clock::now();
+  std::optional<Gauge> gauge = GaugeOf(Read(known));
+  allowance.ChargeSince(begin);
+  return gauge;
+}
+
+void ChargeContext(const Gauge& before) {
+  const auto begin = Allowance::Clock::now();
+  const std::optional<Gauge> after = GaugeOf(Read(Recall(before.device)));
+  if (after && after->is_by_process == before.is_by_process)
+    AddToContextBytes(before.device, after->outside_blocks - before.outside_blocks);
+  PerProcess<Cards>().allowance.ChargeSince(begin);
+}
+
+void NoteContextMade(Device device, const std::optional<Gauge>& before) {
+  std::optional<Gauge> after = GaugeOf(Read(Recall(device)));
+  if (before && after && !after->is_by_process) {
+    // In a container, this process is the one that has just appeared on the card.
+    std::erase_if(after->pids, [&](uint32_t pid) {
+      return std::find(before->pids.begin(), before->pids.end(), pid) != before->pids.end();
+    });
+    if (after->pids.size() == 1) {
+      Update(device, [&](Known& known) { known.pid = after->pids.front(); });
+      after = GaugeOf(Read(Recall(device)));
+    }
+  }
+  const uint32_t stack = Recorder::Get().CurrentStack();
+  Update(device, [&](Known& known) {
+    if (after && after->is_by_process && !known.has_context) {
+      known.card.context = std::max<int64_t>(after->outside_blocks, 0);
+    } else if (after && before && after->is_by_process == before->is_by_process) {
+      known.card.context += std::max<int64_t>(after->outside_blocks - before->outside_blocks, 0);
+    }
+    if (!std::exchange(known.has_context, true)) known.card.context_stack = stack;
+ known.had_context = true;
+  });
+}
+
+void NoteContextGone(Device device) {
+  Update(device, [](Known& known) {
+    known.has_context = false;
+    known.card.context = 0;
+  });
+}
+
+bool HasContext(Device device) {
+  bool has_context = false;
+  Update(device, [&](const Known& known) { has_context = known.has_context; });
+  return has_context;
+}
+
+void NoteKernelOn(Device device) {
+  Update(device, [](Known& known) { known.card.is_used = true; });
+}
+
+}  // namespace vramtrace::cuda

@@ -1,0 +1,35 @@
+// Each card as a whole, and what the driver takes on it for this process without handing out a
+// block: contexts, streams, kernels and their local memory. That is measured, around the calls that
+// cause it, so that what nobody has explained still shows as a remainder.
+// Call these inside Guarded().
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "tracker/format/pressure.h"
+
+namespace vramtrace::cuda {
+
+struct Gauge {
+  format::Device device = 0;
+  int64_t outside_blocks = 0;
+  bool is_by_process = false;
+  std::vector<uint32_t> pids;
+};
+
+// Null if the card cannot be read, or if reading it has taken its share of the program's time.
+std::optional<Gauge> ReadGauge(format::Device device);
+// Puts the change since `before` down to the context.
+void ChargeContext(const Gauge& before);
+
+// `before` is from before the call that made it, if the device was known then.
+void NoteContextMade(format::Device device, const std::optional<Gauge>& before);
+void NoteContextGone(format::Device device);
+bool HasContext(format::Device device);
+void NoteKernelOn(format::Device device);
+
+}  // namespace vramtrace::cuda

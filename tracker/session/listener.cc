@@ -1,0 +1,143 @@
+#include "tracker/session/listener.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "tracker/base/own_thread.h"
+#include "tracker/base/settings.h"
+#include "tracker/format/chunk.h"
+#include "tracker/format/control.h"
+#include "tracker/record/recorder.h"
+#include "tracker/session/session.h"
+
+namespace vramtrace::session {
+namespace {
+
+using format::Control;
+
+// Only whoever moves the phase to kChanging may touch the other fields.
+struct Listener {
+  enum Phase { kAbsent, kChanging, kAsleep, kBusy, kEnded };
+  std::atomic<Phase> phase = kAbsent;
+  Control* control = nullptr;
+  std::string path;
+  pthread_t thread = 0;
+  std::atomic<pid_t> thread_id = 0;
+  std::atomic<bool> must_leave = false;
+
+  bool Move(Phase from, Phase to) { return phase.compare_exchange_strong(from, to); }
+};
+
+void Answer(Control& control) {
+  const uint32_t ticket = control.asked;
+  control.accepted = ticket;
+  std::string file;
+  Guarded([&] {
+    const std::string path = TakeSnapshot("on request");
+    file = path.substr(path.rfind('/') + 1);
+  });
+  std::snprintf(control.file, sizeof control.file, "%s", file.c_str());
+  control.served = ticket;
+  WakeAll(control.served);
+}
+
+void* Body(void* argument) {
+  NameOwnThread();
+  Listener& listener = *static_cast<Listener*>(argument);
+  listener.thread_id = gettid();
+  Control& control = *listener.control;
+  for (uint32_t bell = control.bell; !listener.must_leave; bell = control.bell) {
+    if (control.asked == control.served) {
+      WaitWhile(control.bell, bell);
+    } else if (listener.Move(Listener::kAsleep, Listener::kBusy)) {
+      Answer(control);
+      listener.Move(Listener::kBusy, Listener::kAsleep);
+    } else {
+      sched_yield();
+    }
+  }
+  return nullptr;
+}
+
+// The file is written first, so that a full disk is an error here and not a SIGBUS later.
+Control* MapControl(const std::string& path) {
+  if (format::WriteWholeFile(std::string(sizeof(Control), '\0'), path) != 0) return nullptr;
+  const int fd = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  if (fd < 0) return nullptr;
+  void* mapped = mmap(nullptr, sizeof(Control), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  close(fd);
+  if (mapped == MAP_FAILED) return nullptr;
+  madvise(mapped, sizeof(Control), MADV_DONTFORK);  // Or a child would seem to be this process.
+  return static_cast<Control*>(mapped);
+}
+
+void Dismiss(Listener& listener) {
+  listener.must_leave = true;
+  ++listener.control->bell;
+  WakeAll(listener.control->bell);
+}
+
+// One that is taking a snapshot stays: it may be waiting for the GIL that the caller holds.
+void BeforeFork() {
+  if (listen_after_fork == nullptr || !record::has_recorded) return;
+  Listener& listener = PerProcess<Listener>();
+  if (!listener.Move(Listener::kAsleep, Listener::kChanging)) return;
+  const int saved_errno = errno;
+  Dismiss(listener);
+  pthread_join(listener.thread, nullptr);
+  // The kernel counts the thread for a moment longer.
+  for (int i = 0; i < 1000 && tgkill(getpid(), listener.thread_id, 0) == 0; ++i) usleep(20);
+  listener.Move(Listener::kChanging, Listener::kAbsent);
+  errno = saved_errno;
+}
+
+void AfterForkInParent() {
+  if (listen_after_fork != nullptr && record::has_recorded) listen_after_fork();
+}
+
+[[gnu::constructor(110)]] void Prepare() {
+  record::on_first_record = Listen;
+  pthread_atfork(BeforeFork, AfterForkInParent, nullptr);
+  // A main thread that calls pthread_exit expects the process to end with its last thread.
+  if (pthread_key_t key = 0;
+      gettid() == getpid() && pthread_key_create(&key, [](void*) { StopListening(); }) == 0) {
+    pthread_setspecific(key, &record::has_recorded);
+  }
+}
+
+}  // namespace
+
+void Listen() {
+  const std::string folder = record::Recorder::Get().Folder();
+  Listener& listener = PerProcess<Listener>();
+  if (!GetSettings().is_listening || folder.empty() ||
+      !listener.Move(Listener::kAbsent, Listener::kChanging)) {
+    return;
+  }
+  if (listener.control == nullptr) {
+    listener.path = folder + "/" + format::kControlFile;
+    listener.control = MapControl(listener.path);
+  }
+  listener.must_leave = false;
+  const std::optional<pthread_t> thread =
+      listener.control != nullptr ? StartOwnThread(Body, &listener) : std::nullopt;
+  listener.thread = thread.value_or(0);
+  if (!listener.Move(Listener::kChanging, thread ? Listener::kAsleep : Listener::kEnded) && thread)
+    Dismiss(listener);
+}
+
+void StopListening() {
+  Listener& listener = PerProcess<Listener>();
+  const Listener::Phase phase = listener.phase.exchange(Listener::kEnded);
+  if (phase == Listener::kEnded || phase == Listener::kChanging || listener.control == nullptr)
+    return;
+  Dismiss(listener);
+  unlink(listener.path.c_str());
+}
+
+}  // namespace vramtrace::session

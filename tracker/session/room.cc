@@ -1,0 +1,118 @@
+#include "tracker/session/room.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <utility>
+
+#include "tracker/base/safe_read.h"
+#include "tracker/base/settings.h"
+#include "tracker/record/recorder.h"
+#include "tracker/session/session.h"
+
+namespace vramtrace::session {
+namespace {
+
+using format::Device;
+
+bool HasGpu() {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible != nullptr && (*visible == '\0' || *visible == '-')) return false;
+  return stack::CurrentModules()->FindByPrefix("libc10_cuda") != nullptr &&
+         (access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0);
+}
+
+struct Budget {
+  Mutex mutex;
+  std::map<Device, uint64_t> set_aside ABSL_GUARDED_BY(mutex);
+  std::atomic<int> has_gpu = -1;
+};
+
+constinit thread_local std::pair<Device, uint64_t> admitted;
+
+bool HasBudget(Device device) {
+  if (GetSettings().budget == 0 || device == format::kPinned) return false;
+  if (device != format::kCpu) return true;
+  Budget& budget = PerProcess<Budget>();
+  if (budget.has_gpu < 0) budget.has_gpu = HasGpu() ? 1 : 0;
+  return budget.has_gpu == 0;
+}
+
+// A card of that size would have to hold the context too.
+uint64_t LeftOfBudget(Device device) {
+  const uint64_t used = record::Recorder::Get().FootprintOn(device) +
+                        (probes.context_bytes != nullptr ? probes.context_bytes(device) : 0);
+  return GetSettings().budget - std::min(used, GetSettings().budget);
+}
+
+// The number that follows `label`, or -1.
+int64_t NumberAfter(const std::string& text, std::string_view label) {
+  const size_t at = text.find(label);
+  if (at == std::string::npos) return -1;
+  char* end = nullptr;
+  const int64_t number = std::strtoll(&text[at + label.size()], &end, 10);
+  return end != &text[at + label.size()] ? number : -1;
+}
+
+// The tightest of the machine's memory, the container's, and the limit on the address space.
+Room RoomOnHost() {
+  const std::string memory = ReadProcFile("/proc/meminfo");
+  Room room;
+  const auto tighten = [&](int64_t total, int64_t used) {
+    const int64_t free = std::max<int64_t>(total - used, 0);
+    if (total > 0 && used >= 0 && (room.free < 0 || free < room.free)) room = {total, free};
+  };
+  const int64_t total = NumberAfter(memory, "MemTotal:") * 1024;
+  tighten(total, total - NumberAfter(memory, "MemAvailable:") * 1024);
+  tighten(NumberAfter(ReadProcFile("/sys/fs/cgroup/memory.max"), ""),
+          NumberAfter(ReadProcFile("/sys/fs/cgroup/memory.stat"), "anon "));
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    tighten(static_cast<int64_t>(limit.rlim_cur),
+            NumberAfter(ReadProcFile("/proc/self/statm"), "") * getpagesize());
+  }
+  return room;
+}
+
+}  // namespace
+
+Room RoomOn(Device device, std::span<const format::Card> cards) {
+  Room real = device == format::kCpu ? RoomOnHost() : Room();
+  for (const format::Card& card : cards) {
+    if (card.device == device) real = {card.total, card.free};
+  }
+  return UnderBudget(device, real);
+}
+
+Room UnderBudget(Device device, Room real) {
+  if (!HasBudget(device)) return real;
+  const auto total = static_cast<int64_t>(GetSettings().budget);
+  const auto left = static_cast<int64_t>(LeftOfBudget(device));
+  if (real.free < 0 || left <= real.free) return {total, left, format::OomLimit::kBudget};
+  return {std::min(total, real.total), real.free};
+}
+
+bool Admit(Device device, uint64_t bytes) {
+  Settle();
+  if (!HasBudget(device)) return true;
+  Budget& budget = PerProcess<Budget>();
+  const MutexLock lock(budget.mutex);
+  const uint64_t left = LeftOfBudget(device);
+  uint64_t& set_aside = budget.set_aside[device];
+  if (bytes > left - std::min(left, set_aside)) return false;
+  set_aside += bytes;
+  admitted = {device, bytes};
+  return true;
+}
+
+void Settle() {
+  if (admitted.second == 0) return;
+  Budget& budget = PerProcess<Budget>();
+  const MutexLock lock(budget.mutex);
+  uint64_t& set_aside = budget.set_aside[admitted.first];
+  set_aside -= std::min(set_aside, std::exchange(admitted.second, 0));
+}
+
+}  // namespace vramtrace::session
