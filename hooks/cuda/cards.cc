@@ -180,7 +180,7 @@ void NoteContextMade(Device device, const std::optional<Gauge>& before) {
       known.card.context += std::max<int64_t>(after->outside_blocks - before->outside_blocks, 0);
     }
     if (!std::exchange(known.has_context, true)) known.card.context_stack = stack;
- known.had_context = true;
+    known.had_context = true;
   });
 }
 

@@ -92,6 +92,10 @@ using TraceFunction = int (*)(Object*, Object* frame, int event, Object*);
   X(PyInterpreterState_ThreadHead, Thread*(Interpreter*))                               \
   X(_PyInterpreterState_GetEvalFrameFunc, EvalFunction(Interpreter*))                   \
   X(_PyInterpreterState_SetEvalFrameFunc, void(Interpreter*, EvalFunction))             \
+  X(PyEval_GetFrame, Object*())                                                         \
+  X(PyFrame_GetBack, Object*(Object*))                                                  \
+  X(PyGILState_Check, int())                                                            \
+  X(PyObject_GetAttrString, Object*(Object*, const char*))                              \
   X(PyEval_SetTrace, void(TraceFunction, Object*))                                      \
   X(PyErr_Fetch, void(Object**, Object**, Object**))                                    \
   X(PyErr_Restore, void(Object*, Object*, Object*))                                     \

@@ -59,12 +59,13 @@ Frame Frame::In(const Object* object) {
   return Frame(state >= kCleared ? 0 : AddressOf(object) + py.layout.generator_frame);
 }
 
+uint32_t Frame::Offset() const {
+  return py.layout.minor == 10 ? position() * 2
+                               : position() - AddressOf(code()) - py.layout.code.instructions;
+}
+
 uint32_t Frame::Line() const {
-  const auto offset =
-      py.layout.minor == 10
-          ? static_cast<int>(position()) * 2
-          : static_cast<int>(position() - AddressOf(code()) - py.layout.code.instructions);
-  return std::max(py.PyCode_Addr2Line(code(), offset), 0);
+  return std::max(py.PyCode_Addr2Line(code(), static_cast<int>(Offset())), 0);
 }
 
 bool Frame::IsEntry() const {

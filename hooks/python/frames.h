@@ -50,6 +50,7 @@ class Frame {
     return py.layout.minor == 10 ? Load<uint32_t>(field) : Load(field);
   }
 
+  uint32_t Offset() const;  // Of the instruction, in bytes.
   uint32_t Line() const;
 
   // Whether a native call of the interpreter's loop began with this frame.

@@ -2,6 +2,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "hooks/python/fold_search.h"
 #include "hooks/python/frames.h"
 #include "hooks/python/heap.h"
 #include "hooks/python/objects.h"
@@ -145,6 +146,7 @@ void AddRoots(ObjectGraph& graph, const Thread* own) {
        thread = py.PyThreadState_Next(thread)) {
     const bool is_own = own != nullptr ? thread == own : py.PyThreadState_Next(thread) == nullptr;
     const uint64_t number = is_own ? 0 : ++others;
+    if (is_own && returning_frame != 0) AddFrame(graph, Frame(returning_frame), number);
     for (Frame frame = Frame::InnermostOf(thread); frame; frame = frame.Caller()) {
       AddFrame(graph, frame, number);
     }

@@ -1,9 +1,13 @@
 #include "hooks/python/stack_reader.h"
 
+#include <utility>
+
 #include "hooks/python/code_info.h"
+#include "hooks/python/fold_search.h"
 #include "hooks/python/frames.h"
 #include "hooks/python/models.h"
 #include "hooks/python/objects.h"
+#include "tracker/session/found_folds.h"
 
 namespace vramtrace::python {
 namespace {
@@ -12,6 +16,24 @@ namespace {
 Frame InnermostFrame() {
   const Thread* thread = py.is_finalizing() == 0 ? py.PyGILState_GetThisThreadState() : nullptr;
   return thread != nullptr ? Frame::InnermostOf(thread) : Frame(0);
+}
+
+// A call of a model is known by its first allocation: the first from a new call site, or one from
+// the same stack as that.
+void CountModelCalls(uint64_t hash, uint32_t flags) {
+  static constinit thread_local struct { uint64_t site, first, last; } seen = {};
+  if ((flags & kBuildsModule) != 0) seen.site = 0;
+  if (std::exchange(seen.last, hash) == hash || (flags & ~kIsFold) != kRunsModule) return;
+  uint64_t site = 0;
+  for (Frame frame = InnermostFrame(); frame; frame = frame.Caller()) {
+    const bool is_model =
+        (InfoOf(frame.code()).flags & kRunsModule) != 0 && IsModule(frame.FirstArgument());
+    if (is_model) site = 1;
+    if (!is_model && site != 0) site = stack::Mix(site, frame.position());
+  }
+  if (site == 0 || (std::exchange(seen.site, site) == site && hash != seen.first)) return;
+  seen.first = hash;
+  NoteModelCall();
 }
 
 }  // namespace
@@ -36,6 +58,7 @@ uint64_t HashStack() {
     }
     hash = stack::Mix(hash, word);
   }
+  if (session::found::WantsModelCalls()) CountModelCalls(hash, flags);
   if ((flags & kBuildsModule) != 0) {
     ForgetModels();
   } else if (flags != 0) {
@@ -45,6 +68,7 @@ uint64_t HashStack() {
 }
 
 stack::PythonStack DescribeStack() {
+  NoticeNewStack();
   stack::PythonStack stack;
   const Object* model = nullptr;
   const Object* running_model = nullptr;

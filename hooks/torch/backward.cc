@@ -9,6 +9,7 @@
 #include "hooks/loader/prefix_hook.h"
 #include "tracker/base/safe_read.h"
 #include "tracker/record/recorder.h"
+#include "tracker/session/found_folds.h"
 #include "tracker/stack/capture.h"
 
 namespace vramtrace::torch {
@@ -76,7 +77,10 @@ void SwitchToTask(uintptr_t address) {
 VRAMTRACE_PREFIX_HOOK(ExecuteWithGraphTask,
                       "_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptr",
                       const loader::Arguments& arguments) {
-  Guarded([&] { BeginTask(Load(arguments[2])); });
+  Guarded([&] {
+    BeginTask(Load(arguments[2]));
+    if (stack::origin == 0) session::found::AddBackwardPass();
+  });
 }
 
 // Once for each node, on whichever thread runs it. It has no result. The program's own threads

@@ -1,1 +1,1 @@
-vramtrace_hooks(torch_nn SOURCES module.cc DEPS vramtrace_snapshot vramtrace_loader)
+vramtrace_hooks(torch_nn SOURCES module.cc parameters.cc DEPS vramtrace_session vramtrace_loader)

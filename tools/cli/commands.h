@@ -17,6 +17,7 @@ struct RunOptions {
   std::string fold_function;
   std::string fold_range;
   std::string max_log;
+  bool finds_no_folds = false;
   std::vector<std::string> command;
 };
 

@@ -20,6 +20,8 @@ int main(int argc, char** argv) {
   run->add_option("--fold-range", run_options.fold_range,
                   "Each NVTX range with a matching name is a fold")
       ->type_name("GLOB");
+  run->add_flag("--no-find-folds", run_options.finds_no_folds,
+                "Where no fold is marked, do not look for folds or steps");
   run->add_option("--max-log", run_options.max_log,
                   "The most that a process's event log may take (1GiB)")
       ->type_name("SIZE");

@@ -127,6 +127,7 @@ int Run(const RunOptions& options) {
                                         std::pair("VRAMTRACE_MAX_LOG", options.max_log)}) {
     if (!value.empty()) setenv(variable, value.c_str(), 1);
   }
+  if (options.finds_no_folds) setenv("VRAMTRACE_FIND_FOLDS", "0", 1);
   const absl::StatusOr<int> ended = RunToEnd(options.command);
   if (!ended.ok()) {
     fs::remove(folder / format::kRunFile, ignored);

@@ -7,7 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/describe.h"
 #include "tracker/analysis/devices.h"
+#include "tracker/analysis/found_folds.h"
+#include "tracker/analysis/step_growth.h"
 #include "tracker/base/size.h"
+#include "tracker/rules/fixes.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -35,10 +38,11 @@ size_t EndedFolds(const Snapshot& snapshot) {
 
 std::string RootOf(const Leak& leak) { return leak.key.substr(0, leak.key.find('\n')); }
 
-// What each leak gained since `earlier`: its new blocks, less those that it held then and that have
-// been freed. A freed block is matched by its holder, or failing that by its stack.
-Growth GrowthSince(const Snapshot& earlier, const Snapshot& now, uint64_t first_id,
-                   const std::vector<Leak>& leaks) {
+// What each leak gained: its new blocks, less those of `gone` that it held in `earlier`. Such a
+// block is matched by its holder, or failing that by its stack.
+template <class IsNew>
+Growth Gains(const std::vector<Leak>& leaks, const IsNew& is_new, Scene* earlier,
+             const Blocks& gone) {
   std::vector<int64_t> gained(leaks.size());
   std::map<std::pair<format::Device, std::string>, size_t> by_key;
   std::map<std::pair<format::Device, uint32_t>, std::vector<size_t>> by_stack;
@@ -47,20 +51,15 @@ Growth GrowthSince(const Snapshot& earlier, const Snapshot& now, uint64_t first_
     by_key[{device, leaks[i].key}] = i;
     by_key.try_emplace({device, RootOf(leaks[i])}, i);
     for (const Survivor& survivor : leaks[i].blocks) {
-      if (survivor.block->id < earlier.info.end_block) continue;
+      if (!is_new(*survivor.block)) continue;
       gained[i] += static_cast<int64_t>(survivor.block->size);
       std::vector<size_t>& users = by_stack[{device, survivor.block->stack}];
       if (users.empty() || users.back() != i) users.push_back(i);
     }
   }
-  absl::flat_hash_set<uint64_t> live;
-  for (const Block& block : now.blocks) live.insert(block.id);
-  Blocks freed = BlocksSince(earlier, first_id);
-  std::erase_if(freed, [&](const Block* block) { return live.contains(block->id); });
-  if (freed.empty()) return {gained.begin(), gained.end()};
+  if (gone.empty()) return {gained.begin(), gained.end()};
 
-  Scene scene(earlier);
-  for (const Leak& old : FindLeaks(scene, freed, 0)) {
+  for (const Leak& old : FindLeaks(*earlier, gone, 0)) {
     for (const Survivor& survivor : old.blocks) {
       const Block& block = *survivor.block;
       auto match = by_key.find({block.device, old.key});
@@ -76,6 +75,54 @@ Growth GrowthSince(const Snapshot& earlier, const Snapshot& now, uint64_t first_
     }
   }
   return {gained.begin(), gained.end()};
+}
+
+Growth GrowthSince(const Snapshot& earlier, const Snapshot& now, uint64_t first_id,
+                   const std::vector<Leak>& leaks) {
+  absl::flat_hash_set<uint64_t> live;
+  for (const Block& block : now.blocks) live.insert(block.id);
+  Blocks freed = BlocksSince(earlier, first_id);
+  std::erase_if(freed, [&](const Block* block) { return live.contains(block->id); });
+  std::optional<Scene> scene;
+  if (!freed.empty()) scene.emplace(earlier);
+  const auto is_new = [&](const Block& block) { return block.id >= earlier.info.end_block; };
+  return Gains(leaks, is_new, scene ? &*scene : nullptr, freed);
+}
+
+// A block may be old and yet a new leftover, if the loop's variables held it at `previous`.
+// `net` gets the change on each device.
+Growth GrowthOfFoundFolds(const Snapshot& previous, const Snapshot& last,
+                          const std::vector<Leak>& leaks, std::map<format::Device, int64_t>& net) {
+  Scene scene(previous);
+  Blocks gone = LeftoversOfFoundFolds(scene);
+  absl::flat_hash_set<uint64_t> before;
+  absl::flat_hash_set<uint64_t> now;
+  for (const Block* block : gone) {
+    before.insert(block->id);
+    net[block->device] -= static_cast<int64_t>(block->size);
+  }
+  for (const Leak& leak : leaks) {
+    for (const Survivor& survivor : leak.blocks) now.insert(survivor.block->id);
+  }
+  std::erase_if(gone, [&](const Block* block) { return now.contains(block->id); });
+  Growth growth = Gains(
+      leaks, [&](const Block& block) { return !before.contains(block.id); }, &scene, gone);
+
+  const format::Fold& fold = *FoundFoldOf(last);
+  const int64_t folds = std::max<int64_t>(int64_t{fold.id} - previous.info.fold, 1);
+  for (size_t i = 0; i < leaks.size(); ++i) {
+    const std::vector<Survivor>& blocks = leaks[i].blocks;
+    const auto bytes = static_cast<int64_t>(BytesOf(blocks));
+    // With no next pass, nothing has had the chance to release what the last one alone left.
+    const bool is_once = fold.ending != format::Ending::kNextModel && growth[i] == bytes &&
+                         std::all_of(blocks.begin(), blocks.end(), [&](const Survivor& survivor) {
+                           return survivor.block->id >= fold.first_block;
+                         });
+    growth[i] = is_once ? 0 : *growth[i] / folds;
+    if (!is_once) net[blocks.front().block->device] += bytes;
+  }
+  for (auto& [device, bytes] : net) bytes /= folds;
+  return growth;
 }
 
 uint64_t LiveOn(const format::Fold& fold, format::Device device) {
@@ -105,6 +152,8 @@ ProcessResult Conclude(Scene& scene, const std::vector<Leak>& leaks, const Growt
   ProcessResult result{.process = snapshot.process, .devices = SumDevices(scene)};
   std::copy_if(snapshot.folds.begin(), snapshot.folds.end(), std::back_inserter(result.folds),
                [](const format::Fold& fold) { return fold.end_block != 0; });
+  NameBoundaries(scene, result.folds);
+  result.steps = snapshot.info.steps;
   for (const format::Note& note : snapshot.notes) result.notes.push_back(note.text);
   for (const format::AllocatorTotals& totals : snapshot.totals) {
     for (const DeviceResult& device : result.devices) {
@@ -120,7 +169,13 @@ ProcessResult Conclude(Scene& scene, const std::vector<Leak>& leaks, const Growt
   std::stable_sort(order.begin(), order.end(), [](auto& a, auto& b) { return a.first > b.first; });
   Owners owners(scene, leaks);
   for (const auto& [bytes, i] : order) {
-    result.findings.push_back(Describe(scene, owners, leaks[i], growth[i]));
+    Finding& finding = result.findings.emplace_back(Describe(scene, owners, leaks[i], growth[i]));
+    if ((leaks[i].traits & rules::kEachStep) == 0) continue;
+    finding.bytes_per_step = BytesPerStep(snapshot.info.steps, leaks[i].blocks);
+    for (DeviceResult& device : result.devices) {
+      if (device.device == finding.device)
+        device.growth_per_step = device.growth_per_step.value_or(0) + *finding.bytes_per_step;
+    }
   }
   AddModels(owners, leaks, result);
   return result;
@@ -135,11 +190,17 @@ bool IsSameProcess(const format::Process& a, const format::Process& b) {
 ProcessResult AnalyzeFolds(const Snapshot& last, const Snapshot* previous) {
   const uint64_t first_id = last.folds.empty() ? 0 : last.folds.front().first_block;
   Scene scene(last);
-  const std::vector<Leak> leaks = FindLeaks(scene, BlocksSince(last, first_id), kExplainedInDepth);
+  const bool is_found = FoundFoldOf(last) != nullptr;
+  Blocks blocks = is_found ? LeftoversOfFoundFolds(scene) : BlocksSince(last, first_id);
+  std::vector<Leak> leaks = FindLeaksOfSteps(scene, blocks, kExplainedInDepth);
+  for (Leak& leak : FindLeaks(scene, blocks, kExplainedInDepth)) leaks.push_back(std::move(leak));
   const bool is_only_fold =
       last.info.fold != 0 && EndedFolds(last) == 1 && !last.folds.front().is_whole_run;
   Growth growth(leaks.size());
-  if (previous != nullptr) {
+  std::optional<std::map<format::Device, int64_t>> net;
+  if (previous != nullptr && is_found && FoundFoldOf(*previous) != nullptr) {
+    growth = GrowthOfFoundFolds(*previous, last, leaks, net.emplace());
+  } else if (previous != nullptr) {
     growth = GrowthSince(*previous, last, first_id, leaks);
   } else if (is_only_fold) {
     for (size_t i = 0; i < leaks.size(); ++i)
@@ -151,7 +212,9 @@ ProcessResult AnalyzeFolds(const Snapshot& last, const Snapshot* previous) {
   std::stable_sort(by_end.begin(), by_end.end(),
                    [](auto& a, auto& b) { return a.end_time < b.end_time; });
   for (DeviceResult& device : result.devices) {
-    if (by_end.size() > 1) {
+    if (net) {
+      device.growth = (*net)[device.device];
+    } else if (by_end.size() > 1) {
       device.growth = static_cast<int64_t>(LiveOn(by_end.back(), device.device) -
                                            LiveOn(by_end.end()[-2], device.device));
     } else if (is_only_fold) {

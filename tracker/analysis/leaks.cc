@@ -54,14 +54,14 @@ const rules::Library* LibraryOf(Scene& scene, const Survivor& survivor) {
   return nullptr;
 }
 
+}  // namespace
+
 int FoldOf(const format::Snapshot& snapshot, const format::Block& block) {
   const auto after =
       std::partition_point(snapshot.folds.begin(), snapshot.folds.end(),
                            [&](const format::Fold& f) { return f.first_block <= block.id; });
   return static_cast<int>(after - snapshot.folds.begin()) - 1;
 }
-
-}  // namespace
 
 uint64_t BytesOf(const std::vector<Survivor>& blocks) {
   uint64_t bytes = 0;
@@ -98,8 +98,11 @@ std::vector<Leak> FindLeaks(Scene& scene, const std::vector<const format::Block*
   std::map<std::pair<format::Device, Verdict>, std::vector<Survivor>> held;
   std::map<std::pair<format::Device, std::string>, Leak> unexplained;
   for (const format::Block* block : blocks) {
+    const auto period = std::upper_bound(scene.periods.begin(), scene.periods.end(), block->id);
     const Survivor survivor{block, scene.graph.NodeOfBlock(block->id),
-                            FoldOf(scene.snapshot, *block)};
+                            scene.periods.empty()
+                                ? FoldOf(scene.snapshot, *block)
+                                : static_cast<int>(period - scene.periods.begin())};
     const NodeId node = survivor.node;
     if (const rules::Library* library = LibraryOf(scene, survivor)) {
       Leak& leak = unexplained[{block->device, std::string(library->name)}];

@@ -21,6 +21,7 @@ struct Survivor {
   int fold = 0;  // The last to begin before it was allocated, from 0, or -1.
 };
 
+int FoldOf(const format::Snapshot& snapshot, const format::Block& block);
 uint64_t BytesOf(const std::vector<Survivor>& blocks);
 
 // The blocks of one finding, and what holds them.
@@ -47,6 +48,7 @@ struct Scene {
   std::optional<Fate> fate;
   std::vector<NodeId> roots;
   absl::flat_hash_set<uint64_t> graph_state;  // The blocks that go with the last CUDA graph.
+  std::span<const uint64_t> periods;  // If set, the first blocks of what stands in for the folds.
 
   // Why the graph may lack holders, or "".
   std::string Gap() const;

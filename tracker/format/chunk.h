@@ -13,6 +13,8 @@ inline constexpr uint16_t kVersion = 1;
 // The files of a run: DIR/run.vrt, and DIR/HOST-PID/ with events.vrt and the snapshots.
 inline constexpr char kRunFile[] = "run.vrt";
 inline constexpr char kLogFile[] = "events.vrt";
+// The latest snapshot that was taken as memory grew from step to step.
+inline constexpr const char* kStepsFile = "steps.vrt";
 
 enum class FileKind : uint16_t { kLog = 1, kSnapshot = 2 };
 

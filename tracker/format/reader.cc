@@ -95,6 +95,9 @@ const char* FindBadReference(const Snapshot& s) {
     if (!stacks.Has(block.stack) || block.kind > BlockKind::kArray || !blocks.Add(block.id))
       return "block";
   }
+  for (const Fold& fold : s.folds) {
+    if (!stacks.Has(fold.stack) || fold.ending > Ending::kExit) return "fold";
+  }
   for (const Owner& owner : s.owners) {
     if (owner.role > Role::kInput) return "owner";
   }

@@ -161,6 +161,30 @@ void BlockTable::EndGeneration(uint64_t end_block, std::vector<format::Usage>& u
   first_young_ = end_block;
 }
 
+void BlockTable::ForgetGenerations() {
+  for (DeviceState& state : devices_) {
+    state.young = state.young_peak = state.usage.live;
+    state.overlap = 0;
+  }
+  first_young_ = 0;
+}
+
+uint64_t BlockTable::LiveBytes() const {
+  uint64_t bytes = 0;
+  for (const DeviceState& state : devices_) bytes += state.usage.live;
+  return bytes;
+}
+
+std::vector<Block> BlockTable::BlocksSince(uint64_t id) const {
+  std::vector<Block> blocks;
+  const auto add = [&](const Block& block) {
+    if (block.id >= id && !block.is_segment) blocks.push_back(block);
+  };
+  tensors_.ForEach(add);
+  for (const auto& [address, block] : driver_) add(block);
+  return blocks;
+}
+
 uint64_t BlockTable::FootprintOutsidePools() const {
   uint64_t bytes = 0;
   tensors_.ForEach(

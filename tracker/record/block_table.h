@@ -45,6 +45,14 @@ class BlockTable {
   // Fills in how the blocks since the last call overlapped with the older ones, and starts anew.
   void EndGeneration(uint64_t end_block, std::vector<format::Usage>& usages);
 
+  // For blocks that were live at EndGeneration, and belong to the new one.
+  void CountAsYoung(format::Device device, uint64_t bytes) { StateOf(device).young += bytes; }
+  void ForgetGenerations();
+
+  uint64_t LiveBytes() const;  // On all devices.
+  const format::Block* TensorAt(uintptr_t address) { return tensors_.Find(address); }
+  std::vector<format::Block> BlocksSince(uint64_t id) const;  // In no order, and no segments.
+
   // Bytes taken from the driver or as CPU tensors. Pools keep theirs after a free, so
   // stream-ordered blocks are left out.
   uint64_t FootprintOutsidePools() const;

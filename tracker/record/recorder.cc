@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <span>
 #include <system_error>
 
 #include "tracker/base/settings.h"
@@ -201,7 +202,8 @@ Recorder::Progress Recorder::ProgressSoFar() {
 // Folds on different threads may overlap, so each boundary hands the peak so far to all open ones.
 void Recorder::UpdateOpenFolds() {
   const std::vector<format::Usage> now = blocks_.TakeUsage();
-  for (format::Fold& fold : folds_) {
+  while (ended_folds_ < folds_.size() && folds_[ended_folds_].end_block != 0) ++ended_folds_;
+  for (format::Fold& fold : std::span(folds_).subspan(ended_folds_)) {
     if (fold.end_block != 0) continue;
     fold.usage.resize(now.size());
     for (size_t i = 0; i < now.size(); ++i) {
@@ -215,6 +217,20 @@ uint32_t Recorder::Begin(format::Fold fold) {
   if (fold.name.empty()) fold.name = "fold " + std::to_string(folds_.size());
   if (EventLog* log = Log()) log->Append(fold);
   return folds_.emplace_back(std::move(fold)).id;
+}
+
+void Recorder::End(format::Fold& fold, uint64_t end_block, const Surroundings& surroundings) {
+  UpdateOpenFolds();
+  fold.end_time = Now();
+  fold.end_block = end_block;
+  fold.snapshot = FileName("fold", fold.id - 1);
+  fold.retries = retries_;
+  blocks_.EndGeneration(end_block, fold.usage);
+  for (format::Usage& usage : fold.usage) {
+    const auto free = surroundings.free.find(usage.device);
+    if (free != surroundings.free.end())
+      usage.capacity = free->second + blocks_.FootprintOn(usage.device);
+  }
 }
 
 uint32_t Recorder::BeginFold(const std::string& name) {
@@ -233,6 +249,11 @@ std::vector<format::Fold> Recorder::Folds() {
   return folds_;
 }
 
+uint64_t Recorder::FirstBlockOfFolds() {
+  const MutexLock lock(mutex_);
+  return folds_.empty() ? 0 : folds_.front().first_block;
+}
+
 format::Snapshot Recorder::Export(uint32_t ending_fold, const Surroundings& surroundings) {
   format::Snapshot snapshot{.cards = surroundings.cards, .ooms = surroundings.ooms};
   const MutexLock lock(mutex_);
@@ -240,18 +261,9 @@ format::Snapshot Recorder::Export(uint32_t ending_fold, const Surroundings& surr
   snapshot.process = process_;
   snapshot.info = {.time = Now(), .end_block = next_block_, .fold = ending_fold};
   if (ending_fold != 0) {
-    UpdateOpenFolds();
     format::Fold& fold = folds_.at(ending_fold - 1);
-    fold.end_time = snapshot.info.time;
-    fold.end_block = next_block_;
-    fold.snapshot = FileName("fold", ending_fold - 1);
-    fold.retries = retries_;
-    blocks_.EndGeneration(next_block_, fold.usage);
-    for (format::Usage& usage : fold.usage) {
-      const auto free = surroundings.free.find(usage.device);
-      if (free != surroundings.free.end())
-        usage.capacity = free->second + blocks_.FootprintOn(usage.device);
-    }
+    End(fold, next_block_, surroundings);
+    snapshot.info.time = fold.end_time;
     snapshot.info.name = fold.name;
   }
   snapshot.folds = folds_;
@@ -282,14 +294,15 @@ uint32_t Recorder::InternModule(const format::Module& module) {
   return id;
 }
 
-std::string Recorder::Save(format::Snapshot& snapshot) {
+std::string Recorder::Save(format::Snapshot& snapshot, const char* file) {
   const uint32_t fold = snapshot.info.fold;
   std::string path;
   {
     const MutexLock lock(mutex_);
     stacks_.ExportModules(snapshot);
     path = folder_ + "/" +
-           (fold != 0                ? folds_[fold - 1].snapshot
+           (file != nullptr          ? file
+            : fold != 0              ? folds_[fold - 1].snapshot
             : !snapshot.ooms.empty() ? snapshot.ooms.front().snapshot
                                      : FileName("snapshot", snapshot_count_++));
   }

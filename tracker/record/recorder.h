@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "tracker/base/guard.h"
@@ -73,6 +74,30 @@ class Recorder {
   uint32_t BeginFold(const std::string& name);
   uint32_t BeginWholeRunFold();
   std::vector<format::Fold> Folds();
+  uint64_t FirstBlockOfFolds();
+
+  struct Position {
+    uint64_t time;
+    uint64_t next_block;
+    uint32_t stack_count;
+    uint64_t live_bytes;
+  };
+  Position PositionNow();
+  uint64_t TensorAt(uintptr_t address);  // Its block's id, or 0.
+
+  using Sites = std::unordered_set<uint32_t>;
+  Sites SitesOfFirstStacks(uint32_t count);
+  // The first live block in [begin, end) from one of the sites, or `end`. Those that have such a
+  // block are added to `used`.
+  uint64_t FirstBlockFrom(const Sites& sites, uint64_t begin, uint64_t end, Sites* used = nullptr);
+
+  // Found folds follow one another, and may begin and end in the past. `late` gets the live bytes
+  // from `end_block` on. The log learns of the end in Save, or here if there is to be no snapshot.
+  void BeginFoundFold(format::Fold fold);
+  format::Fold EndFoundFold(std::optional<uint64_t> end_block, const Surroundings& surroundings,
+                            std::map<format::Device, uint64_t>& late);
+  void ReviseFoundFold(const format::Fold& fold);
+  void WithdrawFoundFolds();
 
   // The state now, with no graph and no modules. If `ending_fold` is given, it ends here.
   format::Snapshot Export(uint32_t ending_fold, const Surroundings& surroundings = {});
@@ -81,7 +106,7 @@ class Recorder {
   uint32_t InternModule(const format::Module& module);
   // Adds the modules and writes the file. Only then does the log say that its fold has ended.
   // Returns the path.
-  std::string Save(format::Snapshot& snapshot);
+  std::string Save(format::Snapshot& snapshot, const char* file = nullptr);
 
   uint64_t FootprintOutsidePools();
   uint64_t FootprintOn(format::Device device);
@@ -104,6 +129,8 @@ class Recorder {
   uint32_t StackId(uint64_t hash) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddNoteLocked(const std::string& text) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   uint32_t Begin(format::Fold fold) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void End(format::Fold& fold, uint64_t end_block, const Surroundings& surroundings)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void UpdateOpenFolds() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   static uint64_t MonotonicMicroseconds();
 
@@ -113,6 +140,7 @@ class Recorder {
   stack::StackTable stacks_ ABSL_GUARDED_BY(mutex_);
   uint64_t next_block_ ABSL_GUARDED_BY(mutex_) = 1;
   std::vector<format::Fold> folds_ ABSL_GUARDED_BY(mutex_);
+  size_t ended_folds_ ABSL_GUARDED_BY(mutex_) = 0;  // No fold before this one is open.
   std::vector<format::Note> notes_ ABSL_GUARDED_BY(mutex_);
   uint32_t snapshot_count_ ABSL_GUARDED_BY(mutex_) = 0;
   uint32_t oom_count_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -49,7 +49,7 @@ bool HasMarkedFolds(const ProcessFolder& process) {
 const format::Fold* LastEnded(const std::vector<format::Fold>& folds, uint32_t except = 0) {
   const format::Fold* last = nullptr;
   for (const format::Fold& fold : folds) {
-    if (fold.end_block != 0 && fold.id != except &&
+    if (fold.end_block != 0 && !fold.snapshot.empty() && fold.id != except &&
         (last == nullptr || fold.end_time >= last->end_time))
       last = &fold;
   }
@@ -157,6 +157,9 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportSnapshot(const std::string
     result.notes.push_back(absl::StrCat("The growth of each finding needs ", fold->snapshot,
                                         " beside this snapshot."));
   }
+  if (absl::Status status = Reconsider(*last, previous ? &*previous : nullptr, result);
+      !status.ok())
+    return status;
   return result;
 }
 

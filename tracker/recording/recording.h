@@ -29,6 +29,10 @@ class Reader {
  private:
   absl::StatusOr<analysis::ProcessResult> ReportSnapshot(const std::string& path);
   absl::StatusOr<analysis::Result> ReportFolder(const std::string& path);
+  // These two bring in an earlier snapshot, where the program has since let go of what grew.
+  absl::Status Reconsider(const format::Snapshot& last, const format::Snapshot* previous,
+                          analysis::ProcessResult& result);
+  absl::Status AddGrowthOfSteps(analysis::ProcessResult& result);
 
   symbols::Resolver resolver_;
 };

@@ -11,6 +11,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kSchema = 1;
 constexpr std::array<const char*, 3> kConfidences = {"certain", "likely", "weak"};
+constexpr std::array<const char*, 4> kEndings = {"", "next_model", "end_of_loop", "exit"};
 constexpr std::array<const char*, 3> kPathKinds = {"root", "cycle", "lost"};
 
 Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
@@ -69,6 +70,7 @@ Json FindingJson(const analysis::Finding& finding) {
           {"device", format::DeviceName(finding.device)},
           {"bytes", finding.bytes},
           {"bytes_per_fold", OrNull(finding.bytes_per_fold)},
+          {"bytes_per_step", OrNull(finding.bytes_per_step)},
           {"blocks", finding.blocks},
           {"folds", finding.folds},
           {"owner", OrNull(finding.owner)},
@@ -92,11 +94,16 @@ Json FoldJson(const format::Fold& fold, const std::string& folder) {
                                                  {"peak_bytes", usage.peak}};
     peak = std::max(peak, {usage.device >= 0 && usage.peak > 0, usage.peak});
   }
-  return {{"name", fold.name},
-          {"snapshot", (std::filesystem::path(folder) / fold.snapshot).string()},
-          {"peak_bytes", peak.second},
-          {"time", nullptr},
-          {"devices", devices}};
+  return {
+      {"name", fold.name},
+      {"snapshot", fold.snapshot.empty()
+                       ? Json()
+                       : Json((std::filesystem::path(folder) / fold.snapshot).string())},
+      {"boundary", OrNull(fold.boundary)},
+      {"ending", OrNull(std::string(kEndings[static_cast<size_t>(fold.ending) % kEndings.size()]))},
+      {"peak_bytes", peak.second},
+      {"time", nullptr},
+      {"devices", devices}};
 }
 
 Json ModelJson(const analysis::ModelResult& model) {
@@ -117,6 +124,7 @@ Json ProcessJson(const analysis::ProcessResult& process) {
         {"reserved", device.reserved},
         {"other_allocators", device.other},
         {"growth_per_fold", OrNull(device.growth)},
+        {"growth_per_step", OrNull(device.growth_per_step)},
         {"reclaimable",
          {{"by_empty_cache", OrNull(device.by_empty_cache)},
           {"by_gc_and_empty_cache", OrNull(device.by_gc_and_empty_cache)}}}};
@@ -129,6 +137,10 @@ Json ProcessJson(const analysis::ProcessResult& process) {
       {"program", process.process.program},
       {"folds", Array(process.folds,
                       [&](const format::Fold& fold) { return FoldJson(fold, process.folder); })},
+      {"steps", process.steps.count == 0
+                    ? Json()
+                    : Json{{"count", process.steps.count},
+                           {"kind", process.steps.is_forward ? "model_call" : "backward_pass"}}},
       {"devices", devices},
       {"findings", Array(process.findings, FindingJson)},
       {"models", Array(process.models, ModelJson)},

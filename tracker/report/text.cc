@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tracker/base/size.h"
+#include "tracker/report/boundary_text.h"
 #include "tracker/report/finding_text.h"
 #include "tracker/report/report.h"
 #include "tracker/rules/frameworks.h"
@@ -42,6 +43,8 @@ std::string Headline(const ProcessResult& process, const analysis::DeviceResult&
                         left == 0 ? ": each fold gives its memory back."
                                   : ", but " + FormatSize(left) + " outlives the last fold.");
   }
+  if (device.growth_per_step)
+    return absl::StrCat(name, " grows by ", FormatSize(*device.growth_per_step), " each step.");
   const std::string amount = left == 0 ? "nothing" : FormatSize(left);
   if (process.folds.empty()) return absl::StrCat(name, " holds ", amount, " in this snapshot.");
   if (process.folds.front().is_whole_run)
@@ -56,13 +59,15 @@ void Device(Page& page, const ProcessResult& process, const analysis::DeviceResu
     uint64_t bytes = 0;
     int64_t growth = 0;
     const Finding* largest = nullptr;
+    int64_t step_growth = 0;
   };
   std::array<Row, rules::kVerdictNames.size()> rows;
   uint64_t left = 0;
   for (const Finding* finding : findings) {
     Row& row = rows[static_cast<size_t>(finding->verdict)];
     row = {row.bytes + finding->bytes, row.growth + finding->bytes_per_fold.value_or(0),
-           row.largest != nullptr ? row.largest : finding};
+           row.largest != nullptr ? row.largest : finding,
+           row.step_growth + finding->bytes_per_step.value_or(0)};
     if (finding->verdict != Verdict::kLibrary) left += finding->bytes;
   }
   page.Line(Headline(process, device, left));
@@ -83,6 +88,7 @@ void Device(Page& page, const ProcessResult& process, const analysis::DeviceResu
     }
     if (process.folds.size() > 1 && row.largest->bytes_per_fold)
       parts.push_back(row.growth != 0 ? Signed(row.growth) + " a fold" : "once");
+    if (row.step_growth > 0) parts.push_back(Signed(row.step_growth) + " a step");
     print(std::string(rules::kVerdictNames[i]), FormatSize(row.bytes), absl::StrJoin(parts, ", "));
   }
   const bool has_cache = device.device >= 0 && device.reserved > 0;
@@ -97,19 +103,22 @@ void Device(Page& page, const ProcessResult& process, const analysis::DeviceResu
   if (page.size() != size_before) page.Line();
 }
 
-void Findings(Page& page, const ProcessResult& process,
-              const std::vector<const Finding*>& findings) {
+void Findings(Page& page, const ProcessResult& process, std::vector<const Finding*> findings) {
+  // Beside the one model of a run, which is larger, what grows is the news.
+  const bool has_device = !findings.empty() && findings.front()->device != findings.back()->device;
+  std::stable_partition(findings.begin(), findings.end(),
+                        [](const Finding* finding) { return finding->bytes_per_step.has_value(); });
   uint64_t total = 0;
   for (const Finding* finding : findings) total += finding->bytes;
   size_t shown = 0;
   uint64_t hidden_bytes = 0;
   for (const Finding* finding : findings) {
-    if (!page.in_full() && (shown == kMostFindings || finding->bytes < total / 200)) {
+    if (!page.in_full() &&
+        (shown == kMostFindings || (finding->bytes < total / 200 && !finding->bytes_per_step))) {
       hidden_bytes += finding->bytes;
       continue;
     }
     const bool has_folds = !finding->folds.empty() && process.folds.size() > 1;
-    const bool has_device = findings.front()->device != findings.back()->device;
     page.Line(absl::StrCat(
         ++shown, ". ", FormatSize(finding->bytes), " ",
         finding->confidence == analysis::Confidence::kWeak && finding->verdict != Verdict::kUnknown
@@ -117,7 +126,8 @@ void Findings(Page& page, const ProcessResult& process,
             : "",
         std::string(NameOf(finding->verdict)),
         has_device ? " on " + format::DeviceName(finding->device) : "", ": ", finding->what,
-        has_folds ? ", " + FoldsText(finding->folds) : ""));
+        has_folds ? ", " + FoldsText(finding->folds) : "",
+        finding->bytes_per_step ? ", " + Signed(*finding->bytes_per_step) + " a step" : ""));
     PrintFindingBody(page, *finding);
     page.Line();
   }
@@ -191,6 +201,7 @@ void Process(Page& page, const ProcessResult& process) {
   }
   Findings(page, process, findings);
   Models(page, process);
+  PrintBoundaries(page, process);
   if (!process.is_complete)
     page.Wrapped("note: ",
                  "The process was killed or still runs. This is as its last finished fold ended.");

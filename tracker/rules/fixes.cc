@@ -132,7 +132,9 @@ Fix FindFix(const Leak& leak) {
   for (const Rule& rule : kRules) {
     if (rule.verdict == leak.verdict && (leak.traits & rule.traits) == rule.traits &&
         leak.path.find(rule.in_path) != std::string::npos) {
-      return {rule.name, absl::StrReplaceAll(std::string(rule.fix), {{"{holder}", leak.holder}})};
+      const char* period = (leak.traits & kEachStep) != 0 ? " step" : " fold";
+      return {rule.name, absl::StrReplaceAll(std::string(rule.fix),
+                                             {{"{holder}", leak.holder}, {" fold", period}})};
     }
   }
   return {};

@@ -106,8 +106,9 @@ void AddFinding(const json& finding, OwnedReport& report) {
 Question AboutProcess() {
   record::Recorder& recorder = record::Recorder::Get();
   const std::vector<format::Fold> folds = recorder.Folds();
-  const bool has_ended_fold =
-      std::any_of(folds.begin(), folds.end(), [](auto& fold) { return fold.end_block != 0; });
+  const bool has_ended_fold = std::any_of(folds.begin(), folds.end(), [](auto& fold) {
+    return fold.end_block != 0 && fold.boundary.empty();
+  });
   return {{has_ended_fold ? recorder.Folder() : TakeSnapshot("analysis")}};
 }
 

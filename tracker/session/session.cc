@@ -9,9 +9,11 @@
 
 #include "tracker/base/own_thread.h"
 #include "tracker/record/recorder.h"
+#include "tracker/session/found_folds.h"
 #include "tracker/session/listener.h"
 #include "tracker/session/outlook.h"
 #include "tracker/session/room.h"
+#include "tracker/session/take.h"
 #include "tracker/snapshot/capture.h"
 
 namespace vramtrace::session {
@@ -26,7 +28,7 @@ struct State {
   std::atomic<bool> has_ended = false;
 };
 
-record::Surroundings LookAround(const std::vector<format::Pool>& pools) {
+record::Surroundings SurroundingsOf(const std::vector<format::Pool>& pools) {
   const std::vector<format::Device> used = Recorder::Get().Devices();
   std::set<format::Device> devices(used.begin(), used.end());
   if (probes.devices_with_context != nullptr) {
@@ -49,36 +51,45 @@ record::Surroundings LookAround(const std::vector<format::Pool>& pools) {
   return around;
 }
 
-std::string Take(uint32_t ending_fold, const std::string& name, const format::Oom* oom = nullptr) {
-  std::vector<format::Pool> pools;
-  if (probes.live_pools != nullptr) pools = probes.live_pools();
-  format::Snapshot snapshot = Recorder::Get().Export(
-      ending_fold,
-      oom != nullptr ? record::Surroundings{oom->cards, {}, {*oom}} : LookAround(pools));
-  snapshot.info.thread = IsOwnThread(gettid()) ? getpid() : gettid();
-  if (ending_fold == 0) snapshot.info.name = name;
-  snapshot.pools = std::move(pools);
-  // Older blocks need a graph only if they may be garbage that keeps a segment, or if a snapshot
-  // that was asked for may be compared with this one.
-  State& state = PerProcess<State>();
-  if (ending_fold == 0 && oom == nullptr) state.has_extra_snapshots = true;
-  const uint64_t first_block =
-      state.has_extra_snapshots || oom != nullptr ? 0 : snapshot.folds.front().first_block;
-  if (std::any_of(snapshot.blocks.begin(), snapshot.blocks.end(), [&](const format::Block& block) {
-        const bool is_cached = block.kind == format::BlockKind::kTensor && block.device >= 0;
-        return is_cached || (!block.is_segment && block.id >= first_block);
-      })) {
-    snapshot::CaptureHolders(snapshot);
-  }
-  std::string path = Recorder::Get().Save(snapshot);
-  if (ending_fold != 0 && !state.has_ended) WarnOfOutlook(snapshot.folds);
-  return path;
+std::vector<format::Pool> LivePools() {
+  return probes.live_pools != nullptr ? probes.live_pools() : std::vector<format::Pool>();
+}
+
+void TakeEndOf(uint32_t fold) {
+  format::Snapshot snapshot = Capture(fold, LookAround(), Recorder::Get().FirstBlockOfFolds());
+  Recorder::Get().Save(snapshot);
+  if (!PerProcess<State>().has_ended) WarnOfOutlook(snapshot.folds);
 }
 
 }  // namespace
 
+Scenery LookAround() {
+  std::vector<format::Pool> pools = LivePools();
+  return {SurroundingsOf(pools), std::move(pools)};
+}
+
+format::Snapshot Capture(uint32_t ending_fold, const Scenery& scenery, uint64_t first_block,
+                         uint64_t end_block) {
+  format::Snapshot snapshot = Recorder::Get().Export(ending_fold, scenery.surroundings);
+  snapshot.info.thread = IsOwnThread(gettid()) ? getpid() : gettid();
+  snapshot.info.steps = found::StepsSoFar();
+  snapshot.pools = scenery.pools;
+  // Older blocks need a graph only if they may be garbage that keeps a segment, or if a snapshot
+  // that was asked for may be compared with this one.
+  const bool needs_all = PerProcess<State>().has_extra_snapshots;
+  if (std::any_of(snapshot.blocks.begin(), snapshot.blocks.end(), [&](const format::Block& block) {
+        const bool is_cached = block.kind == format::BlockKind::kTensor && block.device >= 0;
+        const bool is_wanted = needs_all || (block.id >= first_block && block.id < end_block);
+        return is_cached || (!block.is_segment && is_wanted);
+      })) {
+    snapshot::CaptureHolders(snapshot);
+  }
+  return snapshot;
+}
+
 uint32_t BeginFold(const std::string& name) {
   stack::CurrentModules();  // Lets the hooks attach to whatever has been loaded.
+  found::GiveWay();
   State& state = PerProcess<State>();
   const pid_t thread = gettid();
   const MutexLock lock(state.mutex);
@@ -96,19 +107,31 @@ void EndFold(uint32_t fold) {
     const MutexLock lock(state.mutex);
     if (state.open_folds.erase(fold) == 0) return;
   }
-  Take(fold, "");
+  TakeEndOf(fold);
 }
 
-std::string TakeSnapshot(const std::string& name) { return Take(0, name); }
+std::string TakeSnapshot(const std::string& name) {
+  PerProcess<State>().has_extra_snapshots = true;
+  format::Snapshot snapshot = Capture(0, LookAround(), 0);
+  snapshot.info.name = name;
+  // Whoever asks for a snapshot means all that is live, whatever folds were found.
+  if (!snapshot.folds.empty() && !snapshot.folds.front().boundary.empty()) snapshot.folds.clear();
+  return Recorder::Get().Save(snapshot);
+}
 
-std::string TakePostMortem(const format::Oom& oom) { return Take(0, "out of memory", &oom); }
+std::string TakePostMortem(const format::Oom& oom) {
+  format::Snapshot snapshot = Capture(0, {{oom.cards, {}, {oom}}, LivePools()}, 0);
+  snapshot.info.name = "out of memory";
+  return Recorder::Get().Save(snapshot);
+}
 
 void EndOfProgram() {
   StopListening();
   State& state = PerProcess<State>();
-  if (state.has_ended.exchange(true) || Recorder::Get().Folder().empty()) return;
+  if (state.has_ended.exchange(true) || Recorder::Get().Folder().empty() || found::EndAtExit())
+    return;
   const std::vector<format::Fold> folds = Recorder::Get().Folds();
-  if (folds.empty()) Take(Recorder::Get().BeginWholeRunFold(), "");
+  if (folds.empty()) TakeEndOf(Recorder::Get().BeginWholeRunFold());
   for (const format::Fold& fold : folds) EndFold(fold.id);
 }
 

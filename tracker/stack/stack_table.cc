@@ -94,6 +94,7 @@ void StackTable::Export(format::Snapshot& snapshot) const {
   std::vector<bool> codes(codes_.size() + 1);
   for (const format::Block& block : snapshot.blocks) stacks[block.stack] = true;
   for (const format::Card& card : snapshot.cards) stacks[card.context_stack] = true;
+  for (const format::Fold& fold : snapshot.folds) stacks[fold.stack] = true;
   for (const format::Oom& oom : snapshot.ooms) stacks[oom.stack] = true;
   // Records refer only to earlier ones, so one backward pass closes each set.
   for (auto stack = stacks_.rbegin(); stack != stacks_.rend(); ++stack) {

@@ -25,6 +25,14 @@ class StackTable {
   uint32_t Intern(uint64_t hash, const DescribedStack& described);
   uint32_t InternModule(const format::Module& module);
 
+  uint32_t size() const { return stacks_.size(); }
+  // A stack's innermost Python frame, or else its native one. The interpreter's own native calls
+  // change as it warms up.
+  uint32_t SiteOf(uint32_t id) const {
+    if (id == 0) return 0;
+    return stacks_[id - 1].python != 0 ? stacks_[id - 1].python : stacks_[id - 1].native;
+  }
+
   // The encoded records that were made since the last call, for the log.
   std::vector<std::string> TakeNewRecords() { return std::move(new_records_); }
 

@@ -1,0 +1,159 @@
+#include "hooks/python/bytecode.h"
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "hooks/python/code_info.h"
+#include "hooks/python/objects.h"
+#include "tracker/stack/trail.h"
+
+namespace vramtrace::python {
+namespace {
+
+using search::Instruction;
+
+constexpr size_t kBytesText = 32;
+constexpr size_t kMostFlows = 4096;
+
+struct Opcode {
+  std::string name;
+  bool is_relative_jump = false;
+  bool is_absolute_jump = false;
+};
+using Opcodes = std::array<Opcode, 256>;
+
+struct Known {
+  uint32_t epoch = 0;
+  std::shared_ptr<const search::Flow> flow;
+};
+
+struct Attribute {
+  Attribute(Object* owner, const char* name) : value(py.PyObject_GetAttrString(owner, name)) {}
+  Attribute(const Attribute&) = delete;
+  Attribute& operator=(const Attribute&) = delete;
+  ~Attribute() { py.Py_DecRef(value); }
+  Object* value;
+};
+
+// PyTorch has imported `opcode`, through `inspect`.
+const Opcodes* ReadOpcodes() {
+  Object* module = FindItem(py.PyImport_GetModuleDict(), "opcode");
+  if (module == nullptr || module->type != py.PyModule_Type) return nullptr;
+  Object* globals = py.PyModule_GetDict(module);
+  auto opcodes = std::make_unique<Opcodes>();
+  Opcode unused;
+  const auto entry = [&](Object* number) -> Opcode& {
+    int overflow = 0;
+    const auto index = static_cast<uint64_t>(py.PyLong_AsLongLongAndOverflow(number, &overflow));
+    return index < opcodes->size() ? (*opcodes)[index] : unused;
+  };
+  ForEachItem(FindItem(globals, "opmap"),
+              [&](Object* name, Object* number) { entry(number).name = TextOf(name); });
+  for (Object* number : ItemsOf(FindItem(globals, "hasjrel")))
+    entry(number).is_relative_jump = true;
+  for (Object* number : ItemsOf(FindItem(globals, "hasjabs")))
+    entry(number).is_absolute_jump = true;
+  return opcodes.release();
+}
+
+bool GoesOn(std::string_view name) {
+  return !name.starts_with("RETURN_VALUE") && name != "RETURN_CONST" && name != "RAISE_VARARGS" &&
+         name != "RERAISE" && name != "JUMP_FORWARD" && name != "JUMP_ABSOLUTE" &&
+         !name.starts_with("JUMP_BACKWARD");
+}
+
+class Decoder {
+ public:
+  Decoder(const Opcodes& opcodes, Object* code) : opcodes_(opcodes), slots_(SlotNamesOf(code)) {
+    const Attribute names(code, "co_names");
+    for (const Object* name : ItemsOf(names.value)) globals_.push_back(TextOf(name));
+    if (py.layout.minor == 10) first_cell_ = ItemsOf(Attribute(code, "co_varnames").value).size();
+  }
+
+  std::vector<Instruction> Decode(std::span<const uint8_t> bytes) const {
+    std::vector<Instruction> instructions;
+    const auto name_at = [&](size_t at) -> std::string_view { return opcodes_[bytes[at]].name; };
+    for (uint32_t at = 0; at + 1 < bytes.size();) {
+      Instruction& instruction = instructions.emplace_back(Instruction{.offset = at});
+      // In 3.11 either half of a PRECALL and its CALL may make the call.
+      const Opcode* opcode = nullptr;
+      uint32_t argument = 0;
+      do {
+        opcode = &opcodes_[bytes[at]];
+        argument = argument << 8 | bytes[at + 1];
+        for (at += 2; at + 1 < bytes.size() && name_at(at) == "CACHE";) at += 2;
+      } while (at + 1 < bytes.size() &&
+               (opcode->name == "EXTENDED_ARG" || opcode->name == "PRECALL"));
+      instruction.goes_on = GoesOn(opcode->name);
+      if (opcode->is_absolute_jump) instruction.target = 2 * argument;
+      if (opcode->is_relative_jump) {
+        const bool is_backward = opcode->name.find("BACKWARD") != std::string::npos;
+        instruction.target = is_backward ? at - 2 * argument : at + 2 * argument;
+      }
+      AddUses(opcode->name, argument, instruction);
+    }
+    return instructions;
+  }
+
+ private:
+  void AddUses(std::string_view name, uint32_t argument, Instruction& instruction) const {
+    const auto add = [&](const std::vector<std::string>& names, size_t index, bool is_store) {
+      if (index < names.size())
+        instruction.uses.push_back({{names[index], &names == &globals_}, is_store});
+    };
+    const bool is_store = name.starts_with("STORE_");
+    if ((!is_store && !name.starts_with("LOAD_")) || name == "LOAD_FAST_AND_CLEAR") return;
+    if (name.ends_with("_NAME") || name.ends_with("_GLOBAL")) {
+      const bool has_flag = name == "LOAD_GLOBAL" && py.layout.minor > 10;
+      add(globals_, has_flag ? argument >> 1 : argument, is_store);
+    } else if (name.ends_with("_DEREF")) {
+      add(slots_, first_cell_ + argument, is_store);
+    } else if (name.find("_FAST") != name.rfind("_FAST")) {  // Two in one, from 3.13.
+      add(slots_, argument >> 4, is_store);
+      add(slots_, argument & 15, name.ends_with("STORE_FAST"));
+    } else if (name.find("_FAST") != std::string_view::npos) {
+      add(slots_, argument, is_store);
+    }
+  }
+
+  const Opcodes& opcodes_;
+  const std::vector<std::string> slots_;
+  std::vector<std::string> globals_;
+  size_t first_cell_ = 0;
+};
+
+std::shared_ptr<const search::Flow> Read(const Opcodes& opcodes, Object* code) {
+  const Attribute attribute(code, "co_code");
+  if (attribute.value == nullptr || attribute.value->type != py.PyBytes_Type) return nullptr;
+  const std::string_view bytes(reinterpret_cast<const char*>(attribute.value) + kBytesText,
+                               FieldOf<size_t>(attribute.value, sizeof(Object)));
+  auto flow = std::make_shared<search::Flow>(search::Flow{
+      .function = FunctionNameOf(code),
+      .file = FileOf(code),
+      .is_resumable = (FlagsOf(code) & kIsResumable) != 0,
+      .instructions = Decoder(opcodes, code)
+                          .Decode({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()})});
+  for (const std::string_view part : {bytes, {flow->function}, {flow->file}})
+    flow->id = stack::Mix(flow->id, std::hash<std::string_view>()(part));
+  return flow->instructions.empty() ? nullptr : flow;
+}
+
+}  // namespace
+
+std::shared_ptr<const search::Flow> FlowOf(Object* code) {
+  // The GIL guards these.
+  static constinit const Opcodes* opcodes = nullptr;
+  static constinit std::unordered_map<const Object*, Known>* flows = nullptr;
+  if (opcodes == nullptr) opcodes = ReadOpcodes();
+  if (opcodes == nullptr) return nullptr;
+  if (flows == nullptr) flows = new std::unordered_map<const Object*, Known>;
+  if (flows->size() >= kMostFlows) flows->clear();
+  const uint32_t epoch = InfoOf(code).epoch;
+  Known& known = (*flows)[code];
+  if (known.flow == nullptr || known.epoch != epoch) known = {epoch, Read(*opcodes, code)};
+  return known.flow;
+}
+
+}  // namespace vramtrace::python

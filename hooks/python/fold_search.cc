@@ -1,0 +1,176 @@
+#include "hooks/python/fold_search.h"
+
+#include <unistd.h>
+
+#include <memory>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+
+#include "hooks/python/bytecode.h"
+#include "hooks/python/code_info.h"
+#include "hooks/python/models.h"
+#include "hooks/python/objects.h"
+#include "tracker/base/guard.h"
+#include "tracker/session/found_folds.h"
+#include "tracker/stack/capture.h"
+
+namespace vramtrace::python {
+namespace {
+
+namespace found = session::found;
+
+constexpr size_t kMostInvocations = 1 << 16;
+
+// The call that loops over the folds. Its addresses are only compared.
+struct Watch {
+  const Object* object = nullptr;
+  uintptr_t frame = 0;
+  uintptr_t caller = 0;
+  std::shared_ptr<const search::Flow> flow;
+  const Object* code = nullptr;
+  search::Flow::Set beyond;
+};
+constinit thread_local Watch* watch = nullptr;
+
+constinit decltype(Type::dealloc) dealloc_frame = nullptr;
+
+Frame OwnFrame() {
+  const Thread* thread = IsRunning() ? py.PyGILState_GetThisThreadState() : nullptr;
+  return thread != nullptr ? Frame::InnermostOf(thread) : Frame(0);
+}
+
+// A new call often has the very addresses of the last. Its frame's f_trace_lines is a byte that
+// Python reads as true or false, so a frame that has been met is left with 2 there in place of 1.
+uint64_t InvocationOf(Object* frame) {
+  static constinit std::unordered_map<const Object*, uint64_t>* numbers = nullptr;
+  static constinit uint64_t count = 0;
+  const Member* member = py.PyFrame_Type->members;
+  while (member != nullptr && member->name != nullptr &&
+         std::string_view(member->name) != "f_trace_lines")
+    ++member;
+  if (member == nullptr || member->name == nullptr) return 0;
+  if (numbers == nullptr) numbers = new std::unordered_map<const Object*, uint64_t>;
+  if (numbers->size() >= kMostInvocations) numbers->clear();
+  char& flag = reinterpret_cast<char*>(frame)[member->offset];
+  uint64_t& number = (*numbers)[frame];
+  if (flag == 1 || number == 0) number = ++count;
+  if (flag == 1) flag = 2;
+  return number;
+}
+
+// Outermost first. The stack keeps them alive.
+std::vector<Object*> FrameObjects() {
+  std::vector<Object*> frames;
+  for (Object* frame = py.PyEval_GetFrame(); frame != nullptr;) {
+    frames.push_back(frame);
+    frame = py.PyFrame_GetBack(frame);
+    py.Py_DecRef(frame);
+  }
+  return {frames.rbegin(), frames.rend()};
+}
+
+bool IsLibrary(std::string_view file) {
+  return file.find("-packages/") != std::string_view::npos ||
+         file.find("/lib/python3") != std::string_view::npos || file.starts_with("<frozen");
+}
+
+std::optional<search::Place> PlaceOf(const std::vector<Object*>& frames) {
+  search::Place place;
+  std::string model;
+  Frame site = Frame::In(frames.front());
+  for (Object* object : frames) {
+    const Frame frame = Frame::In(object);
+    std::shared_ptr<const search::Flow> flow = FlowOf(frame.code());
+    if (flow == nullptr) return std::nullopt;
+    const bool is_constructor = flow->function.ends_with("__init__");
+    if (model.empty() && (is_constructor || (InfoOf(frame.code()).flags & kRunsModule) != 0) &&
+        IsModule(frame.FirstArgument())) {
+      model = is_constructor ? frame.FirstArgument()->type->name : "a layer";
+    }
+    if (model.empty() && !IsLibrary(flow->file)) site = frame;
+    const size_t position = PositionIn(*flow, frame);
+    place.calls.push_back({position, std::move(flow), InvocationOf(object),
+                           TextOf(FindItem(frame.Reference(py.layout.frame.globals), "__name__")),
+                           !model.empty()});
+  }
+  const std::string file = FileOf(site.code());
+  place.text = (model.empty() ? "a model is copied or loaded" : model + " is built") + " at " +
+               file.substr(file.rfind('/') + 1) + ":" + std::to_string(site.Line());
+  return place;
+}
+
+// A frame's object dies as the call returns, just before its variables do, unless a traceback has
+// taken them over.
+void EndLoopAtReturn(Object* object) {
+  const std::unique_ptr<Watch> ended(std::exchange(watch, nullptr));
+  if (!IsRunning() || Frame::In(object).address() != ended->frame ||
+      OwnFrame().address() != ended->caller)
+    return;
+  object->references = 1;  // The snapshot takes a reference to every object, and drops it.
+  returning_frame = ended->frame;
+  found::EndLoop();
+  returning_frame = 0;
+  object->references = 0;
+}
+
+void DeallocFrame(Object* object) {
+  if (watch != nullptr && watch->object == object) Guarded([&] { EndLoopAtReturn(object); });
+  // The interpreter bounds its recursion over a chain of frames only if the slot is its own.
+  py.PyFrame_Type->dealloc = dealloc_frame;
+  dealloc_frame(object);
+  py.PyFrame_Type->dealloc = DeallocFrame;
+}
+
+void WatchLoop(const std::vector<Object*>& frames, const search::Place& place, size_t call) {
+  // A generator that makes the models leaves the stack between them, and its consumer does not.
+  while (call > 0 && place.calls[call].flow->is_resumable) --call;
+  const Frame frame = Frame::In(frames[call]);
+  const search::Call& loop = place.calls[call];
+  watch = new Watch{frames[call], frame.address(), frame.Caller().address(),
+                    loop.flow,    frame.code(),    loop.flow->Beyond(loop.position)};
+  if (dealloc_frame == nullptr)
+    dealloc_frame = std::exchange(py.PyFrame_Type->dealloc, DeallocFrame);
+}
+
+template <void (*work)()>
+int RunGuarded(void* /*argument*/) {
+  Guarded(work);
+  return 0;
+}
+
+}  // namespace
+
+void NoteIfParameter(uintptr_t tensor) {
+  if (stack::python_reader.hash == nullptr) return;
+  const Frame frame = OwnFrame();
+  if (!frame || AsciiOf(FieldOf(frame.code(), py.layout.code.name)) != "__new__" ||
+      !FileOf(frame.code()).ends_with("torch/nn/parameter.py") || py.PyGILState_Check() == 0)
+    return;
+  const QuietScope quiet;
+  const std::vector<Object*> frames = FrameObjects();
+  const std::optional<search::Place> place = frames.empty() ? std::nullopt : PlaceOf(frames);
+  if (!place) return;
+  if (const std::optional<search::Loop> loop = found::AddParameter(tensor, *place)) {
+    delete std::exchange(watch, nullptr);
+    if (loop->call) WatchLoop(frames, *place, *loop->call);
+  }
+}
+
+void NoticeNewStack() {
+  if (watch == nullptr) return;
+  Frame frame = OwnFrame();
+  if (!frame) return;
+  while (frame && (frame.address() != watch->frame || frame.code() != watch->code))
+    frame = frame.Caller();
+  if (frame && !watch->beyond[PositionIn(*watch->flow, frame)]) return;
+  // Only the main thread runs pending calls. Another's fold ends as the loop's call returns.
+  if (found::LeaveLoop() && gettid() == getpid())
+    py.Py_AddPendingCall(RunGuarded<found::EndLoopIfLeft>, nullptr);
+}
+
+void NoteModelCall() {
+  if (found::AddModelCall()) py.Py_AddPendingCall(RunGuarded<found::TakeStepSnapshot>, nullptr);
+}
+
+}  // namespace vramtrace::python

@@ -1,0 +1,315 @@
+"""Folds that nobody marked, in Python: where they begin, and what is held against them."""
+
+from pathlib import Path
+
+import pytest
+
+from support.device import DEVICE
+from support.scripts import track_scripts
+from support.tracking import MIB, line_of, track
+
+# A Net is 1 MiB of weights, and as much again once it has gradients.
+PRELUDE = """
+import copy, ctypes, gc, sys, threading, torch
+from torch import nn
+
+DEVICE = "cuda" if torch.cuda.device_count() else "cpu"
+gc.disable()
+
+class Net(nn.Module):
+    def __init__(self, width=512):
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Linear(256, width, False), nn.Linear(width, 256, False)])
+
+    def forward(self, x):
+        return self.layers[1](self.layers[0](x).relu())
+
+def batch():
+    return torch.ones(4, 256, device=DEVICE)
+
+def mebibyte():
+    return torch.zeros(1 << 18, device=DEVICE)
+
+def fit(model, loss_of=lambda y: y, steps=2):
+    for _ in range(steps):
+        model.to(DEVICE).zero_grad()
+        loss = loss_of(model(batch())).mean()
+        loss.backward()
+        with torch.no_grad():
+            for weight in model.parameters():
+                weight -= 0.001 * weight.grad
+    return loss
+"""
+
+# Three folds each, which leave nothing.
+CLEAN = {
+    "top_level": """
+        for k in range(3):
+            data = mebibyte().repeat(k + 1)
+            model = Net(512 * (k + 1))
+            loss = fit(model)
+        after_the_loop = mebibyte()
+        final = Net()
+        fit(final)
+    """,
+    "parts_teacher_and_copies": """
+        teacher = Net().to(DEVICE)
+        fit(teacher)
+        def train_fold():
+            generator, discriminator = Net(), nn.Sequential(*[Net() for _ in range(2)])
+            for epoch in range(2):
+                fit(generator, lambda y: y - teacher(y))
+                fit(discriminator, lambda y: nn.Linear(256, 1).to(DEVICE)(y))
+                best = copy.deepcopy(generator)
+                reloaded = Net().to(DEVICE)
+                reloaded.load_state_dict(best.state_dict())
+                reloaded(batch())
+        for k in range(3):
+            train_fold()
+    """,
+    "architectures": """
+        def objective(trial):
+            if trial == 1:
+                model = nn.Sequential(nn.LayerNorm(256), nn.Linear(256, 8))
+            else:
+                layers = []
+                for _ in range(trial + 1):
+                    layers.append(nn.Linear(256, 256))
+                model = nn.Sequential(*layers)
+            return fit(model).item()
+        scores = list(map(objective, range(3)))
+    """,
+    "pretrain_and_tune": """
+        def run():
+            encoder = Net()
+            fit(encoder)
+            fit(nn.Sequential(encoder, nn.Linear(256, 2)))
+        k = 0
+        while k < 3:
+            run()
+            k += 1
+    """,
+    "copies_that_train": """
+        base = Net()
+        for k in range(3):
+            fit(copy.deepcopy(base))
+    """,
+    "a_thread_each": """
+        for k in range(3):
+            thread = threading.Thread(target=lambda: fit(Net()))
+            thread.start()
+            thread.join()
+    """,
+}
+
+# Three folds each, which leave 1 MiB apiece in `kept`.
+LEAKY = {
+    "variables_and_a_list": """
+        kept = []
+        for k in range(3):
+            model = Net()
+            loss = fit(model)
+            kept.append(model.layers[0].weight)
+    """,
+    "before_the_model": """
+        kept = {}
+        def train_fold(k):
+            kept[k] = mebibyte()
+            fit(Net())
+        for k in range(3):
+            train_fold(k)
+    """,
+    "inside_main": """
+        def main():
+            kept = []
+            for k in range(3):
+                model = Net()
+                fit(model)
+                kept.append(mebibyte())
+        main()
+    """,
+    "reassigned_sum": """
+        kept = torch.zeros(0, device=DEVICE)
+        for k in range(3):
+            fit(Net())
+            kept = torch.cat([kept, mebibyte()])
+    """,
+    "inference": """
+        kept = []
+        for k in range(3):
+            model = Net().to(DEVICE)
+            model(batch())
+            kept.append(mebibyte())
+    """,
+}
+
+ONE_FOLD = {
+    "ensemble": """
+        members = []
+        for _ in range(3):
+            members.append(Net().to(DEVICE))
+            members[-1](batch())
+        for member in members:
+            fit(member)
+    """,
+    "one_clean_model": """
+        model = Net()
+        for epoch in range(6):
+            outputs = [fit(model, nn.Linear(256, 1).to(DEVICE)) for _ in range(2)]
+            average = copy.deepcopy(model)
+    """,
+}
+
+OTHERS = {
+    "cycles": """
+        for k in range(3):
+            learner = {"model": Net()}
+            learner["self"] = learner
+            fit(learner["model"])
+    """,
+    "steps": """
+        model, kept = Net(), []
+        for step in range(7):
+            fit(model, steps=1)
+            kept.append(mebibyte())
+    """,
+    "steps_inside_main": """
+        def main():
+            model, kept = Net(), []
+            for step in range(10):
+                fit(model, steps=1)
+                kept.append(mebibyte())
+        main()
+    """,
+    "serving": """
+        model, kept = Net().to(DEVICE).requires_grad_(False), []
+        for request in range(7):
+            model(batch())
+            kept.append(mebibyte())
+    """,
+    "marked_late": """
+        for k in range(3):
+            fit(Net())
+        shim, kept = ctypes.CDLL(None), []
+        for name in (b"first", b"second"):
+            fold = shim.vramtrace_fold_begin(name)
+            for k in range(2):
+                fit(Net())
+            kept.append(mebibyte())
+            shim.vramtrace_fold_end(fold)
+    """,
+    "many": """
+        kept = []
+        for k in range(300):
+            fit(nn.Linear(256, 1), steps=1)
+            kept.append(torch.zeros(1024, device=DEVICE))
+    """,
+    "watched": """
+        def main():
+            seen = []
+            for k in range(2):
+                fit(Net())
+                frame = sys._getframe()
+                seen.append((frame.f_trace, frame.f_trace_lines, sys.gettrace(), gc.isenabled()))
+                del frame
+            return seen
+        assert main() == [(None, True, None, False)] * 2
+    """,
+}
+
+
+@pytest.fixture(scope="module")
+def scripts():
+    return track_scripts(PRELUDE, CLEAN | LEAKY | ONE_FOLD | OTHERS)
+
+
+@pytest.mark.parametrize("name", CLEAN)
+def test_a_clean_loop_has_its_folds_and_leaves_nothing(scripts, name):
+    script = scripts[name]
+    assert len(script.folds) == 3, script.report.text
+    assert script.report.findings(DEVICE) == [], script.report.text
+    assert len({fold["devices"][DEVICE]["live_bytes"] for fold in script.folds}) == 1
+    assert "each fold leaves" not in script.stderr
+
+
+@pytest.mark.parametrize("name", LEAKY)
+def test_a_leak_is_held_against_its_container_alone(scripts, name):
+    script = scripts[name]
+    assert len(script.folds) == 3, script.report.text
+    (finding,) = script.report.findings(DEVICE)
+    assert (finding["bytes"], finding["bytes_per_fold"]) == (3 * MIB, MIB), script.report.text
+    assert [path[0] for path in finding["holders"] if "kept" not in path[0]] == []
+    assert "each fold leaves 1.0 MiB more" in script.stderr
+
+
+def test_the_report_names_the_boundaries(scripts):
+    script = scripts["top_level"]
+    boundary = f"Net is built at top_level.py:{line_of(script.source, 'model = Net')}"
+    assert [fold["boundary"] for fold in script.folds] == [boundary] * 3
+    assert [fold["ending"] for fold in script.folds] == ["next_model"] * 2 + ["end_of_loop"]
+    assert f"3 found, one each time that {boundary}." in " ".join(script.report.text.split())
+
+
+def test_the_model_that_is_still_bound_overlaps_with_the_next(scripts):
+    assert "of the previous fold is still alive" in scripts["top_level"].stderr
+    assert "of the previous fold" not in scripts["pretrain_and_tune"].stderr
+
+
+def test_garbage_counts_once_its_variable_has_let_go(scripts):
+    (finding,) = scripts["cycles"].report.findings(DEVICE)
+    assert finding["verdict"] == "collectable"
+    assert (finding["bytes"], finding["bytes_per_fold"]) == (4 * MIB, 2 * MIB)
+
+
+@pytest.mark.parametrize("name", ONE_FOLD)
+def test_these_start_no_fold_and_do_not_grow(scripts, name):
+    script = scripts[name]
+    assert [fold["name"] for fold in script.folds] == ["whole run"], script.report.text
+    assert script.report.process["devices"][DEVICE]["growth_per_step"] is None, script.report.text
+
+
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [
+        ("steps", {"count": 7, "kind": "backward_pass"}),
+        ("steps_inside_main", {"count": 10, "kind": "backward_pass"}),
+        ("serving", {"count": 7, "kind": "model_call"}),
+    ],
+)
+def test_with_one_model_what_grows_has_a_rate(scripts, name, steps):
+    report = scripts[name].report
+    (finding,) = (f for f in report.findings(DEVICE) if f["bytes_per_step"])
+    assert (finding["bytes_per_step"], report.process["steps"]) == (MIB, steps), report.text
+    assert "kept" in finding["holders"][0][0]
+    assert "each step" in finding["fix"]
+    assert report.text.startswith(f"{DEVICE} grows by 1.0 MiB each step.")
+
+
+def test_marked_folds_replace_those_found_before_them(scripts):
+    script = scripts["marked_late"]
+    assert [(f["name"], f["boundary"]) for f in script.folds] == [("first", None), ("second", None)]
+    assert (script.report.surviving(DEVICE), script.report.growth(DEVICE)) == (2 * MIB, MIB)
+    folder = Path(script.folds[0]["snapshot"]).parent
+    assert sorted(path.name for path in folder.glob("fold-*")) == ["fold-0000.vrt", "fold-0001.vrt"]
+
+
+def test_hundreds_of_folds_are_counted_and_only_some_have_snapshots(scripts):
+    script = scripts["many"]
+    assert len(script.folds) == 300
+    assert script.folds[-1]["snapshot"] is not None
+    assert sum(fold["snapshot"] is not None for fold in script.folds) < 100
+    assert (script.report.surviving(DEVICE), script.report.growth(DEVICE)) == (300 * 4096, 4096)
+
+
+def test_the_program_sees_nothing_of_the_search(scripts):
+    assert len(scripts["watched"].folds) == 2
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{"options": ["--no-find-folds"]}, {"fold": "never_called"}],
+    ids=["turned off", "marks asked for"],
+)
+def test_no_search(how):
+    process = track(PRELUDE + "for k in range(2): fit(Net())", **how).report.process
+    assert ([fold["name"] for fold in process["folds"]], process["steps"]) == (["whole run"], None)

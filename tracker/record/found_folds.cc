@@ -1,0 +1,78 @@
+// The recorder's part in folds that nobody marked, whose ends are known only in hindsight.
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "tracker/record/recorder.h"
+
+namespace vramtrace::record {
+
+Recorder::Position Recorder::PositionNow() {
+  const uint64_t time = Now();
+  const MutexLock lock(mutex_);
+  return {time, next_block_, stacks_.size(), blocks_.LiveBytes()};
+}
+
+uint64_t Recorder::TensorAt(uintptr_t address) {
+  const MutexLock lock(mutex_);
+  const format::Block* block = blocks_.TensorAt(address);
+  return block != nullptr ? block->id : 0;
+}
+
+Recorder::Sites Recorder::SitesOfFirstStacks(uint32_t count) {
+  const MutexLock lock(mutex_);
+  Sites sites;
+  for (uint32_t id = 1; id <= count; ++id) sites.insert(stacks_.SiteOf(id));
+  return sites;
+}
+
+uint64_t Recorder::FirstBlockFrom(const Sites& sites, uint64_t begin, uint64_t end, Sites* used) {
+  const MutexLock lock(mutex_);
+  uint64_t first = end;
+  for (const format::Block& block : blocks_.BlocksSince(begin)) {
+    const uint32_t site = stacks_.SiteOf(block.stack);
+    if (block.id >= end || !sites.contains(site)) continue;
+    first = std::min(first, block.id);
+    if (used != nullptr) used->insert(site);
+  }
+  return first;
+}
+
+void Recorder::BeginFoundFold(format::Fold fold) {
+  const MutexLock lock(mutex_);
+  Begin(std::move(fold));
+}
+
+format::Fold Recorder::EndFoundFold(std::optional<uint64_t> end_block,
+                                    const Surroundings& surroundings,
+                                    std::map<format::Device, uint64_t>& late) {
+  const MutexLock lock(mutex_);
+  format::Fold& fold = folds_.at(folds_.size() - 1);
+  const uint64_t end = std::max(end_block.value_or(next_block_), fold.first_block);
+  if (end < next_block_) {
+    for (const format::Block& block : blocks_.BlocksSince(end)) late[block.device] += block.size;
+  }
+  End(fold, end, surroundings);
+  for (const auto& [device, bytes] : late) blocks_.CountAsYoung(device, bytes);
+  return fold;
+}
+
+void Recorder::ReviseFoundFold(const format::Fold& fold) {
+  const MutexLock lock(mutex_);
+  folds_.at(fold.id - 1) = fold;
+  if (fold.snapshot.empty() && log_) log_->Append(fold);
+}
+
+void Recorder::WithdrawFoundFolds() {
+  const MutexLock lock(mutex_);
+  for (const format::Fold& fold : folds_) {
+    if (!fold.snapshot.empty()) unlink((folder_ + "/" + fold.snapshot).c_str());
+  }
+  folds_.clear();
+  ended_folds_ = 0;
+  blocks_.ForgetGenerations();
+  // An open fold 1 withdraws the log's records, and whatever comes next takes its place.
+  if (log_) log_->Append(format::Fold{.id = 1, .first_block = 1, .is_whole_run = true});
+}
+
+}  // namespace vramtrace::record

@@ -1,0 +1,76 @@
+#include "tracker/search/flow.h"
+
+#include <algorithm>
+
+namespace vramtrace::search {
+namespace {
+
+enum class Way { kForwards, kOnlyOnwards, kBackwards };
+
+// What is one or more moves away from `start`.
+Flow::Set Reach(const Flow& flow, size_t start, Way way) {
+  const size_t count = flow.instructions.size();
+  std::vector<std::vector<size_t>> moves(count);
+  const auto add = [&](size_t from, size_t to) {
+    if (way == Way::kBackwards) {
+      moves[to].push_back(from);
+    } else if (way == Way::kForwards || to > from) {
+      moves[from].push_back(to);
+    }
+  };
+  for (size_t i = 0; i < count; ++i) {
+    const Instruction& instruction = flow.instructions[i];
+    if (instruction.goes_on && i + 1 < count) add(i, i + 1);
+    if (instruction.target) add(i, flow.IndexAt(*instruction.target));
+  }
+  Flow::Set reached(count);
+  for (std::vector<size_t> work = {start}; !work.empty();) {
+    const size_t from = work.back();
+    work.pop_back();
+    for (const size_t to : moves[from]) {
+      if (!reached[to]) work.push_back(to);
+      reached[to] = true;
+    }
+  }
+  return reached;
+}
+
+Flow::Set Later(const Flow& flow, size_t at, bool leads_back) {
+  Flow::Set later = Reach(flow, at, Way::kForwards);
+  const Flow::Set earlier = Reach(flow, at, Way::kBackwards);
+  for (size_t i = 0; i < later.size(); ++i) later[i] = later[i] && earlier[i] == leads_back;
+  return later;
+}
+
+}  // namespace
+
+size_t Flow::IndexAt(uint32_t offset) const {
+  const auto after = std::partition_point(instructions.begin(), instructions.end(),
+                                          [&](auto& one) { return one.offset <= offset; });
+  return std::max<size_t>(after - instructions.begin(), 1) - 1;
+}
+
+Flow::Set Flow::LoopAround(size_t at) const { return Later(*this, at, true); }
+
+Flow::Set Flow::Beyond(size_t at) const { return Later(*this, at, false); }
+
+bool Flow::LeadsOn(size_t from, size_t to) const {
+  return Reach(*this, from, Way::kOnlyOnwards)[to];
+}
+
+std::vector<Variable> Flow::VariablesOfLoop(size_t at) const {
+  const Set loop = LoopAround(at);
+  std::vector<Variable> met;
+  std::vector<Variable> own;
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    if (!loop[i]) continue;
+    for (const Instruction::Use& use : instructions[i].uses) {
+      if (std::find(met.begin(), met.end(), use.variable) != met.end()) continue;
+      met.push_back(use.variable);
+      if (use.is_store) own.push_back(use.variable);
+    }
+  }
+  return own;
+}
+
+}  // namespace vramtrace::search

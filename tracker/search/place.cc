@@ -1,0 +1,55 @@
+#include "tracker/search/place.h"
+
+#include <algorithm>
+
+#include "tracker/stack/trail.h"
+
+namespace vramtrace::search {
+namespace {
+
+uint64_t FunctionOf(const Call& call) { return call.flow ? call.flow->id : 0; }
+
+bool IsAlike(const Call& a, const Call& b) {
+  return FunctionOf(a) == FunctionOf(b) && a.position == b.position;
+}
+
+bool IsTopLevel(const Call& call) { return call.flow && call.flow->function == "<module>"; }
+
+}  // namespace
+
+uint64_t Place::Key() const {
+  uint64_t key = 0;
+  for (const Call& call : calls) {
+    key = stack::Mix(key, FunctionOf(call));
+    if (call.is_in_module) break;
+    key = stack::Mix(key, call.position);
+  }
+  return key;
+}
+
+std::optional<Loop> FindLoop(const Place& earlier, const Place& now) {
+  const std::vector<Call>& before = earlier.calls;
+  const auto [then, here] = std::mismatch(
+      before.begin(), before.end(), now.calls.begin(), now.calls.end(),
+      [](auto& a, auto& b) { return a.invocation != 0 && a.invocation == b.invocation; });
+  if (then == before.begin()) {
+    return earlier.Key() == now.Key() ? std::optional(Loop{}) : std::nullopt;
+  }
+  const Loop loop{static_cast<size_t>(then - before.begin()) - 1};
+  const uint64_t from = then[-1].position;
+  const uint64_t to = here[-1].position;
+  if (from != to) {
+    const Flow& flow = *here[-1].flow;
+    const bool has_looped = !flow.LeadsOn(from, to) && flow.LoopAround(from)[to];
+    return has_looped ? std::optional(loop) : std::nullopt;
+  }
+  // A shell that runs one cell after another is not the program's loop.
+  const auto [a, b] = std::mismatch(then, before.end(), here, now.calls.end(), IsAlike);
+  const bool is_other_script = std::any_of(a, before.end(), IsTopLevel) &&
+                               std::any_of(b, now.calls.end(), IsTopLevel) &&
+                               FunctionOf(*std::find_if(a, before.end(), IsTopLevel)) !=
+                                   FunctionOf(*std::find_if(b, now.calls.end(), IsTopLevel));
+  return is_other_script ? std::nullopt : std::optional(loop);
+}
+
+}  // namespace vramtrace::search

@@ -1,0 +1,324 @@
+#include "tracker/session/found_folds.h"
+
+#include <unistd.h>
+
+#include <bit>
+#include <cstdlib>
+#include <map>
+#include <utility>
+
+#include "tracker/base/allowance.h"
+#include "tracker/base/settings.h"
+#include "tracker/record/recorder.h"
+#include "tracker/search/loop_variables.h"
+#include "tracker/search/recogniser.h"
+#include "tracker/search/step_counter.h"
+#include "tracker/session/outlook.h"
+#include "tracker/session/take.h"
+#include "tracker/snapshot/libtorch_layout.h"
+
+namespace vramtrace::session::found {
+namespace {
+
+using format::Ending;
+using record::Recorder;
+using Trend = search::StepCounter::Trend;
+
+// Beyond the first few, snapshots get a twentieth of the program's time.
+constexpr int kFreeFoldSnapshots = 8;
+constexpr int kFreeStepSnapshots = 2;
+constexpr int kRunTimePerSnapshotTime = 20;
+constexpr int kLongestWaitInMilliseconds = 60'000;
+
+// What every event touches. No snapshot is taken under this lock.
+struct Signs {
+  Mutex mutex;
+  search::Recogniser recogniser ABSL_GUARDED_BY(mutex);
+  search::StepCounter counter ABSL_GUARDED_BY(mutex);
+  uint64_t last_work ABSL_GUARDED_BY(mutex) = 0;
+  Trend trend ABSL_GUARDED_BY(mutex) = Trend::kNotDue;  // That has not been acted on.
+  std::atomic<uint64_t> left_at = 0;                    // The first block after the loop.
+  std::atomic<pid_t> loop_thread = 0;  // Of the open fold, unless several threads have had folds.
+  std::atomic<bool> has_folds = false;
+};
+
+// What the holder of the Turn may touch.
+struct Folds {
+  std::atomic<bool> is_taken = false;
+  bool is_open = false;
+  bool has_ended_loop = false;
+  bool is_untrained = false;  // They were found from the calls of models alone.
+  pid_t thread = 0;
+  bool has_many_threads = false;
+  uint64_t first_block = 0;
+  uint64_t end_block = 0;
+  uint32_t early_stacks = 0;  // How many stacks there were as the loop made its first parameter.
+  search::LoopVariables variables;
+  std::map<format::Device, uint64_t> discount;  // What the last snapshot took off Usage.live.
+  Allowance allowance;
+  int fold_snapshots = 0;
+  int step_snapshots = 0;
+  uint32_t count = 0;
+};
+
+// A snapshot waits for the GIL, and its holder may be here too, so this is not a mutex: a thread
+// that cannot have its turn skips it, or waits for a limited time.
+class Turn {
+ public:
+  explicit Turn(int milliseconds = 0) {
+    while (!(is_mine_ = !folds.is_taken.exchange(true)) && milliseconds-- > 0) usleep(1000);
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    if (is_mine_) folds.is_taken = false;
+  }
+  explicit operator bool() const { return is_mine_; }
+
+  Folds& folds = PerProcess<Folds>();
+
+ private:
+  bool is_mine_ = false;
+};
+
+bool MaySnapshot(const Folds& folds, int taken, int free) {
+  return taken < free || folds.allowance.IsWithin({}, kRunTimePerSnapshotTime);
+}
+
+void RemoveStepSnapshot(const Folds& folds) {
+  if (folds.step_snapshots > 0)
+    unlink((Recorder::Get().Folder() + "/" + format::kStepsFile).c_str());
+}
+
+void Begin(Folds& folds, const std::string& boundary, uint64_t time, uint64_t first_block,
+           uint32_t stack) {
+  if (folds.count++ == 0) {
+    folds.first_block = first_block;
+    PerProcess<Signs>().has_folds = true;
+    RemoveStepSnapshot(folds);
+  }
+  Recorder::Get().BeginFoundFold(
+      {.begin_time = time, .first_block = first_block, .boundary = boundary, .stack = stack});
+  folds.is_open = true;
+}
+
+// Blocks from `end_block` on are not the fold's. With no snapshot, it ends at the present block.
+void End(Folds& folds, Ending ending, std::optional<uint64_t> end_block, bool has_snapshot) {
+  Recorder& recorder = Recorder::Get();
+  const auto start = Allowance::Clock::now();
+  const Scenery scenery = has_snapshot ? LookAround() : Scenery{};
+  std::map<format::Device, uint64_t> late;
+  format::Fold fold = recorder.EndFoundFold(end_block, scenery.surroundings, late);
+  fold.ending = ending;
+  folds.is_open = false;
+  folds.end_block = fold.end_block;
+  std::optional<format::Snapshot> snapshot;
+  if (has_snapshot) {
+    snapshot = Capture(0, scenery, folds.first_block, fold.end_block);
+    folds.variables.Mark(*snapshot);
+    folds.discount = search::BytesInLoopVariables(*snapshot, folds.first_block, fold.end_block);
+    for (const auto& [device, bytes] : late) folds.discount[device] += bytes;
+  } else {
+    fold.snapshot.clear();
+  }
+  for (format::Usage& usage : fold.usage)
+    usage.live -= std::min(usage.live, folds.discount[usage.device]);
+  recorder.ReviseFoundFold(fold);
+  if (!snapshot) return;
+  snapshot->info.fold = fold.id;
+  snapshot->info.name = fold.name;
+  snapshot->folds.at(fold.id - 1) = fold;
+  recorder.Save(*snapshot);
+  if (ending == Ending::kNextModel) WarnOfOutlook(snapshot->folds);
+  ++folds.fold_snapshots;
+  folds.allowance.ChargeSince(start);
+}
+
+std::optional<uint64_t> TakeLeftAt() {
+  const uint64_t block = PerProcess<Signs>().left_at.exchange(0);
+  return block != 0 ? std::optional(block) : std::nullopt;
+}
+
+void Withdraw(Folds& folds) {
+  if (folds.count != 0) Recorder::Get().WithdrawFoundFolds();
+  folds.is_open = folds.is_untrained = false;
+  folds.count = 0;
+  folds.end_block = 0;
+  PerProcess<Signs>().has_folds = false;
+  PerProcess<Signs>().loop_thread = 0;
+}
+
+void Repeat(Folds& folds, const search::Repetition& repetition, const search::Place& place,
+            const search::Moment& now) {
+  Recorder& recorder = Recorder::Get();
+  const bool is_native = place.calls.back().flow == nullptr;
+  const uint32_t stack = is_native ? recorder.CurrentStack() : 0;
+  const search::Moment& earlier = repetition.earlier;
+  const bool is_new_loop =
+      !folds.is_open && earlier.block >= folds.end_block && repetition.is_first;
+  if (is_new_loop) folds.early_stacks = earlier.stack_count;
+  const bool has_snapshot =
+      is_new_loop || MaySnapshot(folds, folds.fold_snapshots, kFreeFoldSnapshots);
+
+  // A pass may allocate before it builds its model. It did so from the same stacks the first time.
+  std::optional<uint64_t> first_block;
+  if (has_snapshot) {
+    const Recorder::Sites sites = recorder.SitesOfFirstStacks(folds.early_stacks);
+    Recorder::Sites used;
+    first_block =
+        recorder.FirstBlockFrom(sites, std::max(now.last_work, folds.end_block), now.block, &used);
+    if (is_new_loop) {
+      Begin(folds, repetition.earlier_text, earlier.time,
+            recorder.FirstBlockFrom(used, std::max(earlier.last_work, folds.end_block),
+                                    earlier.block),
+            stack);
+    }
+  }
+  folds.variables = search::LoopVariables(place, repetition.loop);
+  TakeLeftAt();
+  if (folds.is_open) End(folds, Ending::kNextModel, first_block, has_snapshot);
+  Begin(folds, place.text, recorder.PositionNow().time,
+        std::max(first_block.value_or(0), folds.end_block), stack);
+
+  folds.is_untrained = !internal::has_trained;
+  folds.has_many_threads |= folds.thread != 0 && folds.thread != gettid();
+  folds.thread = gettid();
+  PerProcess<Signs>().loop_thread = folds.has_many_threads ? 0 : folds.thread;
+  // The handlers that were registered last run first, so this comes before the destructors of the
+  // statics so far, which may be what holds the folds' leftovers.
+  if (is_native && std::has_single_bit(folds.count)) std::atexit([] { Guarded(EndAtExit); });
+}
+
+// Returns whether TakeStepSnapshot is due.
+bool AddStep(bool is_forward) {
+  const Recorder::Position position = Recorder::Get().PositionNow();
+  Signs& signs = PerProcess<Signs>();
+  const MutexLock lock(signs.mutex);
+  signs.last_work = position.next_block;
+  if (is_forward) signs.recogniser.AddModelCall();
+  if (!is_forward && signs.counter.steps().is_forward) signs.counter = search::StepCounter(false);
+  const Trend trend = signs.counter.Add(position.next_block, position.live_bytes);
+  if (trend == Trend::kNotDue || signs.has_folds) return false;
+  signs.trend = trend;
+  return true;
+}
+
+[[gnu::constructor(110)]] void Start() {
+  Guarded([] { internal::is_on = GetSettings().finds_folds; });
+}
+
+}  // namespace
+
+std::optional<search::Loop> AddParameter(uintptr_t tensor, const search::Place& place) {
+  const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
+  snapshot::Rtti rtti(*modules);
+  const Recorder::Position position = Recorder::Get().PositionNow();
+  const uint64_t own = Recorder::Get().TensorAt(snapshot::DataOfTensor(tensor, rtti));
+  search::Moment now{position.time, position.next_block, 0, position.stack_count};
+  std::optional<search::Repetition> repetition;
+  {
+    Signs& signs = PerProcess<Signs>();
+    const MutexLock lock(signs.mutex);
+    now.last_work = signs.last_work;
+    // A parameter may also be made around an old tensor.
+    if (own != 0 && own + 1 == now.block) now.block = own;
+    repetition = signs.recogniser.AddParameter(tensor, place, now);
+  }
+  if (!repetition) return std::nullopt;
+  const Turn turn;
+  if (!turn || !IsOn()) return std::nullopt;
+  Repeat(turn.folds, *repetition, place, now);
+  return repetition->loop;
+}
+
+void AddGradient(uintptr_t tensor, uint32_t (*version_of)(uintptr_t tensor)) {
+  Signs& signs = PerProcess<Signs>();
+  {
+    const MutexLock lock(signs.mutex);
+    if (!signs.recogniser.IsParameter(tensor)) return;
+  }
+  const uint32_t version = version_of(tensor);
+  const MutexLock lock(signs.mutex);
+  signs.recogniser.AddGradient(tensor, version);
+}
+
+void AddBackwardPass() {
+  if (!IsOn()) return;
+  if (!internal::has_trained.exchange(true)) {
+    // The models that were only called so far were being made ready for this.
+    if (const Turn turn; turn && turn.folds.is_untrained) Withdraw(turn.folds);
+  }
+  if (AddStep(false)) TakeStepSnapshot();
+}
+
+bool AddModelCall() { return AddStep(true); }
+
+void TakeStepSnapshot() {
+  const Turn turn;
+  Folds& folds = turn.folds;
+  if (!turn || !IsOn() || folds.count != 0) return;
+  Signs& signs = PerProcess<Signs>();
+  const Trend trend = [&] {
+    const MutexLock lock(signs.mutex);
+    return std::exchange(signs.trend, Trend::kNotDue);
+  }();
+  if (trend == Trend::kLevel) RemoveStepSnapshot(folds);
+  if (trend != Trend::kGrowing || !MaySnapshot(folds, folds.step_snapshots, kFreeStepSnapshots))
+    return;
+  const auto start = Allowance::Clock::now();
+  format::Snapshot snapshot = Capture(0, LookAround(), 0);
+  snapshot.info.name = "step " + std::to_string(snapshot.info.steps.count - 1);
+  Recorder::Get().Save(snapshot, format::kStepsFile);
+  ++folds.step_snapshots;
+  folds.allowance.ChargeSince(start);
+}
+
+bool LeaveLoop() {
+  Signs& signs = PerProcess<Signs>();
+  uint64_t none = 0;
+  return IsOn() && signs.loop_thread == gettid() &&
+         signs.left_at.compare_exchange_strong(none, Recorder::Get().PositionNow().next_block);
+}
+
+void EndLoopIfLeft() {
+  if (PerProcess<Signs>().left_at != 0) EndLoop();
+}
+
+void EndLoop() {
+  Signs& signs = PerProcess<Signs>();
+  const Turn turn;
+  Folds& folds = turn.folds;
+  if (!turn || !IsOn() || !folds.is_open || signs.loop_thread != gettid()) return;
+  // Only an inner loop ends again and again. The fold then goes on until the next model.
+  if (folds.has_ended_loop && !MaySnapshot(folds, folds.fold_snapshots, kFreeFoldSnapshots)) return;
+  folds.has_ended_loop = true;
+  signs.loop_thread = 0;
+  End(folds, Ending::kEndOfLoop, TakeLeftAt(), true);
+}
+
+bool EndAtExit() {
+  const bool was_on = internal::is_on.exchange(false);
+  const Turn turn(kLongestWaitInMilliseconds);
+  if (was_on && turn && turn.folds.is_open) End(turn.folds, Ending::kExit, TakeLeftAt(), true);
+  return PerProcess<Signs>().has_folds;
+}
+
+void GiveWay() {
+  if (!internal::is_on.exchange(false) && !PerProcess<Signs>().has_folds) return;
+  const Turn turn(kLongestWaitInMilliseconds);
+  if (!turn) return;
+  RemoveStepSnapshot(turn.folds);
+  Withdraw(turn.folds);
+  Signs& signs = PerProcess<Signs>();
+  const MutexLock lock(signs.mutex);
+  signs.counter = search::StepCounter();
+}
+
+format::Steps StepsSoFar() {
+  Signs& signs = PerProcess<Signs>();
+  const MutexLock lock(signs.mutex);
+  return signs.has_folds || signs.counter.steps().count == 0 ? format::Steps{}
+                                                             : signs.counter.steps();
+}
+
+}  // namespace vramtrace::session::found

@@ -1,0 +1,23 @@
+// The stages of a snapshot, for the parts of this module that take one.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tracker/record/recorder.h"
+
+namespace vramtrace::session {
+
+struct Scenery {
+  record::Surroundings surroundings;
+  std::vector<format::Pool> pools;
+};
+
+Scenery LookAround();
+
+// The state now, ready to be saved. Blocks outside [first_block, end_block) need no holders for
+// their own sake.
+format::Snapshot Capture(uint32_t ending_fold, const Scenery& scenery, uint64_t first_block,
+                         uint64_t end_block = UINT64_MAX);
+
+}  // namespace vramtrace::session
