@@ -48,7 +48,7 @@ int AnalyzeObject(const format::Snapshot& snapshot, const std::vector<uint64_t>&
 
 int Analyze(const std::string& path, const std::vector<std::string>& request) {
   if (request.empty()) {
-    absl::StatusOr<analysis::Result> result = recording::Reader().Report(path);
+    absl::StatusOr<analysis::Result> result = recording::Reader({.with_last_states = false}).Report(path);
     return result.ok() ? Write(*std::move(result)) : Fail(std::string(result.status().message()));
   }
   std::vector<uint64_t> numbers(request.size() - 1);

@@ -1,6 +1,7 @@
 // The subcommands. Each returns the exit status.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,7 @@ struct RunOptions {
 struct PrintOptions {
   bool as_json = false;
   bool in_full = false;
+  std::optional<int32_t> rank;
 };
 
 int Run(const RunOptions& options);

@@ -1,10 +1,14 @@
 #include "tools/cli/commands.h"
+#include "tools/cli/progress_bar.h"
 #include "tracker/recording/recording.h"
 
 namespace vramtrace::cli {
 
 int Diff(const std::string& before, const std::string& after, const PrintOptions& options) {
-  return Print(recording::Reader().Diff(before, after), options);
+  ProgressBar bar("comparing");
+  const absl::StatusOr<analysis::Result> result = recording::Reader().Diff(before, after);
+  bar.Stop();
+  return Print(result, options);
 }
 
 }  // namespace vramtrace::cli

@@ -33,6 +33,8 @@ int main(int argc, char** argv) {
   cli::PrintOptions print_options;
   CLI::App* report = app.add_subcommand("report", "Report on a recording");
   report->add_option("PATH", path, "A run's folder, or one snapshot")->required();
+  report->add_option("--rank", print_options.rank, "Report on this rank of a job alone")
+      ->type_name("N");
   CLI::App* diff =
       app.add_subcommand("diff", "Show what one snapshot holds and an earlier one did not");
   diff->add_option("BEFORE", path, "A snapshot, or a run's folder for its last")->required();

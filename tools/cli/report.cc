@@ -1,11 +1,15 @@
 #include "tracker/report/report.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/progress_bar.h"
+#include "tools/cli/terminal.h"
 #include "tracker/recording/recording.h"
 
 namespace vramtrace::cli {
@@ -18,16 +22,33 @@ int Fail(std::string message) {
 
 int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& options) {
   if (!result.ok()) return Fail(std::string(result.status().message()));
-  const std::string text =
-      options.as_json ? report::ToJson(*result) : report::ToText(*result, options.in_full);
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+  const auto write = [](std::string_view text) {
+    std::fwrite(text.data(), 1, text.size(), stdout);
+  };
+  if (options.as_json) {
+    // On the same terminal as the bar, the output shows the progress itself.
+    std::optional<ProgressBar> bar;
+    if (isatty(STDOUT_FILENO) == 0) bar.emplace("writing");
+    report::WriteJson(*result, write);
+  } else {
+    write(report::ToText(*result, options.in_full, HasColour(STDOUT_FILENO)));
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     return Fail(std::string("cannot write the report: ") + std::strerror(errno));
   }
-  return 0;
+  const std::vector<analysis::Unreadable>& unreadable = result->unreadable;
+  if (unreadable.empty()) return 0;
+  return Fail("the report lacks " + std::to_string(unreadable.size()) +
+              (unreadable.size() == 1 ? " process: " : " processes, such as: ") +
+              unreadable.front().error);
 }
 
 int Report(const std::string& path, const PrintOptions& options) {
-  return Print(recording::Reader().Report(path), options);
+  ProgressBar bar;
+  const absl::StatusOr<analysis::Result> result =
+      recording::Reader({.rank = options.rank, .progress = bar.progress()}).Report(path);
+  bar.Stop();
+  return Print(result, options);
 }
 
 }  // namespace vramtrace::cli

@@ -4,18 +4,14 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdio>
-#include <cstring>
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/finish_run.h"
 #include "tools/cli/supervise.h"
-#include "tracker/base/settings.h"
 #include "tracker/base/size.h"
-#include "tracker/format/chunk.h"
-#include "tracker/recording/recording.h"
-#include "tracker/report/report.h"
+#include "tracker/recording/run_folder.h"
 
 namespace vramtrace::cli {
 namespace {
@@ -47,52 +43,6 @@ absl::Status PreloadShim() {
   return absl::OkStatus();
 }
 
-// Makes the folder, and claims it with a file that says what was asked for.
-absl::Status Claim(const fs::path& folder, const RunOptions& options) {
-  std::error_code error;
-  if (fs::exists(folder, error) &&
-      !(fs::is_directory(folder, error) && fs::is_empty(folder, error))) {
-    return Problem(folder.string(),
-                   " already exists and is not an empty folder; give -o another, so that nothing "
-                   "is overwritten");
-  }
-  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
-  if (error) return Problem("cannot make the folder ", folder.string(), ": ", error.message());
-  std::string records;
-  format::Encode(
-      format::Process{.fold_function = options.fold_function, .fold_range = options.fold_range},
-      records);
-  format::Encode(format::End{}, records);
-  std::string file = format::EncodeHeader(format::FileKind::kLog);
-  format::AppendChunk(records, file);
-  const int failure = format::WriteWholeFile(file, folder / format::kRunFile);
-  return failure == 0 ? absl::OkStatus()
-                      : Problem("cannot write in ", folder.string(), ": ", std::strerror(failure));
-}
-
-void PrintReport(const fs::path& folder) {
-  std::signal(SIGPIPE, SIG_IGN);
-  recording::Reader reader;
-  reader.NameAll(folder);
-  const absl::StatusOr<analysis::Result> result = reader.Report(folder);
-  if (!result.ok()) {
-    Fail(std::string(result.status().message()));
-    return;
-  }
-  std::fprintf(stderr, "\nvramtrace: recorded in %s\n\n%s", folder.c_str(),
-               report::ToText(*result, false).c_str());
-}
-
-// In a process of its own, so that nothing that goes wrong there changes the exit status.
-void PrintReportApart(const fs::path& folder) {
-  const pid_t child = fork();
-  if (child <= 0) PrintReport(folder);
-  if (child == 0) _exit(0);
-  if (int status = 0; child > 0 && waitpid(child, &status, 0) == child && status != 0) {
-    Fail("the report failed; the recording is in " + folder.string());
-  }
-}
-
 // A shell tells a program that was killed from one that exited, so this dies as the program did.
 int EndAs(int status) {
   if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
@@ -112,15 +62,17 @@ int Run(const RunOptions& options) {
     return Fail("--max-log: '" + options.max_log + "' is not a size such as 512MiB or 1.5g");
   }
   const char* inherited = std::getenv("VRAMTRACE_OUTPUT");
-  const fs::path folder = !options.output.empty()                      ? options.output
-                          : inherited != nullptr && *inherited != '\0' ? inherited
-                                                                       : DefaultOutputName();
-  std::error_code ignored;
-  const bool existed = fs::exists(folder, ignored);
-  absl::Status status = PreloadShim();
-  if (status.ok()) status = Claim(folder, options);
-  if (!status.ok()) return Fail(std::string(status.message()));
+  const char* fallback = inherited != nullptr ? inherited : "";
+  if (const absl::Status status = PreloadShim(); !status.ok())
+    return Fail(std::string(status.message()));
+  const Job job = FindJob();
+  const absl::StatusOr<recording::Claim> claim = recording::Claim::Make(
+      options.output.empty() ? fallback : options.output, job,
+      {.fold_function = options.fold_function, .fold_range = options.fold_range});
+  if (!claim.ok()) return Fail(std::string(claim.status().message()));
+  const fs::path& folder = claim->folder();
 
+  std::error_code ignored;
   setenv("VRAMTRACE_OUTPUT", fs::absolute(folder, ignored).c_str(), 1);
   for (const auto& [variable, value] : {std::pair("VRAMTRACE_FOLD", options.fold_function),
                                         std::pair("VRAMTRACE_FOLD_RANGE", options.fold_range),
@@ -130,11 +82,10 @@ int Run(const RunOptions& options) {
   if (options.finds_no_folds) setenv("VRAMTRACE_FIND_FOLDS", "0", 1);
   const absl::StatusOr<int> ended = RunToEnd(options.command);
   if (!ended.ok()) {
-    fs::remove(folder / format::kRunFile, ignored);
-    if (!existed) fs::remove(folder, ignored);
+    claim->Withdraw();
     return Fail(std::string(ended.status().message()));
   }
-  PrintReportApart(folder);
+  FinishRun(*claim, job, *ended != 0);
   return EndAs(*ended);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
@@ -168,8 +169,13 @@ ProcessResult Conclude(Scene& scene, const std::vector<Leak>& leaks, const Growt
   for (size_t i = 0; i < leaks.size(); ++i) order.emplace_back(BytesOf(leaks[i].blocks), i);
   std::stable_sort(order.begin(), order.end(), [](auto& a, auto& b) { return a.first > b.first; });
   Owners owners(scene, leaks);
+  std::map<std::string, std::set<format::Device>> cards;
+  for (const Leak& leak : leaks)
+    cards[FindingId(leak, 0)].insert(leak.blocks.front().block->device);
   for (const auto& [bytes, i] : order) {
     Finding& finding = result.findings.emplace_back(Describe(scene, owners, leaks[i], growth[i]));
+    const std::set<format::Device>& all = cards[finding.id];
+    finding.id = FindingId(leaks[i], std::distance(all.begin(), all.find(finding.device)));
     if ((leaks[i].traits & rules::kEachStep) == 0) continue;
     finding.bytes_per_step = BytesPerStep(snapshot.info.steps, leaks[i].blocks);
     for (DeviceResult& device : result.devices) {

@@ -119,10 +119,15 @@ bool IsCopyOfWeights(const std::vector<Frame>& stack) {
 
 }  // namespace
 
+std::string FindingId(const Leak& leak, int nth_card) {
+  const format::Device device = leak.blocks.front().block->device;
+  return StableId(absl::StrCat(std::string(NameOf(leak.verdict)), "|",
+                               format::DeviceName(device >= 0 ? nth_card : device), "|", leak.key));
+}
+
 Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<int64_t> growth) {
   const format::Block& first = *leak.blocks.front().block;
-  Finding finding{.id = StableId(absl::StrCat(std::string(NameOf(leak.verdict)), "|",
-                                              format::DeviceName(first.device), "|", leak.key)),
+  Finding finding{.id = FindingId(leak, 0),
                   .verdict = leak.verdict,
                   .confidence = leak.confidence,
                   .device = first.device,

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tracker/analysis/ending.h"
 #include "tracker/analysis/finding.h"
 #include "tracker/analysis/pressure.h"
 #include "tracker/forecast/forecast.h"
@@ -47,11 +48,22 @@ struct ProcessResult {
   size_t oom_count = 0;
   size_t retries = 0;  // Allocations that failed, and fitted once their allocator had made room.
   std::vector<std::string> notes;
+  std::optional<Ending> ending;  // If its log has no end.
+  bool is_rank = false;          // It stands for its rank, and is not a child that inherited it.
+};
+
+// A process whose files could not be read, and the error.
+struct Unreadable {
+  format::Process process;  // As far as it is known.
+  std::string folder;
+  std::string error;
 };
 
 struct Result {
   std::vector<ProcessResult> processes;
   std::vector<std::string> notes;
+  std::vector<Unreadable> unreadable;
+  bool is_whole_job = false;  // It is of a run's folder, so a rank that it lacks is missing.
 };
 
 }  // namespace vramtrace::analysis

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "tracker/base/guard.h"
+#include "tracker/base/job.h"
 #include "tracker/base/size.h"
 
 namespace vramtrace {
@@ -23,7 +24,10 @@ Settings ReadSettings() {
                     .fold_function = Variable("VRAMTRACE_FOLD"),
                     .fold_range = Variable("VRAMTRACE_FOLD_RANGE")};
   settings.is_default_output = settings.output.empty();
-  if (settings.is_default_output) settings.output = DefaultOutputName();
+  if (settings.is_default_output) {
+    const Job job = FindJob();
+    settings.output = job.is_name_unique ? "vramtrace-job-" + job.name : DefaultOutputName();
+  }
   if (char folder[PATH_MAX]; settings.output[0] != '/' && getcwd(folder, PATH_MAX) != nullptr) {
     settings.output = folder + ("/" + settings.output);
   }

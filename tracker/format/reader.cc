@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
@@ -19,6 +20,17 @@ namespace {
 
 // Far above what a writer makes, so that a damaged size cannot exhaust memory.
 constexpr uint32_t kMaxChunkBytes = 64 << 20;
+
+struct Close {
+  void operator()(FILE* file) const { fclose(file); }
+};
+using File = std::unique_ptr<FILE, Close>;
+
+File Open(const std::string& path) { return File(fopen(path.c_str(), "rbe")); }
+
+bool ReadAt(const File& file, size_t offset, void* bytes, size_t size) {
+  return std::cmp_equal(pread(fileno(file.get()), bytes, size, static_cast<off_t>(offset)), size);
+}
 
 template <class... Parts>
 absl::Status Fault(const std::string& path, const Parts&... parts) {
@@ -48,6 +60,35 @@ absl::Status ReadHeader(FILE* file, const std::string& path, FileKind kind) {
   return Fault(path, kind == FileKind::kSnapshot
                          ? "this is an event log, not a snapshot; give its folder instead"
                          : "this is a snapshot, not an event log");
+}
+
+// A log's record is written first and then committed to its chunk. In between, and for good if the
+// writer is killed there, it lies where the next chunk's header would. Only zeros follow it.
+bool IsUncommittedRecord(const File& file, size_t offset) {
+  constexpr size_t kLeastAllowed = 256;  // A record's length may be among the bytes that it lacks.
+  std::string bytes(kLeastAllowed, '\0');
+  if (!ReadAt(file, offset, bytes.data(), 8)) return false;
+  std::string_view start = std::string_view(bytes).substr(1);
+  size_t length = 0;
+  if (bytes[0] == 0 || !Decode(start, length) || length > kMaxChunkBytes) length = 0;
+  offset += std::max(length + 8, kLeastAllowed);
+  bytes.resize(64 << 10);
+  for (;;) {
+    const ssize_t count =
+        pread(fileno(file.get()), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count <= 0) return count == 0;
+    if (std::string_view(bytes.data(), count).find_first_not_of('\0') != std::string::npos)
+      return false;
+    offset += count;
+  }
+}
+
+// Whether the data stops with the chunk at `offset`, which had `size`, though something follows it.
+bool IsLastSoFar(const File& file, const std::string& path, size_t offset, uint32_t size) {
+  if (!SeemsComplete(path) && IsUncommittedRecord(file, offset + sizeof(ChunkHeader) + size))
+    return true;
+  ChunkHeader now{};
+  return ReadAt(file, offset, &now, sizeof now) && now.size != size;
 }
 
 // Appends the record to `list` if it is of that list's type.
@@ -126,26 +167,31 @@ const char* FindBadReference(const Snapshot& s) {
 
 absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
                                  const RecordVisitor& visit) {
-  const auto close = [](FILE* file) { fclose(file); };
-  const std::unique_ptr<FILE, decltype(close)> file(fopen(path.c_str(), "rbe"));
+  const File file = Open(path);
   if (!file) return Fault(path, std::strerror(errno));
   if (absl::Status status = ReadHeader(file.get(), path, kind); !status.ok()) return status;
 
   std::string payload;
   ChunkHeader header{};
-  size_t size = fread(&header, 1, sizeof header, file.get());
+  size_t last_offset = 0;
+  uint32_t last_size = 0;
+  const auto unless_last = [&](absl::Status fault) -> absl::StatusOr<bool> {
+    if (kind == FileKind::kLog && last_size != 0 && IsLastSoFar(file, path, last_offset, last_size))
+      return false;
+    return fault;
+  };
   for (size_t offset = sizeof(FileHeader);; offset += sizeof(ChunkHeader) + payload.size()) {
+    const size_t size = fread(&header, 1, sizeof header, file.get());
     if (size != 0 && size != sizeof header) return CutShort(path);
-    if (header.size == 0) return false;
-    if (header.size > kMaxChunkBytes) return Fault(path, "the file is damaged at byte ", offset);
+    if (size == 0 || header.size == 0) return false;
+    if (header.size > kMaxChunkBytes)
+      return unless_last(Fault(path, "the file is damaged at byte ", offset));
     payload.resize(Padded(header.size));
-    if (fread(payload.data(), 1, payload.size(), file.get()) != payload.size()) {
-      return CutShort(path);
-    }
+    if (fread(payload.data(), 1, payload.size(), file.get()) != payload.size())
+      return unless_last(CutShort(path));
     std::string_view records(payload.data(), header.size);
-    if (Checksum(records) != header.checksum) {
-      return Fault(path, "the file is damaged: the checksum fails at byte ", offset);
-    }
+    if (Checksum(records) != header.checksum)
+      return unless_last(Fault(path, "the file is damaged: the checksum fails at byte ", offset));
     while (!records.empty()) {
       uint8_t tag = 0;
       std::string_view body;
@@ -154,14 +200,8 @@ absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
       }
       if (tag == End::kTag) return true;
     }
-    const uint32_t size_read = std::exchange(header, {}).size;
-    size = fread(&header, 1, sizeof header, file.get());
-    // A writer that still runs may have added to this chunk. What followed was then no header.
-    ChunkHeader now{};
-    if (pread(fileno(file.get()), &now, sizeof now, static_cast<off_t>(offset)) == sizeof now &&
-        now.size != size_read) {
-      return false;
-    }
+    last_offset = offset;
+    last_size = header.size;
   }
 }
 
@@ -186,14 +226,77 @@ absl::StatusOr<LogSummary> ReadLogSummary(const std::string& path) {
   LogSummary log;
   const absl::StatusOr<bool> ended =
       ReadRecords(path, FileKind::kLog, [&](uint8_t tag, std::string_view body) {
+        if (tag == Block::kTag || tag == Free::kTag) return true;
         if (tag == Process::kTag) return DecodeBody(body, log.process);
         if (tag == Fold::kTag) return DecodeAndPlace(body, log.folds);
         if (tag == Oom::kTag) return DecodeAndPlace(body, log.ooms);
-        return AppendIfMatches(tag, body, log.notes);
+        return AppendIfMatches(tag, body, log.notes) && AppendIfMatches(tag, body, log.codes);
       });
   if (!ended.ok()) return ended.status();
   log.is_complete = *ended;
   return log;
+}
+
+absl::StatusOr<Process> ReadLogProcess(const std::string& path) {
+  std::optional<Process> process;
+  const absl::StatusOr<bool> read =
+      ReadRecords(path, FileKind::kLog, [&](uint8_t tag, std::string_view body) {
+        if (Process first; tag == Process::kTag && DecodeBody(body, first)) process = first;
+        return false;
+      });
+  if (process) return *process;
+  return read.ok() ? CutShort(path) : read.status();
+}
+
+bool SeemsComplete(const std::string& path) {
+  // Until the process exits, its log ends with the zeros of the space that was set aside.
+  const File file = Open(path);
+  uint64_t last = 0;
+  return file && fseek(file.get(), -8, SEEK_END) == 0 && fread(&last, 8, 1, file.get()) == 1 &&
+         last != 0;
+}
+
+absl::Status LogTail::Advance(const RecordVisitor& visit) {
+  const File file = Open(path_);
+  if (!file) return Fault(path_, std::strerror(errno));
+  if (chunk_offset_ == 0) {
+    if (absl::Status status = ReadHeader(file.get(), path_, FileKind::kLog); !status.ok())
+      return status;
+    chunk_offset_ = sizeof(FileHeader);
+  }
+  for (std::string added;;) {
+    // What follows a chunk is the next one's header only if the chunk has not grown, even after
+    // that was read.
+    const size_t next_offset = chunk_offset_ + sizeof(ChunkHeader) + Padded(seen_.size);
+    ChunkHeader next{};
+    ChunkHeader header{};
+    if (!ReadAt(file, next_offset, &next, sizeof next)) next = {};
+    if (!ReadAt(file, chunk_offset_, &header, sizeof header)) return CutShort(path_);
+    size_t offset = chunk_offset_;
+    ChunkHeader seen = seen_;
+    if (header.size == seen.size) {
+      if (header.size == 0 || next.size == 0) return absl::OkStatus();
+      offset = next_offset;
+      header = next;
+      seen = {};
+    }
+    const bool is_sane = header.size > seen.size && header.size <= kMaxChunkBytes;
+    added.resize(is_sane ? header.size - seen.size : 0);
+    if (!is_sane || !ReadAt(file, offset + sizeof header + seen.size, added.data(), added.size()) ||
+        Checksum(added, seen.checksum) != header.checksum) {
+      if (offset != chunk_offset_ && IsLastSoFar(file, path_, chunk_offset_, seen_.size))
+        return absl::OkStatus();
+      return Fault(path_, "the file is damaged: the checksum fails at byte ", offset);
+    }
+    chunk_offset_ = offset;
+    seen_ = header;
+    for (std::string_view records = added; !records.empty();) {
+      uint8_t tag = 0;
+      std::string_view body;
+      if (!Decode(records, tag) || !Decode(records, body) || !visit(tag, body))
+        return Fault(path_, "the file is damaged: a malformed record follows byte ", chunk_offset_);
+    }
+  }
 }
 
 }  // namespace vramtrace::format

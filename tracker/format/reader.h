@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -29,9 +30,31 @@ struct LogSummary {
   std::vector<Fold> folds;
   std::vector<Note> notes;
   std::vector<Oom> ooms;  // In id order. Their stacks are in the log.
+  std::vector<Code> codes;
   bool is_complete = false;
 };
 
 absl::StatusOr<LogSummary> ReadLogSummary(const std::string& path);
+
+// Reads no more than the log's first record.
+absl::StatusOr<Process> ReadLogProcess(const std::string& path);
+
+// A guess, from the log's last bytes alone, at whether it has its End.
+bool SeemsComplete(const std::string& path);
+
+// Reads a log that is still being written, each record once. It keeps no file open.
+class LogTail {
+ public:
+  explicit LogTail(std::string path) : path_(std::move(path)) {}
+
+  // Visits the records that are new since the last call. After an error, the next call tries again
+  // from the same place: over a network, a chunk's pages may arrive in any order.
+  absl::Status Advance(const RecordVisitor& visit);
+
+ private:
+  std::string path_;
+  size_t chunk_offset_ = 0;  // 0 until the file's header is read.
+  ChunkHeader seen_{};       // How much of that chunk was visited.
+};
 
 }  // namespace vramtrace::format

@@ -45,7 +45,7 @@ bool Define(T record, absl::flat_hash_map<uint32_t, T>& table) {
 
 bool Place(Fold fold, std::vector<Fold>& folds) {
   const size_t id = fold.id;
-  if (id == 0 || id > folds.size() + 1) return false;
+  if (id == 0 || id > folds.size() + 1 || fold.ending > Ending::kExit) return false;
   if (id == 1 && fold.end_block == 0) folds.clear();
   folds.resize(std::max(folds.size(), id));
   folds[id - 1] = std::move(fold);
@@ -69,6 +69,15 @@ void LogState::Mend(uint32_t& id, const ById<T>& known) {
   if (id == 0 || known.contains(id)) return;
   id = 0;
   has_gaps_ = true;
+}
+
+void LogState::Count(const Block& block, bool is_added) {
+  if (block.is_segment) return;
+  auto usage = std::find_if(usage_.begin(), usage_.end(),
+                            [&](const Usage& other) { return other.device == block.device; });
+  if (usage == usage_.end()) usage = usage_.insert(usage, {.device = block.device});
+  usage->live += is_added ? block.size : -block.size;
+  usage->peak = std::max(usage->peak, usage->live);
 }
 
 bool LogState::Add(Process process) {
@@ -101,13 +110,18 @@ bool LogState::Add(Block block) {
   Mend(block.stack, stacks_);
   time_ = std::max(time_, block.time);
   end_block_ = std::max(end_block_, block.id + 1);
-  blocks_.insert_or_assign(block.id, block);
+  const auto [entry, is_new] = blocks_.try_emplace(block.id, block);
+  if (!is_new) Count(std::exchange(entry->second, block), false);
+  Count(block, true);
   return true;
 }
 
 bool LogState::Add(Free free) {
   time_ = std::max(time_, free.time);
-  blocks_.erase(free.block);
+  const auto found = blocks_.find(free.block);
+  if (found == blocks_.end()) return true;
+  Count(found->second, false);
+  blocks_.erase(found);
   if (!owners_.empty()) owners_.erase(free.block);
   return true;
 }
@@ -115,6 +129,7 @@ bool LogState::Add(Free free) {
 bool LogState::Add(Fold fold) {
   time_ = std::max({time_, fold.begin_time, fold.end_time});
   end_block_ = std::max({end_block_, fold.first_block, fold.end_block});
+  Mend(fold.stack, stacks_);
   return Place(std::move(fold), folds_);
 }
 
@@ -225,6 +240,7 @@ Snapshot LogState::ToSnapshot(std::span<const uint32_t> extra_stacks) const {
     pick_stack(card.context_stack);
     snapshot.cards.push_back(card);
   }
+  for (const Fold& fold : folds_) pick_stack(fold.stack);
   for (const uint32_t id : extra_stacks) pick_stack(id);
   SortById(snapshot.modules);
   SortById(snapshot.codes);

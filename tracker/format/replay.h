@@ -25,6 +25,9 @@ class LogState {
   const std::vector<Note>& notes() const { return notes_; }
   const std::vector<Oom>& ooms() const { return ooms_; }  // In id order.
   const std::map<Device, Card>& cards() const { return cards_; }
+  const absl::flat_hash_map<uint32_t, Code>& codes() const { return codes_; }
+  // Each device's `live`, and a `peak` that may count a segment in the moment before it was known.
+  const std::vector<Usage>& usage() const { return usage_; }
 
   uint64_t time() const { return time_; }            // Of the latest record that has one.
   uint64_t end_block() const { return end_block_; }  // Every block so far has a lower id.
@@ -37,7 +40,7 @@ class LogState {
   // In id order, segments included.
   std::vector<Block> LiveBlocks() const;
 
-  // It has no holder graph, pools or OOMs, and only the stacks that its blocks, its cards and
+  // It has no holder graph, pools or OOMs, and only the stacks that its blocks, folds, cards and
   // `extra_stacks` need. To add an Oom, name its stack and its cards' there.
   Snapshot ToSnapshot(std::span<const uint32_t> extra_stacks = {}) const;
 
@@ -61,6 +64,7 @@ class LogState {
   bool Add(Card card);
   bool Add(Oom oom);
 
+  void Count(const Block& block, bool is_added);
   template <class T>
   void Mend(uint32_t& id, const ById<T>& known);
 
@@ -69,6 +73,7 @@ class LogState {
   std::vector<Note> notes_;
   std::vector<Oom> ooms_;
   std::map<Device, Card> cards_;
+  std::vector<Usage> usage_;
   ById<Module> modules_;
   ById<Code> codes_;
   ById<Frame> frames_;

@@ -5,45 +5,22 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <chrono>
-#include <cstdlib>
-#include <cstring>
 #include <system_error>
 
+#include "tracker/base/job.h"
 #include "tracker/base/settings.h"
 #include "tracker/stack/modules.h"
 
 namespace vramtrace::record {
-namespace {
-
-int32_t NumberIn(const char* variable) {
-  const char* text = std::getenv(variable);
-  int32_t number = -1;
-  if (text != nullptr) std::from_chars(text, text + std::strlen(text), number);
-  return number;
-}
-
-// The innermost launcher comes first: torchrun under Slurm has both.
-std::pair<int32_t, uint32_t> RankAndWorldSize() {
-  for (const auto& [rank, size] : {std::pair("RANK", "WORLD_SIZE"),
-                                   {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                   {"PMI_RANK", "PMI_SIZE"},
-                                   {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
-    if (NumberIn(rank) >= 0) return {NumberIn(rank), std::max(NumberIn(size), 0)};
-  }
-  return {-1, 0};
-}
-
-}  // namespace
 
 format::Process DescribeProcess() {
   char host[256] = {};
   gethostname(host, sizeof host - 1);
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  const auto [rank, world_size] = RankAndWorldSize();
+  const Job job = FindJob();
   return {.pid = static_cast<uint32_t>(getpid()),
-          .rank = rank,
+          .rank = job.rank,
           .host = host,
           .program = stack::ProgramPath(),
           .start_time = static_cast<uint64_t>(now / std::chrono::microseconds(1)),
@@ -51,7 +28,7 @@ format::Process DescribeProcess() {
           .fold_range = GetSettings().fold_range,
           .budget = GetSettings().budget,
           .parent = static_cast<uint32_t>(getppid()),
-          .world_size = world_size};
+          .world_size = job.world_size};
 }
 
 std::string MakeProcessFolder(const std::string& output, const format::Process& process) {

@@ -1,2 +1,3 @@
-vramtrace_module(recording SOURCES reconsider.cc recording.cc
-                 DEPS vramtrace_analysis vramtrace_format_reader vramtrace_symbols)
+vramtrace_module(recording
+  SOURCES liveness.cc parallel.cc processes.cc reconsider.cc recording.cc run_folder.cc selection.cc
+  DEPS vramtrace_analysis vramtrace_base vramtrace_format_reader vramtrace_symbols)

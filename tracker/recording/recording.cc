@@ -8,38 +8,13 @@
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/analyze.h"
 #include "tracker/format/reader.h"
+#include "tracker/recording/files.h"
+#include "tracker/recording/liveness.h"
 
 namespace vramtrace::recording {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct ProcessFolder {
-  fs::path path;
-  format::LogSummary log;
-};
-
-bool Exists(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
-bool IsFolder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
-absl::StatusOr<std::vector<fs::path>> Entries(const fs::path& folder) {
-  std::error_code error;
-  std::vector<fs::path> entries;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    entries.push_back(entry->path());
-  }
-  if (error) return absl::NotFoundError(absl::StrCat(folder.string(), ": ", error.message()));
-  std::sort(entries.begin(), entries.end());
-  return entries;
-}
 
 bool HasMarkedFolds(const ProcessFolder& process) {
   return !process.log.folds.empty() && !process.log.folds.front().is_whole_run;
@@ -56,39 +31,11 @@ const format::Fold* LastEnded(const std::vector<format::Fold>& folds, uint32_t e
   return last;
 }
 
+bool HasEndedFold(const ProcessFolder& process) { return LastEnded(process.log.folds) != nullptr; }
+
 // A name from a file must not lead out of its folder.
 fs::path SnapshotOf(const fs::path& folder, const format::Fold& fold) {
   return folder / fs::path(fold.snapshot).filename();
-}
-
-// The processes that matter, in the order that they started. Launchers and data loader workers
-// have no folds of their own, and are left out where another process has.
-absl::StatusOr<std::vector<ProcessFolder>> ListProcesses(const fs::path& path) {
-  absl::StatusOr<std::vector<fs::path>> folders =
-      Exists(path / format::kLogFile) ? std::vector{path} : Entries(path);
-  if (!folders.ok()) return folders.status();
-  std::vector<ProcessFolder> processes;
-  for (const fs::path& folder : *folders) {
-    if (!Exists(folder / format::kLogFile)) continue;
-    absl::StatusOr<format::LogSummary> log = format::ReadLogSummary(folder / format::kLogFile);
-    if (!log.ok()) return log.status();
-    processes.push_back({folder, *std::move(log)});
-  }
-  const auto keep_if_any = [&](const auto& wanted) {
-    if (std::any_of(processes.begin(), processes.end(), wanted))
-      std::erase_if(processes, std::not_fn(wanted));
-  };
-  keep_if_any(HasMarkedFolds);
-  keep_if_any([](const ProcessFolder& process) { return !process.log.folds.empty(); });
-  std::stable_sort(processes.begin(), processes.end(), [](auto& a, auto& b) {
-    return std::tie(a.log.process.rank, a.log.process.start_time) <
-           std::tie(b.log.process.rank, b.log.process.start_time);
-  });
-  if (processes.empty() && !Exists(path / format::kRunFile)) {
-    return absl::NotFoundError(
-        absl::StrCat(path.string(), ": this folder has no vramtrace recording in it"));
-  }
-  return processes;
 }
 
 void NoteUnmatchedMarks(const format::Process& options, std::vector<std::string>& notes) {
@@ -106,8 +53,14 @@ void NoteUnmatchedMarks(const format::Process& options, std::vector<std::string>
 
 absl::StatusOr<fs::path> ChooseSnapshot(const fs::path& path) {
   if (!IsFolder(path)) return path;
-  const absl::StatusOr<std::vector<ProcessFolder>> processes = ListProcesses(path);
-  if (!processes.ok()) return processes.status();
+  absl::StatusOr<Listing> listing = ListProcesses(path, {});
+  if (!listing.ok()) return listing.status();
+  if (!listing->unreadable.empty()) return absl::DataLossError(listing->unreadable.front().error);
+  std::vector<ProcessFolder>* processes = &listing->processes;
+  if (std::any_of(processes->begin(), processes->end(), HasMarkedFolds))
+    std::erase_if(*processes, std::not_fn(HasMarkedFolds));
+  if (std::any_of(processes->begin(), processes->end(), HasEndedFold))
+    std::erase_if(*processes, std::not_fn(HasEndedFold));
   if (processes->size() > 1) {
     return absl::InvalidArgumentError(
         absl::StrCat(path.string(), ": this run has ", processes->size(),
@@ -122,16 +75,19 @@ absl::StatusOr<fs::path> ChooseSnapshot(const fs::path& path) {
 
 }  // namespace
 
+void Reader::Resolve(format::Snapshot& snapshot) {
+  const std::lock_guard lock(resolver_mutex_);
+  resolver_.Resolve(snapshot);
+}
+
 absl::StatusOr<format::Snapshot> Reader::Load(const std::string& path) {
   absl::StatusOr<format::Snapshot> snapshot = format::ReadSnapshot(path);
   if (!snapshot.ok() || snapshot->info.is_resolved) return snapshot;
   const size_t notes = snapshot->notes.size();
-  resolver_.Resolve(*snapshot);
+  Resolve(*snapshot);
   // With a binary missing, a later reader on the right machine may do better, unless this is it.
   // A failure to save costs only time.
-  char host[256] = {};
-  gethostname(host, sizeof host - 1);
-  if ((snapshot->notes.size() == notes || snapshot->process.host == host) &&
+  if ((snapshot->notes.size() == notes || snapshot->process.host == ThisHost()) &&
       access(path.c_str(), W_OK) == 0) {
     format::WriteSnapshot(*snapshot, path);
   }
@@ -163,38 +119,75 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportSnapshot(const std::string
   return result;
 }
 
+absl::StatusOr<analysis::ProcessResult> Reader::ReportProcess(ProcessFolder& process) {
+  absl::StatusOr<analysis::ProcessResult> found =
+      analysis::ProcessResult{.process = process.log.process, .folder = process.path};
+  if (const format::Fold* last = LastEnded(process.log.folds))
+    found = ReportSnapshot(SnapshotOf(process.path, *last));
+  if (!found.ok()) return found;
+  found->is_complete = process.log.is_complete;
+  found->is_rank = process.is_rank;
+  // Of folds that are found in quick succession, the latest may have ended with no snapshot.
+  for (const format::Fold& fold : process.log.folds) {
+    if (fold.end_block != 0 && fold.snapshot.empty() &&
+        (found->folds.empty() || found->folds.back().id < fold.id))
+      found->folds.push_back(fold);
+  }
+  if (std::optional<format::Snapshot> state = std::exchange(process.last_state, std::nullopt)) {
+    Resolve(*state);
+    found->ending = analysis::SummarizeLive(*state);
+    found->ending->life = process.life;
+    found->ending->is_stale = process.is_log_full;
+    if (found->folds.empty()) process.log.notes = std::move(state->notes);
+  }
+  for (const format::Note& note : process.log.notes) {
+    if (std::find(found->notes.begin(), found->notes.end(), note.text) == found->notes.end())
+      found->notes.push_back(note.text);
+  }
+  return found;
+}
+
 absl::StatusOr<analysis::Result> Reader::ReportFolder(const std::string& path) {
-  const absl::StatusOr<std::vector<ProcessFolder>> processes = ListProcesses(path);
-  if (!processes.ok()) return processes.status();
-  analysis::Result result;
-  if (processes->empty()) {
+  absl::StatusOr<Listing> listing = ListProcesses(path, options_);
+  if (!listing.ok()) return listing.status();
+  std::vector<ProcessFolder>& processes = listing->processes;
+  analysis::Result result{
+      .unreadable = std::move(listing->unreadable),
+      .is_whole_job = !options_.rank && !Exists(fs::path(path) / format::kLogFile)};
+  if (processes.empty() && result.unreadable.empty()) {
+    if (options_.rank)
+      return absl::NotFoundError(absl::StrCat(path, ": this run has no rank ", *options_.rank));
     const absl::StatusOr<format::LogSummary> run =
         format::ReadLogSummary(fs::path(path) / format::kRunFile);
     if (!run.ok()) return run.status();
     result.notes.emplace_back(
         "Nothing was recorded: no process allocated a tensor or CUDA memory.");
     NoteUnmatchedMarks(run->process, result.notes);
-  } else if (!HasMarkedFolds(processes->front())) {
-    NoteUnmatchedMarks(processes->front().log.process, result.notes);
+  } else if (result.unreadable.empty() &&
+             std::none_of(processes.begin(), processes.end(), HasMarkedFolds)) {
+    NoteUnmatchedMarks(processes.front().log.process, result.notes);
   }
-  for (const ProcessFolder& process : *processes) {
-    absl::StatusOr<analysis::ProcessResult> found =
-        analysis::ProcessResult{.process = process.log.process};
-    if (const format::Fold* last = LastEnded(process.log.folds))
-      found = ReportSnapshot(SnapshotOf(process.path, *last));
-    if (!found.ok()) return found.status();
-    found->is_complete = process.log.is_complete;
-    for (const format::Note& note : process.log.notes) {
-      if (std::find(found->notes.begin(), found->notes.end(), note.text) == found->notes.end())
-        found->notes.push_back(note.text);
+
+  std::vector<absl::StatusOr<analysis::ProcessResult>> found(processes.size());
+  const auto report = [&](size_t i) { found[i] = ReportProcess(processes[i]); };
+  ForEachInParallel(processes.size(), report, options_.progress, "analysing");
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (found[i].ok()) {
+      result.processes.push_back(*std::move(found[i]));
+    } else {
+      result.unreadable.push_back(
+          {processes[i].log.process, processes[i].path, std::string(found[i].status().message())});
     }
-    result.processes.push_back(*std::move(found));
   }
+  if (result.processes.empty() && !result.unreadable.empty())
+    return absl::DataLossError(result.unreadable.front().error);
   return result;
 }
 
 absl::StatusOr<analysis::Result> Reader::Report(const std::string& path) {
   if (IsFolder(path)) return ReportFolder(path);
+  if (options_.rank && Exists(path))
+    return absl::InvalidArgumentError(path + ": --rank needs a run's folder, not a snapshot");
   absl::StatusOr<analysis::ProcessResult> process = ReportSnapshot(path);
   if (!process.ok()) return process.status();
   return analysis::Result{{*std::move(process)}};
@@ -221,13 +214,15 @@ absl::StatusOr<analysis::Result> Reader::Diff(const std::string& before, const s
   return result;
 }
 
-void Reader::NameAll(const std::string& folder) {
-  for (const fs::path& process : Entries(folder).value_or(std::vector<fs::path>())) {
-    for (const fs::path& file : Entries(process).value_or(std::vector<fs::path>())) {
-      if (file.extension() == ".vrt" && file.filename() != format::kLogFile)
-        Load(file).IgnoreError();
+void Reader::NameAll(const std::vector<fs::path>& process_folders) {
+  std::vector<fs::path> files;
+  for (const fs::path& process : process_folders) {
+    for (const fs::path& file : EntriesIfAny(process)) {
+      if (file.extension() == ".vrt" && file.filename() != format::kLogFile) files.push_back(file);
     }
   }
+  const auto name = [&](size_t i) { Load(files[i]).IgnoreError(); };
+  ForEachInParallel(files.size(), name, options_.progress, "naming snapshots");
 }
 
 }  // namespace vramtrace::recording

@@ -2,18 +2,25 @@
 // yet gets them from the binaries, and is saved with them if it can be.
 #pragma once
 
+#include <filesystem>
+#include <mutex>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tracker/analysis/result.h"
 #include "tracker/format/snapshot.h"
+#include "tracker/recording/processes.h"
 #include "tracker/symbols/resolver.h"
 
 namespace vramtrace::recording {
 
 class Reader {
  public:
-  // `path` is a run's folder, one process's folder, or a snapshot.
+  explicit Reader(const ListOptions& options = {}) : options_(options) {}
+
+  // `path` is a run's folder, one process's folder, or a snapshot. A process that cannot be read is
+  // an error only if no other can.
   absl::StatusOr<analysis::Result> Report(const std::string& path);
 
   // Each is a snapshot, or a folder that stands for its last fold's.
@@ -22,18 +29,22 @@ class Reader {
   // One snapshot, with its names.
   absl::StatusOr<format::Snapshot> Load(const std::string& path);
 
-  // Names every snapshot in a run's folder, so that it can be read anywhere. It passes over files
+  // Names every snapshot of these processes, so that it can be read anywhere. It passes over files
   // that cannot be read, which Report will speak of if it needs them.
-  void NameAll(const std::string& folder);
+  void NameAll(const std::vector<std::filesystem::path>& process_folders);
 
  private:
   absl::StatusOr<analysis::ProcessResult> ReportSnapshot(const std::string& path);
+  absl::StatusOr<analysis::ProcessResult> ReportProcess(ProcessFolder& process);
   absl::StatusOr<analysis::Result> ReportFolder(const std::string& path);
+  void Resolve(format::Snapshot& snapshot);
   // These two bring in an earlier snapshot, where the program has since let go of what grew.
   absl::Status Reconsider(const format::Snapshot& last, const format::Snapshot* previous,
                           analysis::ProcessResult& result);
   absl::Status AddGrowthOfSteps(analysis::ProcessResult& result);
 
+  ListOptions options_;
+  std::mutex resolver_mutex_;  // A folder's processes are reported on side by side.
   symbols::Resolver resolver_;
 };
 

@@ -53,7 +53,10 @@ void Holders(Page& page, const Finding& finding) {
   size_t width = 0;
   for (const auto& [step, detail] : rows)
     width = std::max(width, std::min(Columns(step), kWidth * 6 / 10));
-  for (const auto& [step, detail] : rows) page.Line(absl::StrCat(Left(step, width), "   ", detail));
+  for (const auto& [step, detail] : rows) {
+    page.Line(absl::StrCat(Left(step, width), "   ", detail));
+    page.Mark("◀ cut here", Style::kWarning);
+  }
   if (!finding.bytes_freed_by_cut) return;
   const uint64_t freed = *finding.bytes_freed_by_cut;
   if (freed == 0 && finding.verdict == Verdict::kCollectable) return;
@@ -102,6 +105,7 @@ void PrintFindingBody(Page& page, const Finding& finding) {
   Frames(page, finding);
   for (const std::string& remark : finding.remarks) page.Wrapped(Label("note"), remark);
   page.Wrapped(Label("fix"), finding.fix);
+  page.Mark("fix", Style::kGood);
 }
 
 }  // namespace vramtrace::report

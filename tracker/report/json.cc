@@ -2,6 +2,8 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/str_replace.h"
+#include "tracker/analysis/ranks.h"
 #include "tracker/report/report.h"
 
 namespace vramtrace::report {
@@ -116,6 +118,79 @@ Json ModelJson(const analysis::ModelResult& model) {
           {"bytes", roles}};
 }
 
+Json LiveJson(const analysis::LiveBytes& live) {
+  return {{"bytes", live.bytes}, {"blocks", live.blocks}, {"new_bytes", live.new_bytes}};
+}
+
+Json LiveGroupJson(const analysis::LiveGroup& group) {
+  Json json = LiveJson(group);
+  json["device"] = format::DeviceName(group.device);
+  json["owner"] = OrNull(group.owner);
+  json["site"] = FrameJson(group.site);
+  for (size_t role = 0; role < analysis::kRoleCount; ++role)
+    json["roles"][analysis::kRoleNames[role]] = group.roles[role];
+  return json;
+}
+
+Json EndingJson(const analysis::Ending& ending) {
+  constexpr std::array<const char*, 4> kLives = {"exited", "killed", "running", "unknown"};
+  Json devices = Json::object();
+  for (const analysis::LiveDevice& device : ending.devices) {
+    Json& json = devices[format::DeviceName(device.device)] = LiveJson(device);
+    json["reserved"] = device.reserved;
+  }
+  const auto open_fold = [](const format::Fold& fold) {
+    return Json{{"fold", fold.id - 1}, {"name", fold.name}};
+  };
+  return {{"state", kLives[static_cast<size_t>(ending.life)]},
+          {"seconds", static_cast<double>(ending.time) / 1e6},
+          {"log_was_full", ending.is_stale},
+          {"open_folds", Array(ending.open_folds, open_fold)},
+          {"devices", devices},
+          {"owners", Array(ending.owners, LiveGroupJson)},
+          {"sites", Array(ending.sites, LiveGroupJson)}};
+}
+
+Json MergedFindingJson(const analysis::MergedFinding& merged) {
+  const analysis::Finding& finding = *merged.largest.finding;
+  const auto each = [&](const auto& get) { return Array(merged.shares, get); };
+  return {
+      {"id", finding.id},
+      {"verdict", NameOf(finding.verdict)},
+      {"owner", OrNull(finding.owner)},
+      {"what", finding.what},
+      {"holders", Array(finding.holders, StepsJson)},
+      {"fix", finding.fix},
+      {"largest_rank", merged.largest.rank->number},
+      {"ranks", each([](auto& share) { return share.rank->number; })},
+      {"bytes", each([](auto& share) { return share.finding->bytes; })},
+      {"bytes_per_fold", each([](auto& share) { return OrNull(share.finding->bytes_per_fold); })}};
+}
+
+Json JobJson(const analysis::Job& job) {
+  const auto difference_json = [](const analysis::Difference& difference) {
+    const analysis::MergedFinding* merged = difference.finding;
+    return Json{{"kind", analysis::kDifferenceNames[difference.kind]},
+                {"ranks", difference.ranks},
+                {"finding", merged != nullptr ? Json(merged->largest.finding->id) : Json()}};
+  };
+  return {{"world_size", job.world_size != 0 ? Json(job.world_size) : Json()},
+          {"ranks", Array(job.ranks, [](auto& rank) { return rank.number; })},
+          {"differences", Array(job.differences, difference_json)},
+          {"findings", Array(job.findings, MergedFindingJson)}};
+}
+
+Json UnreadableJson(const analysis::Unreadable& process) {
+  return {{"folder", process.folder},
+          {"rank", process.process.rank >= 0 ? Json(process.process.rank) : Json()},
+          {"error", process.error}};
+}
+
+// Names come from the program, and need not be UTF-8.
+std::string Dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
 Json ProcessJson(const analysis::ProcessResult& process) {
   Json devices = Json::object();
   for (const analysis::DeviceResult& device : process.devices) {
@@ -145,17 +220,30 @@ Json ProcessJson(const analysis::ProcessResult& process) {
       {"findings", Array(process.findings, FindingJson)},
       {"models", Array(process.models, ModelJson)},
       {"ooms", Json::array()},
+      {"live_at_end", process.ending ? EndingJson(*process.ending) : Json()},
       {"notes", process.notes}};
 }
 
 }  // namespace
 
+void WriteJson(const analysis::Result& result, const std::function<void(std::string_view)>& write) {
+  write("{\n  \"schema\": " + std::to_string(kSchema) + ",\n  \"processes\": [");
+  for (const analysis::ProcessResult& process : result.processes) {
+    write(&process == &result.processes.front() ? "\n    " : ",\n    ");
+    write(absl::StrReplaceAll(Dump(ProcessJson(process)), {{"\n", "\n    "}}));
+  }
+  write(result.processes.empty() ? "]," : "\n  ],");
+  const std::optional<analysis::Job> job = analysis::MergeRanks(result);
+  const std::string rest = Dump({{"merged", job ? JobJson(*job) : Json()},
+                                 {"unreadable", Array(result.unreadable, UnreadableJson)},
+                                 {"notes", result.notes}});
+  write(rest.substr(1) + "\n");
+}
+
 std::string ToJson(const analysis::Result& result) {
-  const Json json = {{"schema", kSchema},
-                     {"processes", Array(result.processes, ProcessJson)},
-                     {"notes", result.notes}};
-  // Names come from the program, and need not be UTF-8.
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  std::string json;
+  WriteJson(result, [&](std::string_view piece) { json += piece; });
+  return json;
 }
 
 }  // namespace vramtrace::report

@@ -1,6 +1,7 @@
 #include "tracker/report/page.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 #include <vector>
 
@@ -12,6 +13,12 @@ namespace {
 
 std::string Padding(const std::string& text, size_t width) {
   return std::string(width - std::min(width, Columns(text)), ' ');
+}
+
+std::string Painted(const std::string& text, Style style) {
+  constexpr std::array<const char*, 6> kCodes = {"", "1", "2", "32", "1;33", "1;31"};
+  if (style == Style::kPlain || text.empty()) return text;
+  return absl::StrCat("\x1b[", kCodes[static_cast<size_t>(style)], "m", text, "\x1b[0m");
 }
 
 }  // namespace
@@ -26,11 +33,22 @@ std::string Right(const std::string& text, size_t width) { return Padding(text, 
 
 std::string Shortened(std::string text, size_t width) {
   if (Columns(text) <= width) return text;
-  while (Columns(text) > width - 3 || (text.back() & 0xc0) == 0xc0) text.pop_back();
-  return text + "...";
+  const std::string dots(std::min<size_t>(width, 3), '.');
+  size_t end = 0;
+  for (size_t columns = 0; end < text.size(); ++end) {
+    if ((text[end] & 0xc0) != 0x80 && columns++ == width - dots.size()) break;
+  }
+  return text.substr(0, end) + dots;
 }
 
-void Page::Line(std::string text) {
+Style StyleOf(rules::Verdict verdict) {
+  if (verdict == rules::Verdict::kLibrary) return Style::kPlain;
+  return verdict == rules::Verdict::kLeaked || verdict == rules::Verdict::kRetained
+             ? Style::kBad
+             : Style::kWarning;
+}
+
+void Page::Line(std::string text, Style style) {
   for (size_t i = 0; i < text.size(); ++i) {
     const auto byte = static_cast<uint8_t>(text[i]);
     const bool is_c1 =
@@ -38,23 +56,62 @@ void Page::Line(std::string text) {
     if (byte < 0x20 || byte == 0x7f || is_c1) text.replace(i, is_c1 ? 2 : 1, "?");
   }
   text.erase(text.find_last_not_of(' ') + 1);
-  absl::StrAppend(&text_, text, "\n");
+  last_ = lines_.size();
+  lines_.push_back({std::move(text), style});
 }
 
-void Page::Wrapped(std::string start, const std::string& text) {
+void Page::Wrapped(std::string start, const std::string& text, Style style) {
   const size_t indent = Columns(start);
+  const size_t first = lines_.size();
   for (const std::string& word : std::vector<std::string>(absl::StrSplit(text, ' '))) {
     if (Columns(start) > indent && Columns(start) + Columns(word) > kWidth) {
-      Line(std::exchange(start, std::string(indent, ' ')));
+      Line(std::exchange(start, std::string(indent, ' ')), style);
     }
     absl::StrAppend(&start, word, " ");
   }
-  Line(start);
+  Line(start, style);
+  last_ = first;
 }
 
-std::string Page::Take() {
-  while (text_.ends_with("\n\n")) text_.pop_back();
-  return std::move(text_);
+void Page::Table(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths;
+  for (const std::vector<std::string>& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Columns(row[i]));
+  }
+  for (const std::vector<std::string>& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i)
+      line += i == 0 ? "  " + Left(row[i], widths[i]) : Right(row[i], widths[i] + 3);
+    Line(line, &row == &rows.front() ? Style::kFaint : Style::kPlain);
+  }
+}
+
+void Page::Mark(const std::string& words, Style style) {
+  if (lines_.empty() || style == Style::kPlain) return;
+  lines_[last_].marked = words;
+  lines_[last_].marked_style = style;
+}
+
+std::string Page::Take(size_t most_columns, size_t most_lines) {
+  lines_.resize(std::min(lines_.size(), most_lines));
+  while (lines_.size() > 1 && lines_.back().text.empty()) lines_.pop_back();
+  std::string all;
+  for (Styled& line : std::exchange(lines_, {})) {
+    const std::string text = Shortened(std::move(line.text), most_columns);
+    const size_t at = line.marked.empty() ? std::string::npos : text.find(line.marked);
+    if (!has_colour_) {
+      all += text;
+    } else if (at == std::string::npos) {
+      all += Painted(text, line.style);
+    } else {
+      absl::StrAppend(&all, Painted(text.substr(0, at), line.style),
+                      Painted(line.marked, line.marked_style),
+                      Painted(text.substr(at + line.marked.size()), line.style));
+    }
+    all += '\n';
+  }
+  return all;
 }
 
 }  // namespace vramtrace::report

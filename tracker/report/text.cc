@@ -4,7 +4,9 @@
 #include "absl/strings/str_join.h"
 #include "tracker/base/size.h"
 #include "tracker/report/boundary_text.h"
+#include "tracker/report/ending_text.h"
 #include "tracker/report/finding_text.h"
+#include "tracker/report/ranks_text.h"
 #include "tracker/report/report.h"
 #include "tracker/rules/frameworks.h"
 
@@ -17,6 +19,7 @@ using analysis::Verdict;
 
 constexpr size_t kMostFindings = 3;
 constexpr size_t kMostModelRows = 6;
+constexpr size_t kMostProcesses = 3;
 
 std::string Signed(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }
 
@@ -70,7 +73,7 @@ void Device(Page& page, const ProcessResult& process, const analysis::DeviceResu
            row.step_growth + finding->bytes_per_step.value_or(0)};
     if (finding->verdict != Verdict::kLibrary) left += finding->bytes;
   }
-  page.Line(Headline(process, device, left));
+  page.Line(Headline(process, device, left), Style::kHeading);
   page.Line();
   const size_t size_before = page.size();
   const auto print = [&](const std::string& label, const std::string& size,
@@ -127,7 +130,8 @@ void Findings(Page& page, const ProcessResult& process, std::vector<const Findin
         std::string(NameOf(finding->verdict)),
         has_device ? " on " + format::DeviceName(finding->device) : "", ": ", finding->what,
         has_folds ? ", " + FoldsText(finding->folds) : "",
-        finding->bytes_per_step ? ", " + Signed(*finding->bytes_per_step) + " a step" : ""));
+        finding->bytes_per_step ? ", " + Signed(*finding->bytes_per_step) + " a step" : ""), Style::kHeading);
+    page.Mark(std::string(NameOf(finding->verdict)), StyleOf(finding->verdict));
     PrintFindingBody(page, *finding);
     page.Line();
   }
@@ -194,7 +198,7 @@ void Process(Page& page, const ProcessResult& process) {
       return page.in_full() || finding->verdict != Verdict::kLibrary || finding->rule != "library";
     });
   }
-  if (process.devices.empty()) {
+  if (process.devices.empty() && !process.ending) {
     page.Line(process.folds.empty() ? "No fold ended, so there is no snapshot to report on."
                                     : "No tensor or CUDA memory was allocated.");
     page.Line();
@@ -202,28 +206,68 @@ void Process(Page& page, const ProcessResult& process) {
   Findings(page, process, findings);
   Models(page, process);
   PrintBoundaries(page, process);
-  if (!process.is_complete)
+  if (process.ending) PrintEnding(page, process, "The process", process.folds.empty() ? 6 : 3);
+  if (!process.is_complete && !process.ending)
     page.Wrapped("note: ",
                  "The process was killed or still runs. This is as its last finished fold ended.");
   for (const std::string& note : process.notes) page.Wrapped("note: ", note);
 }
 
+// Those that a job's summary does not cover. Past the first few, each gets a line.
+void Processes(Page& page, const analysis::Result& result, bool is_job) {
+  size_t count = 0;
+  const size_t most_whole = is_job ? 0 : kMostProcesses;
+  for (const ProcessResult& process : result.processes) {
+    if (is_job && process.is_rank && !page.in_full()) continue;
+    const format::Process& who = process.process;
+    const std::string title =
+        absl::StrCat("process ", who.pid, who.rank >= 0 ? absl::StrCat(", rank ", who.rank) : "",
+                     ", ", std::string(rules::BaseName(who.program)), " on ", who.host);
+    if (++count <= most_whole || page.in_full()) {
+      if (result.processes.size() > 1 || is_job || !result.unreadable.empty())
+        page.Line("== " + title);
+      Process(page, process);
+    } else if (count <= most_whole + kMostProcesses) {
+      uint64_t bytes = 0;
+      for (const Finding& finding : process.findings) bytes += finding.bytes;
+      if (process.ending) bytes = 0;
+      for (const auto& device : process.ending.value_or(analysis::Ending()).devices)
+        bytes += device.bytes;
+      page.Line(
+          absl::StrCat("Also ", title, ": ", FormatSize(bytes), " at its end",
+                       analysis::RanOutOfMemory(process) ? ", and it ran out of memory" : ""));
+    }
+  }
+  if (!page.in_full() && count > most_whole + kMostProcesses) {
+    page.Line(absl::StrCat("and ", count - most_whole - kMostProcesses,
+                           " more processes. `vramtrace report --all` shows them."));
+  }
+}
+
 }  // namespace
 
-std::string ToText(const analysis::Result& result, bool in_full) {
-  Page page(in_full);
+std::string ToText(const analysis::Result& result, bool in_full, bool has_colour) {
+  Page page(in_full, has_colour);
   for (const std::string& note : result.notes) {
     page.Wrapped("", note);
     page.Line();
   }
-  for (const ProcessResult& process : result.processes) {
-    if (result.processes.size() > 1) {
-      const format::Process& who = process.process;
-      page.Line(absl::StrCat("== process ", who.pid,
-                             who.rank >= 0 ? absl::StrCat(", rank ", who.rank) : "", ", ",
-                             std::string(rules::BaseName(who.program)), " on ", who.host));
+  const std::optional<analysis::Job> job = analysis::MergeRanks(result);
+  // With the others missing, one rank's own report says more.
+  const bool is_job = job && job->ranks.size() > 1;
+  if (is_job) PrintJob(page, *job);
+  Processes(page, result, is_job);
+  if (job && !is_job) {
+    page.Wrapped("note: ", absl::StrCat("Of the job's ", job->world_size, " ranks, only rank ",
+                                        job->ranks.front().number, " is in this report."));
+  }
+  for (size_t i = 0; i < result.unreadable.size(); ++i) {
+    if (!in_full && i == kMostProcesses) {
+      page.Line(absl::StrCat("and ", result.unreadable.size() - i, " more"));
+      break;
     }
-    Process(page, process);
+    page.Wrapped("left out: ", result.unreadable[i].error);
+    page.Mark("left out:", Style::kBad);
   }
   return page.Take();
 }

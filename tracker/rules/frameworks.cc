@@ -71,7 +71,8 @@ bool IsUserModule(std::string_view path) {
 bool IsUserSymbol(std::string_view name) { return !StartsWithAny(name, kFrameworkSymbols); }
 
 bool IsInterpreter(std::string_view module_path) {
-  return StartsWithAny(BaseName(module_path), kInterpreters) || BaseName(module_path) == "python";
+  return StartsWithAny(BaseName(module_path), kInterpreters) || BaseName(module_path) == "python" ||
+         Contains(module_path, "/lib-dynload/");
 }
 
 Role RoleOfFrame(std::string_view function, std::string_view file) {

@@ -12,7 +12,8 @@ bool IsOwnPackage(std::string_view path);  // A file of the Python package vramt
 bool IsUserModule(std::string_view path);
 bool IsUserSymbol(std::string_view name);
 
-// Whether the binary is the Python interpreter, whose native frames say nothing.
+// Whether the binary is the Python interpreter or one of its own extensions, such as ctypes, whose
+// native frames say nothing.
 bool IsInterpreter(std::string_view module_path);
 
 // What a block that was allocated beneath this frame is for, or kUnknown.

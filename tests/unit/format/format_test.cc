@@ -6,6 +6,7 @@
 #include <csignal>
 #include <fstream>
 #include <sstream>
+#include <thread>
 
 #include "tracker/format/reader.h"
 #include "tracker/record/event_log.h"
@@ -122,6 +123,56 @@ TEST_F(Files, TheLogOfAKilledProcessHasEveryRecord) {
   EXPECT_FALSE(*ended);
   EXPECT_EQ(next, kEvents);
   EXPECT_EQ(ReadLogSummary(path_)->notes.at(0).text.size(), 100'000U);
+}
+
+// Counts the Free records that it is given, which must be numbered from 0.
+RecordVisitor Counting(uint64_t& count) {
+  return [&count](uint8_t tag, std::string_view body) {
+    Free free;
+    return tag != Free::kTag || (DecodeBody(body, free) && free.block == count++);
+  };
+}
+
+TEST_F(Files, ARecordThatAKillLeftUncommittedIsNoDamage) {
+  for (const size_t length : {5, 20, 5000}) {
+    std::string committed;
+    std::string uncommitted;
+    Encode(Free{0, 1}, committed);
+    Encode(Note{std::string(length, 'x')}, uncommitted);
+    std::string file = EncodeHeader(FileKind::kLog);
+    AppendChunk(committed, file);
+    file.resize(file.size() - Padded(committed.size()) + committed.size());
+    file += uncommitted;
+    file.resize(64 << 10);
+    Write(file);
+    uint64_t count = 0;
+    EXPECT_EQ(ReadRecords(path_, FileKind::kLog, Counting(count)).status(), absl::OkStatus());
+    EXPECT_EQ(count, 1U);
+    count = 0;
+    EXPECT_EQ(LogTail(path_).Advance(Counting(count)), absl::OkStatus());
+
+    file[10'000] = 1;  // More follows it, so it was once a chunk.
+    Write(file);
+    count = 0;
+    EXPECT_FALSE(ReadRecords(path_, FileKind::kLog, Counting(count)).ok());
+  }
+}
+
+TEST_F(Files, ALogCanBeReadWhileItIsWritten) {
+  constexpr uint64_t kEvents = 2'000'000;
+  std::string first;
+  Encode(Process{.pid = 7}, first);
+  record::EventLog log(path_, first);
+  const std::jthread writer([&] {
+    for (uint64_t id = 0; id < kEvents; ++id) log.AppendSmall(Free{id, id});
+  });
+  LogTail tail(path_);
+  for (uint64_t count = 0; count < kEvents;) {
+    ASSERT_EQ(tail.Advance(Counting(count)), absl::OkStatus());
+    uint64_t whole = 0;
+    ASSERT_EQ(ReadRecords(path_, FileKind::kLog, Counting(whole)).status(), absl::OkStatus());
+    ASSERT_GE(whole, count);
+  }
 }
 
 }  // namespace
