@@ -28,9 +28,16 @@ struct PrintOptions {
   std::optional<int32_t> rank;
 };
 
+struct WatchOptions {
+  bool is_once = false;
+  double interval = 1;  // In seconds.
+  std::optional<int32_t> rank;
+};
+
 int Run(const RunOptions& options);
 int Report(const std::string& path, const PrintOptions& options);
 int Diff(const std::string& before, const std::string& after, const PrintOptions& options);
+int Watch(const std::string& folder, const WatchOptions& options);
 
 // For vramtrace::Analyze(): prints the JSON report, a zero byte, and the text report.
 // A `request` of "blocks FIRST END..." limits a snapshot's report to those ranges of ids, and one

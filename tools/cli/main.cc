@@ -43,6 +43,13 @@ int main(int argc, char** argv) {
     command->add_flag("--json", print_options.as_json, "Print JSON");
     command->add_flag("--all", print_options.in_full, "Leave nothing out of the text");
   }
+  cli::WatchOptions watch_options;
+  CLI::App* watch = app.add_subcommand("watch", "Show a run's memory live, until it is over");
+  watch->add_option("DIR", path, "A run's folder, which need not exist yet")->required();
+  watch->add_flag("--once", watch_options.is_once, "Print one frame, and exit");
+  watch->add_option("--interval", watch_options.interval, "The time between frames (1)")
+      ->type_name("SECONDS");
+  watch->add_option("--rank", watch_options.rank, "Show this rank of a job alone")->type_name("N");
   CLI::App* analyze = app.add_subcommand("analyze")->group("");
   analyze->add_option("PATH", path)->required();
   std::vector<std::string> request;
@@ -68,6 +75,7 @@ int main(int argc, char** argv) {
   const backward::SignalHandling print_crashes;
   if (*report) return cli::Report(path, print_options);
   if (*diff) return cli::Diff(path, after, print_options);
+  if (*watch) return cli::Watch(path, watch_options);
   if (*analyze) return cli::Analyze(path, request);
   return cli::Fail("give a subcommand: run, report or diff; see vramtrace --help");
 }

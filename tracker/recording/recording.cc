@@ -122,8 +122,12 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportSnapshot(const std::string
 absl::StatusOr<analysis::ProcessResult> Reader::ReportProcess(ProcessFolder& process) {
   absl::StatusOr<analysis::ProcessResult> found =
       analysis::ProcessResult{.process = process.log.process, .folder = process.path};
-  if (const format::Fold* last = LastEnded(process.log.folds))
+  if (const format::Fold* last = LastEnded(process.log.folds)) {
     found = ReportSnapshot(SnapshotOf(process.path, *last));
+  } else if (Exists(process.path / format::kStepsFile)) {
+    // It was stopped before the whole run's snapshot, but was seen to grow from step to step.
+    found = ReportSnapshot(process.path / format::kStepsFile);
+  }
   if (!found.ok()) return found;
   found->is_complete = process.log.is_complete;
   found->is_rank = process.is_rank;

@@ -29,6 +29,9 @@ class Reader {
   // One snapshot, with its names.
   absl::StatusOr<format::Snapshot> Load(const std::string& path);
 
+  // Gives names to one that is in no file.
+  void Resolve(format::Snapshot& snapshot);
+
   // Names every snapshot of these processes, so that it can be read anywhere. It passes over files
   // that cannot be read, which Report will speak of if it needs them.
   void NameAll(const std::vector<std::filesystem::path>& process_folders);
@@ -37,7 +40,6 @@ class Reader {
   absl::StatusOr<analysis::ProcessResult> ReportSnapshot(const std::string& path);
   absl::StatusOr<analysis::ProcessResult> ReportProcess(ProcessFolder& process);
   absl::StatusOr<analysis::Result> ReportFolder(const std::string& path);
-  void Resolve(format::Snapshot& snapshot);
   // These two bring in an earlier snapshot, where the program has since let go of what grew.
   absl::Status Reconsider(const format::Snapshot& last, const format::Snapshot* previous,
                           analysis::ProcessResult& result);

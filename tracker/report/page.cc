@@ -60,11 +60,11 @@ void Page::Line(std::string text, Style style) {
   lines_.push_back({std::move(text), style});
 }
 
-void Page::Wrapped(std::string start, const std::string& text, Style style) {
+void Page::Wrapped(std::string start, const std::string& text, Style style, size_t width) {
   const size_t indent = Columns(start);
   const size_t first = lines_.size();
   for (const std::string& word : std::vector<std::string>(absl::StrSplit(text, ' '))) {
-    if (Columns(start) > indent && Columns(start) + Columns(word) > kWidth) {
+    if (Columns(start) > indent && Columns(start) + Columns(word) > width) {
       Line(std::exchange(start, std::string(indent, ' ')), style);
     }
     absl::StrAppend(&start, word, " ");

@@ -32,7 +32,8 @@ class Page {
   // Names come from the program, so control characters are replaced: they could steer the terminal.
   void Line(std::string text = "", Style style = Style::kPlain);
   // Later lines are indented as far as `start` is long.
-  void Wrapped(std::string start, const std::string& text, Style style = Style::kPlain);
+  void Wrapped(std::string start, const std::string& text, Style style = Style::kPlain,
+               size_t width = kWidth);
   // The first row is the heading. The first column is set to the left, and the others to the right.
   void Table(const std::vector<std::vector<std::string>>& rows);
   // Styles the first `words` in the line that the last Line or Wrapped began with, if it has them.
