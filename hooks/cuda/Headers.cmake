@@ -4,6 +4,12 @@ include_guard(GLOBAL)
 set(VRAMTRACE_CUDA_INCLUDE_DIR "" CACHE STRING
     "Folders that hold cuda.h and nvtx3/, searched before the CUDA Toolkit")
 
+# pip has put NVIDIA's wheels in the build's environment, and a Toolkit there may be too old.
+if(SKBUILD AND NOT VRAMTRACE_CUDA_INCLUDE_DIR)
+  list(TRANSFORM CMAKE_PREFIX_PATH APPEND /nvidia/*/include OUTPUT_VARIABLE patterns)
+  file(GLOB VRAMTRACE_CUDA_INCLUDE_DIR ${patterns})
+endif()
+
 find_package(CUDAToolkit QUIET)
 add_library(deps::cuda_headers INTERFACE IMPORTED GLOBAL)
 foreach(header cuda.h nvtx3/nvToolsExt.h)

@@ -30,6 +30,7 @@ constexpr uintptr_t kPageBytes = 4096;
 
 constinit std::atomic<bool> has_started = false;
 constinit std::atomic<uint64_t> retry_calls = 0;
+constinit std::atomic<const std::vector<Redirect>*> late_redirects = nullptr;
 
 uintptr_t PageOf(uintptr_t address) { return address & ~(kPageBytes - 1); }
 
@@ -87,6 +88,7 @@ class Patcher {
     if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) return;
     if (relocation.r_addend != 0) return;
     const char* name = section_.NameOf(relocation);
+    if (type != R_X86_64_64 && ApplyRedirect(relocation, name)) return;
     const auto hook = std::partition_point(hooks_.begin(), hooks_.end(), [&](const Symbol* symbol) {
       return std::strcmp(symbol->name, name) < 0;
     });
@@ -102,6 +104,18 @@ class Patcher {
       if (void* detour = DetourFor(*prefixed, found.first)) Write(relocation, detour);
       return;
     }
+  }
+
+  bool ApplyRedirect(const Elf64_Rela& relocation, const char* name) {
+    if (redirects_ == nullptr) return false;
+    for (const Redirect& redirect : *redirects_) {
+      if (!IsSameName(redirect.name, name) || !module_.name().starts_with(redirect.caller))
+        continue;
+      if (LeadsTo(relocation, redirect.real, FindDefinitions(name)))
+        Write(relocation, redirect.replacement);
+      return true;
+    }
+    return false;
   }
 
   // Whether the slot holds `real`, or would once its first call had bound it.
@@ -133,6 +147,7 @@ class Patcher {
   const LoadedModule& module_;
   const DynamicSection section_;
   const std::span<Symbol* const> hooks_;
+  const std::vector<Redirect>* const redirects_ = late_redirects;
   bool is_relocated_ = true;
 };
 
@@ -149,6 +164,11 @@ class Patched {
     if (list.unloads != unloads_) modules_.clear();
     unloads_ = list.unloads;
     modules_.insert(module.range.begin);
+  }
+
+  void Clear() {
+    const MutexLock lock(mutex_);
+    modules_.clear();
   }
 
  private:
@@ -189,6 +209,12 @@ void Attach(const stack::ModuleList& list) {
 void internal::RetryAttach() {
   if (!std::has_single_bit(++retry_calls)) return;
   is_attach_due = false;
+  Attach(*stack::CurrentModules());
+}
+
+void AddRedirects(std::vector<Redirect> redirects) {
+  late_redirects = new std::vector<Redirect>(std::move(redirects));
+  PerProcess<Patched>().Clear();
   Attach(*stack::CurrentModules());
 }
 

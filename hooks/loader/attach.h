@@ -4,6 +4,7 @@
 #pragma once
 
 #include <atomic>
+#include <vector>
 
 namespace vramtrace::loader {
 
@@ -18,6 +19,17 @@ inline void RetryAttach() {
     internal::RetryAttach();
   }
 }
+
+// A function that is patched in only by a shim that came too late to be found by the loader.
+struct Redirect {
+  const char* name;
+  void* real;  // Slots that lead elsewhere are left alone.
+  void* replacement;
+  const char* caller = "";  // Only a file whose name starts so is patched.
+};
+
+// Patches these in, now and as modules are loaded. Call it once, inside Guarded().
+void AddRedirects(std::vector<Redirect> redirects);
 
 // Attaches to whatever has been loaded. Does nothing before the shim's constructors have run.
 void NoticeModules();

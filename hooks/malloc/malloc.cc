@@ -3,12 +3,15 @@
 // would break a program that reads freed memory and gets away with it.
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
 
+#include "hooks/loader/search.h"
+#include "hooks/malloc/late.h"
 #include "hooks/malloc/refusal.h"
 #include "tracker/base/guard.h"
 #include "tracker/base/safe_read.h"
@@ -83,6 +86,16 @@ bool IsFirstInLine() {
   return mode != Mode::kProbing;
 }
 
+Mode UseGlibc() {
+  if (void* probe = next.malloc(16)) {
+    Words(probe)[1] = 0;
+    next.free(probe);
+    if (Words(probe)[1] != 0) thread_cache_key = Words(probe)[1];
+  }
+  is_heap_marked = true;
+  return mode = Mode::kGlibc;
+}
+
 // The first call comes before the process has a second thread, since starting one allocates.
 [[gnu::noinline]] Mode Resolve() {
   const bool found[] = {FindNext(next.malloc, "malloc"),
@@ -95,13 +108,7 @@ bool IsFirstInLine() {
   if (std::count(std::begin(found), std::end(found), false) != 0 || !IsFirstInLine()) {
     return mode = Mode::kForeign;
   }
-  if (void* probe = next.malloc(16)) {
-    Words(probe)[1] = 0;
-    next.free(probe);
-    if (Words(probe)[1] != 0) thread_cache_key = Words(probe)[1];
-  }
-  is_heap_marked = true;
-  return mode = Mode::kGlibc;
+  return UseGlibc();
 }
 
 // Returns whether chunks have glibc's layout. tcmalloc's and jemalloc's are left as they are.
@@ -235,5 +242,32 @@ int posix_memalign(void** chunk, size_t alignment, size_t size) noexcept {
 
 }  // extern "C"
 #pragma GCC visibility pop
+
+std::vector<loader::Redirect> JoinHeap() {
+  Enter();
+  const auto redirect = [](const char* name, auto* real, auto* hook) {
+    return loader::Redirect{name, reinterpret_cast<void*>(real), reinterpret_cast<void*>(hook)};
+  };
+  std::vector<loader::Redirect> redirects = {
+      redirect("malloc", next.malloc, malloc),
+      redirect("calloc", next.calloc, calloc),
+      redirect("realloc", next.realloc, realloc),
+      redirect("free", next.free, free),
+      redirect("memalign", next.memalign, memalign),
+      redirect("aligned_alloc", next.aligned_alloc, aligned_alloc),
+      redirect("posix_memalign", next.posix_memalign, posix_memalign)};
+  bool is_glibc = true;
+  loader::WithModulesHeld([&] {
+    for (const loader::Redirect& function : redirects) {
+      is_glibc &= loader::FindDefinitions(function.name).first == function.real &&
+                  loader::FindDefinitions(function.name, "libc.so").first == function.real;
+    }
+  });
+  if (!is_glibc) return {};
+  is_heap_old = true;
+  malloc_trim(0);  // Empties the fast bins, whose unmarked chunks would look in use.
+  UseGlibc();
+  return redirects;
+}
 
 }  // namespace vramtrace::snapshot

@@ -158,6 +158,14 @@ Object* Evaluate(Thread* thread, void* frame, int is_throwing) {
 
 }  // namespace
 
+void EndFoldAfterReturn(uint32_t fold, const Object* result, const Object* exception) {
+  EndWaitingFold();
+  waiting = {fold, result, exception, CurrentTrace()};
+  SetTrace(Trace);
+}
+
+void EndReturnedFold() { EndWaitingFold(); }
+
 void WatchFoldFunction() {
   next_eval = py._PyInterpreterState_GetEvalFrameFunc(py.PyInterpreterState_Get());
   SwapEval(next_eval, Evaluate);

@@ -15,6 +15,7 @@ PREFIX = Path(os.environ.get("VRAMTRACE_TEST_PREFIX", ROOT / "build")).resolve()
 PROGRAMS = Path(os.environ.get("VRAMTRACE_TEST_PROGRAMS", ROOT / "build")).resolve()
 CLI = PREFIX / "bin/vramtrace"
 SHIM = PREFIX / "lib/libvramtrace.so"
+PACKAGE = {"PYTHONPATH": str(PREFIX / "lib/python")}  # The environment for `import vramtrace`.
 
 
 def program(name: str) -> Path:

@@ -1,5 +1,5 @@
 add_executable(vramtrace_cli analyze.cc diff.cc finish_run.cc main.cc progress_bar.cc report.cc
-                             run.cc supervise.cc terminal.cc
+                             old_glibc.cc run.cc supervise.cc terminal.cc
                              screen.cc watch.cc)
 set_target_properties(vramtrace_cli PROPERTIES OUTPUT_NAME vramtrace)
 target_compile_definitions(vramtrace_cli PRIVATE VRAMTRACE_VERSION="${PROJECT_VERSION}")

@@ -1,12 +1,19 @@
 # Third-party libraries. All are linked statically, because GPU machines rarely have them.
 
+# One message names them all, because each try of a pip build takes a while.
+function(vramtrace_missing file packages)
+  message(FATAL_ERROR "${file} was not found. Install it with: apt-get install ${packages}\n"
+          "To install all that the build needs: apt-get install libabsl-dev libbackward-cpp-dev "
+          "libcli11-dev libdw-dev libbz2-dev liblzma-dev libzstd-dev nlohmann-json3-dev zlib1g-dev")
+endfunction()
+
 # Finds static archives and bundles them, in link order, as one imported target.
 function(vramtrace_static_library target package)
   set(archives "")
   foreach(name IN LISTS ARGN)
     find_library(VRAMTRACE_LIB_${name} lib${name}.a)
     if(NOT VRAMTRACE_LIB_${name})
-      message(FATAL_ERROR "lib${name}.a was not found. Install it with: apt-get install ${package}")
+      vramtrace_missing(lib${name}.a "${package}")
     endif()
     list(APPEND archives ${VRAMTRACE_LIB_${name}})
   endforeach()
@@ -21,7 +28,7 @@ function(vramtrace_header_library target package header)
   string(MAKE_C_IDENTIFIER "VRAMTRACE_INCLUDE_${header}" folder)
   find_path(${folder} ${header} ${ARGN})
   if(NOT ${folder})
-    message(FATAL_ERROR "${header} was not found. Install it with: apt-get install ${package}")
+    vramtrace_missing(${header} "${package}")
   endif()
   add_library(${target} INTERFACE IMPORTED GLOBAL)
   target_include_directories(${target} INTERFACE ${${folder}})

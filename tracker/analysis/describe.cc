@@ -184,8 +184,8 @@ Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<i
   const Origin* main = &origins.begin()->second;
   for (const auto& [key, origin] : origins) {
     finding.sites.push_back({scene.stacks.SiteOf(origin.example->stack), origin.bytes});
-    if (std::pair(is_model && origin.has_weights, origin.bytes) >
-        std::pair(is_model && main->has_weights, main->bytes))
+    if (std::tuple(origin.example->stack != 0, is_model && origin.has_weights, origin.bytes) >
+        std::tuple(main->example->stack != 0, is_model && main->has_weights, main->bytes))
       main = &origin;
   }
   KeepLargest(finding.sites);

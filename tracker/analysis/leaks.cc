@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "tracker/analysis/notebook.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -135,7 +136,7 @@ std::vector<Leak> FindLeaks(Scene& scene, const std::vector<const format::Block*
       candidates[id] = !rooted[id] && lasting[id] == (verdict == Verdict::kLeaked);
     }
     std::vector<Leak> found = verdict == Verdict::kRetained
-                                  ? GroupRetained(scene, survivors, explained)
+                                  ? GroupRetainedInNotebook(scene, survivors, explained)
                                   : GroupUnrooted(scene, survivors, verdict, candidates, explained);
     std::move(found.begin(), found.end(), std::back_inserter(leaks));
   }

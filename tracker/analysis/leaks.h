@@ -59,9 +59,9 @@ struct Scene {
 std::vector<Leak> FindLeaks(Scene& scene, const std::vector<const format::Block*>& blocks,
                             size_t explained);
 
-// The two halves of FindLeaks. Each is given blocks of one device.
-std::vector<Leak> GroupRetained(Scene& scene, const std::vector<Survivor>& blocks,
-                                size_t explained);
+// The two halves of FindLeaks. Each is given blocks of one device. No path uses `left_out`.
+std::vector<Leak> GroupRetained(Scene& scene, const std::vector<Survivor>& blocks, size_t explained,
+                                const EdgeSet& left_out);
 std::vector<Leak> GroupUnrooted(Scene& scene, const std::vector<Survivor>& blocks, Verdict verdict,
                                 const NodeSet& candidates, size_t explained);
 

@@ -284,9 +284,9 @@ void ExplainDoubt(Scene& scene, const Tree& tree, Leak& leak) {
 
 }  // namespace
 
-std::vector<Leak> GroupRetained(Scene& scene, const std::vector<Survivor>& blocks,
-                                size_t explained) {
-  Tree tree(scene, blocks, scene.fate->NoCut());
+std::vector<Leak> GroupRetained(Scene& scene, const std::vector<Survivor>& blocks, size_t explained,
+                                const EdgeSet& left_out) {
+  Tree tree(scene, blocks, left_out);
   std::vector<Leak> leaks;
   for (const Group& group : GroupLeads(tree.leads)) {
     const Lead& main = *group.front();
@@ -306,7 +306,7 @@ std::vector<Leak> GroupRetained(Scene& scene, const std::vector<Survivor>& block
     if (scene.graph.NamesOfEdge(main.hops[main.cut].edge).ownership == format::Ownership::kRaw)
       leak.traits |= rules::kRawPointer;
     if (leaks.size() < explained) {
-      EdgeSet cut = scene.fate->NoCut();
+      EdgeSet cut = left_out;
       const size_t items = Cut(scene.graph, group, cut);
       if (Path& path = leak.holders.front();
           main.hops[main.cut].is_item && path.cut > 0 && (leak.traits & rules::kOtherThread) == 0) {

@@ -48,6 +48,7 @@ void Stacks::AppendNative(const format::Frame& frame, std::vector<Frame>& frames
   }
   for (const format::SourceLine& line : found->second->lines) {
     const bool is_user = rules::IsUserSymbol(line.function) && !rules::IsInterpreter(module) &&
+                         !absl::StrContains(module, "/lib-dynload/") &&
                          (line.file.empty() ? rules::IsUserModule(module) && !line.function.empty()
                                             : rules::IsUserFile(line.file) && line.file[0] != '.');
     frames.push_back({line.function, line.file, line.line, module, SourceOf(line.file, line.line),

@@ -176,8 +176,11 @@ void ExplainCycles(Scene& scene, Keepers& keepers, bool in_depth, Leak& leak) {
   // The cycles above the largest block, the top one first. Each must be broken.
   const Survivor& largest = Largest(leak);
   absl::flat_hash_set<std::string> shown;
-  for (const EdgeId id : keepers.routes().EdgesTo(largest.node)) {
-    const NodeId node = scene.graph.edge(id).from;
+  std::vector<NodeId> route;
+  for (const EdgeId id : keepers.routes().EdgesTo(largest.node))
+    route.push_back(scene.graph.edge(id).from);
+  route.push_back(largest.node);  // For why(), it is an object, which may be in the cycle itself.
+  for (const NodeId node : route) {
     if (!keepers.IsInCycle(node) || shown.size() == kMostCycles) continue;
     const Cycle& cycle = keepers.CycleOf(keepers.ComponentOf(node));
     if (!shown.insert(cycle.key).second) continue;

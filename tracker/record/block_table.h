@@ -24,6 +24,8 @@ class BlockTable {
   // Marks as segments the driver's blocks that `tensor` lies in, and returns those newly marked.
   std::vector<format::Block> MarkSegments(const format::Block& tensor);
 
+  bool HasTensor(uintptr_t address) { return tensors_.Find(address) != nullptr; }
+
   // The driver's block that contains `address`, or null.
   const format::Block* DriverBlockAround(uintptr_t address) const;
 

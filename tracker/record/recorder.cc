@@ -106,11 +106,14 @@ void Recorder::Add(Block block, std::optional<uint64_t> allocator_total) {
   }
   Insert(block);
   if (allocator_total) blocks_.SetAllocatorTotal(block.device, *allocator_total);
-  if (block.id == 1) [[unlikely]] {
-    has_recorded = true;
-    const MutexUnlock unlock(mutex_);
-    if (on_first_record != nullptr) on_first_record();
-  }
+  if (block.id == 1) [[unlikely]]
+    AnnounceFirstRecord();
+}
+
+void Recorder::AnnounceFirstRecord() {
+  has_recorded = true;
+  const MutexUnlock unlock(mutex_);
+  if (on_first_record != nullptr) on_first_record();
 }
 
 std::optional<Block> Recorder::Remove(Level level, uintptr_t address,
@@ -128,6 +131,22 @@ void Recorder::Restore(const Block& block) {
   const MutexLock lock(mutex_);
   made_driver_block = true;
   Insert(block);
+}
+
+void Recorder::Adopt(Block block) {
+  block.time = Now();
+  const MutexLock lock(mutex_);
+  if (block.kind == format::BlockKind::kTensor && blocks_.HasTensor(block.address)) return;
+  block.id = next_block_++;
+  Insert(block);
+  if (block.id == 1) AnnounceFirstRecord();
+}
+
+std::vector<Block> Recorder::LiveBlocks() {
+  format::Snapshot now;
+  const MutexLock lock(mutex_);
+  blocks_.Export(now);
+  return std::move(now.blocks);
 }
 
 std::optional<Block> Recorder::DriverBlockAround(uintptr_t address) {

@@ -46,6 +46,10 @@ class Recorder {
   // Puts back a removed block under its old id: after a free that failed, or at a new address.
   void Restore(const format::Block& block);
 
+  // Records a block from before the tracking began, with no stack, unless it is a known tensor.
+  void Adopt(format::Block block);
+  std::vector<format::Block> LiveBlocks();
+
   // The driver's block that contains `address`.
   std::optional<format::Block> DriverBlockAround(uintptr_t address);
 
@@ -122,6 +126,7 @@ class Recorder {
  private:
   uint64_t Now() const;
   EventLog* Log() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AnnounceFirstRecord() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void FlushStackRecords() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   template <class Event>
   void LogEvent(const Event& event) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

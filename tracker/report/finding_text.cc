@@ -74,7 +74,11 @@ void Frames(Page& page, const Finding& finding) {
   for (const analysis::Frame& frame : finding.stack) {
     if (frame.is_user && (page.in_full() || frames.size() < kMostFrames)) frames.push_back(&frame);
   }
-  if (frames.empty() && !finding.sites.empty()) frames.push_back(&finding.sites.front().frame);
+  if (finding.stack.empty()) {
+    page.Line(Label("made") + "before the tracking began, so it has no stack");
+  } else if (frames.empty() && !finding.sites.empty()) {
+    frames.push_back(&finding.sites.front().frame);
+  }
   const auto place = [](const analysis::Frame* frame) {
     if (frame->file.empty()) return std::string(rules::BaseName(frame->module));
     return absl::StrCat(std::string(rules::BaseName(frame->file)), ":", frame->line);

@@ -17,6 +17,10 @@ struct Rule {
 };
 
 constexpr Rule kRules[] = {
+    {"notebook-output", kRetained, kNotebookOutput, "",
+     "The notebook keeps each result as Out[N], _N and _. Run `%vramtrace release out`."},
+    {"notebook-traceback", kRetained, kNotebookError, "",
+     "The notebook keeps the last error's frames. Run `%vramtrace release traceback`."},
     {"stored-exception", kRetained, 0, "tb_frame",
      "An exception's traceback keeps every frame that it passed through, with their locals. Store "
      "its text in {holder} instead, or call traceback.clear_frames(error.__traceback__)."},

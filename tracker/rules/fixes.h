@@ -24,7 +24,9 @@ enum Trait : uint32_t {
   kGraphPool = 1 << 10,    // It keeps CUDA graphs, and so their private pools.
   kRawPointer = 1 << 11,   // The step to cut is a plain pointer.
   kCutSuffices = 1 << 12,  // Cutting the marked steps frees most of it.
-  kEachStep = 1 << 13,     // It grows with steps, where there are no folds.
+  kNotebookOutput = 1 << 24,
+  kNotebookError = 1 << 25,
+  kEachStep = 1 << 13,  // It grows with steps, where there are no folds.
 };
 
 struct Leak {

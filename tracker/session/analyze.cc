@@ -125,6 +125,7 @@ Question AboutFold(uint32_t id) {
 
 void Analyze(const Question& question, OwnedReport& report) {
   std::string output = question.error.empty() ? RunCli(question.arguments) : question.error;
+  if (question.removes_file) unlink(question.arguments.front().c_str());
   const size_t split = output.find('\0');
   if (split == std::string::npos) {
     output.erase(output.find_last_not_of('\n') + 1);

@@ -13,6 +13,7 @@ namespace vramtrace::session {
 struct Question {
   std::vector<std::string> arguments;
   std::string error;
+  bool removes_file = false;  // The snapshot was taken for this question alone.
 };
 
 // Calls `ask` inside Guarded(). Returns null only if memory runs out.

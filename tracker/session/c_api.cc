@@ -5,17 +5,21 @@
 
 #include "tracker/base/safe_read.h"
 #include "tracker/record/recorder.h"
+#include "tracker/session/footprint.h"
 #include "tracker/session/session.h"
 
 namespace {
 
 using vramtrace::Guarded;
 using vramtrace::record::Recorder;
+using vramtrace::session::Footprint;
 using vramtrace::session::probes;
 
 const char* OrEmpty(const char* text) { return text != nullptr ? text : ""; }
 
-uint64_t Footprint() {
+}  // namespace
+
+uint64_t vramtrace::session::Footprint() {
   uint64_t bytes = 0;
   Guarded([&] {
     bytes = Recorder::Get().FootprintOutsidePools();
@@ -24,8 +28,6 @@ uint64_t Footprint() {
   });
   return bytes;
 }
-
-}  // namespace
 
 uint32_t vramtrace_fold_begin(const char* name) {
   uint32_t fold = 0;

@@ -21,6 +21,9 @@ namespace {
 
 using record::Recorder;
 
+// As Capture's first block: none needs its holders, for any sake.
+constexpr uint64_t kNoHolders = UINT64_MAX;
+
 struct State {
   Mutex mutex;
   std::map<uint32_t, pid_t> open_folds ABSL_GUARDED_BY(mutex);  // To the thread that began each.
@@ -77,7 +80,8 @@ format::Snapshot Capture(uint32_t ending_fold, const Scenery& scenery, uint64_t 
   // Older blocks need a graph only if they may be garbage that keeps a segment, or if a snapshot
   // that was asked for may be compared with this one.
   const bool needs_all = PerProcess<State>().has_extra_snapshots;
-  if (std::any_of(snapshot.blocks.begin(), snapshot.blocks.end(), [&](const format::Block& block) {
+  if (first_block != kNoHolders &&
+      std::any_of(snapshot.blocks.begin(), snapshot.blocks.end(), [&](const format::Block& block) {
         const bool is_cached = block.kind == format::BlockKind::kTensor && block.device >= 0;
         const bool is_wanted = needs_all || (block.id >= first_block && block.id < end_block);
         return is_cached || (!block.is_segment && is_wanted);
@@ -125,8 +129,19 @@ std::string TakePostMortem(const format::Oom& oom) {
   return Recorder::Get().Save(snapshot);
 }
 
+std::string EndMinorFold(uint32_t fold, bool with_holders) {
+  State& state = PerProcess<State>();
+  {
+    const MutexLock lock(state.mutex);
+    if (state.open_folds.erase(fold) == 0) return "";
+  }
+  format::Snapshot snapshot = Capture(fold, LookAround(), with_holders ? 0 : kNoHolders);
+  return Recorder::Get().Save(snapshot);
+}
+
 void EndOfProgram() {
   StopListening();
+  if (!wants_last_snapshot) return;
   State& state = PerProcess<State>();
   if (state.has_ended.exchange(true) || Recorder::Get().Folder().empty() || found::EndAtExit())
     return;

@@ -33,6 +33,13 @@ void EndFold(uint32_t fold);
 std::string TakeSnapshot(const std::string& name);
 std::string TakePostMortem(const format::Oom& oom);
 
+// Ends a fold that is one of many unlike ones, such as a notebook's cell. Returns the snapshot's
+// path, or "" if the fold was not open.
+std::string EndMinorFold(uint32_t fold, bool with_holders);
+
+// Cleared where nobody will read the recording once the process has gone.
+inline constinit bool wants_last_snapshot = true;
+
 // Ends the open folds. If none was marked, the whole run becomes one. Only the first call counts.
 void EndOfProgram();
 

@@ -52,9 +52,16 @@ std::string AddNativeHeap(const stack::ModuleList& modules, Rtti& rtti, RawGraph
   return "";
 }
 
+NodeId FindObject(const RawGraph& graph, uintptr_t address) {
+  for (NodeId id = 0; address != 0 && id < graph.nodes.size(); ++id) {
+    if (graph.nodes[id].address == address && graph.nodes[id].kind == NodeKind::kPython) return id;
+  }
+  return kNoNode;
+}
+
 }  // namespace
 
-void CaptureHolders(format::Snapshot& snapshot) {
+NodeId CaptureHolders(format::Snapshot& snapshot, uintptr_t subject) {
   record::Recorder& recorder = record::Recorder::Get();
   // The GIL comes first: a thread that waits for it must hold nothing that its holder needs.
   const std::unique_ptr<PythonHeap> python =
@@ -65,14 +72,15 @@ void CaptureHolders(format::Snapshot& snapshot) {
   AddTargets(snapshot, graph);
   if (python) python->AddTo(graph);
   const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
+  const NodeId raw_subject = FindObject(graph, subject);
   std::vector<NodeId> raw_ids;
   {
     const HeapPause pause;
     Rtti rtti(*modules);
     snapshot.info.native_gap = AddNativeHeap(*modules, rtti, graph);
     snapshot.info.has_skipped_chunks = graph.has_skipped_chunks;
-
-    raw_ids = KeepHolders(graph, rtti, snapshot);
+    snapshot.info.is_late = is_heap_old;
+    raw_ids = KeepHolders(graph, rtti, snapshot, raw_subject);
     recorder.Refresh(snapshot);
   }
   if (python) python->Describe(graph, raw_ids, snapshot);
@@ -80,6 +88,8 @@ void CaptureHolders(format::Snapshot& snapshot) {
     if (node.module != 0)
       node.module = recorder.InternModule(modules->modules[node.module - 1].file);
   }
+  const auto kept = std::find(raw_ids.begin(), raw_ids.end(), raw_subject);
+  return kept != raw_ids.end() ? kept - raw_ids.begin() : kNoNode;
 }
 
 }  // namespace vramtrace::snapshot

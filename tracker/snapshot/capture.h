@@ -27,7 +27,8 @@ class PythonHeap {
 using OpenPythonHeap = std::unique_ptr<PythonHeap> (*)(std::string& gap);
 inline constinit OpenPythonHeap open_python_heap = nullptr;
 
-// Adds the graph that leads to the snapshot's blocks and pools.
-void CaptureHolders(format::Snapshot& snapshot);
+// Adds the graph that leads to the snapshot's blocks and pools, and to the Python object at
+// `subject`. Returns that object's node in the snapshot, or kNoNode.
+NodeId CaptureHolders(format::Snapshot& snapshot, uintptr_t subject = 0);
 
 }  // namespace vramtrace::snapshot

@@ -11,6 +11,9 @@ namespace vramtrace::snapshot {
 // Set once the hooks have seen a call and found glibc's malloc behind them.
 inline constinit std::atomic<bool> is_heap_marked = false;
 
+// Set if they came after the program's start, when any chunk may have words from an earlier use.
+inline constinit std::atomic<bool> is_heap_old = false;
+
 // Chunks up to this size are cleared as they are handed out. Larger ones may keep old pointers.
 inline constexpr size_t kLargestCleared = 16 << 10;
 

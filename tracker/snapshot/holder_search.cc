@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "tracker/base/safe_read.h"
+#include "tracker/snapshot/heap_marks.h"
 #include "tracker/snapshot/libtorch_layout.h"
 
 namespace vramtrace::snapshot {
@@ -247,6 +248,12 @@ class Search {
       if (hold != Hold::kNo) kept.push_back(edge);
     }
     edges = std::move(kept);
+    // An autograd node that was never cleared may have an old word in a field that it does not use.
+    if (is_heap_old && std::count_if(edges.begin(), edges.end(), IsSure) > chunk.strong) {
+      for (RawEdge& edge : edges) {
+        if (ClassOf(edge.from) == NodeClass::kAutogradNode) edge.evidence = Evidence::kLeftover;
+      }
+    }
     if (std::count_if(edges.begin(), edges.end(), IsSure) >= chunk.strong) KeepSureIfAny(edges);
   }
 
@@ -285,7 +292,8 @@ class Search {
 
 }  // namespace
 
-std::vector<NodeId> KeepHolders(const RawGraph& graph, Rtti& rtti, format::Snapshot& snapshot) {
+std::vector<NodeId> KeepHolders(const RawGraph& graph, Rtti& rtti, format::Snapshot& snapshot,
+                                NodeId subject) {
   Search search(graph, rtti);
   std::vector<NodeId> kept;
   std::vector<NodeId> number(graph.nodes.size(), kNoNode);
@@ -297,6 +305,7 @@ std::vector<NodeId> KeepHolders(const RawGraph& graph, Rtti& rtti, format::Snaps
     return number[id];
   };
   for (NodeId id = 0; id < graph.target_count; ++id) keep(id);
+  if (subject != kNoNode) keep(subject);
   // All frames are kept, in order, since what a frame holds may depend on the call that it makes.
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
     if (graph.nodes[id].kind == NodeKind::kNativeFrame) keep(id);

@@ -11,7 +11,8 @@
 namespace vramtrace::snapshot {
 
 // Fills the snapshot's nodes and edges, and returns the raw node behind each of them. Python's are
-// left for the interpreter's side to describe.
-std::vector<NodeId> KeepHolders(const RawGraph& graph, Rtti& rtti, format::Snapshot& snapshot);
+// left for the interpreter's side to describe. The holders of `subject` are kept too.
+std::vector<NodeId> KeepHolders(const RawGraph& graph, Rtti& rtti, format::Snapshot& snapshot,
+                                NodeId subject = kNoNode);
 
 }  // namespace vramtrace::snapshot

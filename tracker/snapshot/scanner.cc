@@ -106,7 +106,9 @@ bool Scanner::IsVector(std::span<const uint64_t> words, const RawEdge& edge) con
 size_t Scanner::ScanWords(const Region& region, uintptr_t at, std::span<const uint64_t> words,
                           size_t count) {
   // A stack is full of vectors that are gone, so theirs say nothing of the storage's length.
-  const bool trusts_vectors = graph_.nodes[region.node].kind != NodeKind::kNativeFrame;
+  // So is a chunk that was never cleared.
+  const bool trusts_vectors = graph_.nodes[region.node].kind != NodeKind::kNativeFrame &&
+                              !(is_heap_old && region.evidence == Evidence::kLeftover);
   size_t i = 0;
   for (; i < count; ++i) {
     if (!MayBeTarget(words[i])) continue;
@@ -165,7 +167,9 @@ void Scanner::ScanChunk(NodeId id, Range range) {
     graph_.has_skipped_chunks = true;
     return;
   }
-  const bool is_clean = size <= kLargestCleared || id >= first_mapped_;
+  // In an old heap, only a constructor is known to have written over what was there before.
+  const bool is_written = !is_heap_old || rtti_.TypeOf(chunk.first) != nullptr;
+  const bool is_clean = (size <= kLargestCleared && is_written) || id >= first_mapped_;
   Scan({id, range, range.begin, is_clean ? Evidence::kScanned : Evidence::kLeftover});
 }
 

@@ -1,0 +1,36 @@
+#include "hooks/late/late.h"
+#include "hooks/malloc/late.h"
+#include "tracker/record/recorder.h"
+#include "tracker/snapshot/storages.h"
+
+namespace vramtrace::late {
+
+bool Attach() {
+  const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
+  const bool has_driver = modules->FindByPrefix("libcuda.so") != nullptr;
+  const bool has_torch = modules->FindByPrefix("libc10.so") != nullptr;
+  std::vector<loader::Redirect> redirects = snapshot::JoinHeap();
+  const bool has_heap = !redirects.empty();
+  if (has_driver) {
+    for (const loader::Redirect& redirect : RuntimeRedirects()) redirects.push_back(redirect);
+  }
+  loader::AddRedirects(std::move(redirects));
+
+  record::Recorder& recorder = record::Recorder::Get();
+  for (const format::Block& block : snapshot::FindCpuStorages()) recorder.Adopt(block);
+  if (has_torch) {
+    recorder.AddNote(has_heap ? "vramtrace was imported after torch, so tensors from before then "
+                                "have no stack."
+                              : "vramtrace was imported after torch, so tensors from before then "
+                                "have no stack, and those on the CPU are not counted.");
+  }
+  if (has_driver) {
+    recorder.AddNote(
+        "CUDA had started before vramtrace was imported, so only PyTorch's tensors are tracked, "
+        "and "
+        "not pinned memory or other libraries' allocations. `vramtrace run` sees those too.");
+  }
+  return has_driver;
+}
+
+}  // namespace vramtrace::late

@@ -1,0 +1,78 @@
+#include <map>
+#include <utility>
+
+#include "hooks/cuda/private_pools.h"
+#include "hooks/late/late.h"
+#include "tracker/record/recorder.h"
+#include "tracker/session/session.h"
+
+namespace vramtrace::late {
+namespace {
+
+using format::Block;
+using record::Level;
+using record::Recorder;
+
+// PyTorch says that a segment is private, but not whether its graph or MemPool still lives.
+struct PrivatePools {
+  Mutex mutex;
+  std::map<format::Device, uint32_t> ids ABSL_GUARDED_BY(mutex);
+};
+
+constinit decltype(session::Probes::live_pools) other_pools = nullptr;
+
+std::vector<format::Pool> LivePools() {
+  std::vector<format::Pool> pools = other_pools();
+  PrivatePools& known = PerProcess<PrivatePools>();
+  const MutexLock lock(known.mutex);
+  for (const auto& [device, id] : known.ids)
+    pools.push_back({.id = id, .kind = format::PoolKind::kUncertain, .device = device});
+  return pools;
+}
+
+uint32_t PrivatePoolOn(format::Device device) {
+  PrivatePools& known = PerProcess<PrivatePools>();
+  const MutexLock lock(known.mutex);
+  uint32_t& id = known.ids[device];
+  if (id == 0) id = cuda::NewPoolId();
+  return id;
+}
+
+// After the constructor that sets the driver's.
+[[gnu::constructor(111)]] void AddProbe() {
+  other_pools = std::exchange(session::probes.live_pools, LivePools);
+}
+
+}  // namespace
+
+void CatchUp(std::span<const TorchMemory> memory) {
+  Recorder& recorder = Recorder::Get();
+  std::map<uint64_t, Block> segments;
+  for (const TorchMemory& part : memory) {
+    Block block{.address = part.address,
+                .size = part.size,
+                .device = static_cast<format::Device>(part.device)};
+    if (part.kind == TorchMemory::kBlock) {
+      recorder.Adopt(block);
+      continue;
+    }
+    block.kind = format::BlockKind::kPlain;
+    block.is_segment = true;
+    if (part.kind == TorchMemory::kPrivateSegment) block.pool = PrivatePoolOn(block.device);
+    segments[block.address] = block;
+  }
+  for (const Block& known : recorder.LiveBlocks()) {
+    if (known.kind == format::BlockKind::kTensor) continue;
+    const auto given = segments.find(known.address);
+    const bool is_given = given != segments.end();
+    if (is_given && known.is_segment && known.size == given->second.size &&
+        (known.pool != 0) == (given->second.pool != 0)) {
+      segments.erase(given);
+    } else if (is_given || known.is_segment) {
+      recorder.Remove(Level::kDriver, known.address);
+    }
+  }
+  for (const auto& [address, segment] : segments) recorder.Adopt(segment);
+}
+
+}  // namespace vramtrace::late

@@ -1,0 +1,147 @@
+// What the Python package calls, beside the public C API. The two are released together, so these
+// may change: raise the version with any change, here and in tools/python/vramtrace/_shim.py.
+#include <unistd.h>
+#include <vramtrace/c_api.h>
+
+#include <algorithm>
+#include <set>
+#include <span>
+
+#include "hooks/late/late.h"
+#include "hooks/python/fold_function.h"
+#include "hooks/python/heap.h"
+#include "tracker/record/recorder.h"
+#include "tracker/session/analyze.h"
+#include "tracker/session/footprint.h"
+#include "tracker/session/found_folds.h"
+#include "tracker/session/session.h"
+#include "tracker/snapshot/capture.h"
+
+namespace vramtrace::python {
+namespace {
+
+using record::Recorder;
+
+// A snapshot that has only these blocks, and the graph that leads to them and to the object.
+session::Question AboutObject(uintptr_t object, std::span<const uint64_t> addresses) {
+  format::Snapshot snapshot = Recorder::Get().Export(0);
+  const std::set<uint64_t> wanted(addresses.begin(), addresses.end());
+  std::erase_if(snapshot.blocks, [&](const format::Block& block) {
+    return block.is_segment || !wanted.contains(block.address);
+  });
+  snapshot.totals.clear();
+  snapshot.info.name = "why";
+  snapshot.info.thread = gettid();
+  const snapshot::NodeId node = snapshot::CaptureHolders(snapshot, object);
+  if (node == snapshot::kNoNode) {
+    return {.error = snapshot.info.python_gap.empty() ? "this object can hold no tensor"
+                                                      : snapshot.info.python_gap};
+  }
+  session::Question question{{Recorder::Get().Save(snapshot), "why", std::to_string(node)}};
+  question.removes_file = true;
+  for (size_t id = 0; id < snapshot.nodes.size(); ++id) {
+    if (snapshot.nodes[id].kind == format::NodeKind::kBlock)
+      question.arguments.push_back(std::to_string(id));
+  }
+  return question;
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+int vramtrace_py_version() { return 1; }
+
+// Returns whether the cards' memory must be asked of PyTorch.
+int vramtrace_py_attach_late(int is_temporary) {
+  bool must_ask = false;
+  Guarded([&] {
+    // Only analyze() reads a temporary recording, and it wants no snapshot but those that it asks
+    // for.
+    if (is_temporary != 0) {
+      session::wants_last_snapshot = false;
+      session::found::GiveWay();
+    }
+    must_ask = late::Attach();
+  });
+  return must_ask ? 1 : 0;
+}
+
+void vramtrace_py_catch_up(const late::TorchMemory* memory, size_t count) {
+  Guarded([&] { late::CatchUp({memory, count}); });
+}
+
+void vramtrace_py_note(const char* text) {
+  Guarded([&] { Recorder::Get().AddNote(text); });
+}
+
+// The id that the next block will have.
+uint64_t vramtrace_py_next_block() {
+  uint64_t id = 0;
+  Guarded([&] { id = Recorder::Get().ProgressSoFar().end_block; });
+  return id;
+}
+
+// What vramtrace_reclaim() lessens.
+uint64_t vramtrace_py_footprint() { return session::Footprint(); }
+
+// The bytes of the live blocks whose ids are in [first, end).
+uint64_t vramtrace_py_live_bytes(uint64_t first, uint64_t end) {
+  uint64_t bytes = 0;
+  Guarded([&] {
+    for (const format::Block& block : Recorder::Get().LiveBlocks()) {
+      if (!block.is_segment && block.id >= first && block.id < end) bytes += block.size;
+    }
+  });
+  return bytes;
+}
+
+// Returns the snapshot's path, valid until the next call, or "" if the fold was not open.
+const char* vramtrace_py_fold_end(uint32_t fold, int with_holders) {
+  static std::string& path = *new std::string;  // The GIL guards it.
+  std::string ended;
+  Guarded([&] { ended = session::EndMinorFold(fold, with_holders != 0); });
+  return (path = ended).c_str();
+}
+
+void vramtrace_py_fold_end_after_return(uint32_t fold, const Object* result,
+                                        const Object* exception) {
+  if (snapshot::open_python_heap == OpenHeap) {
+    EndFoldAfterReturn(fold, result, exception);
+  } else {
+    vramtrace_fold_end(fold);
+  }
+}
+
+void vramtrace_py_end_returned_fold() { EndReturnedFold(); }
+
+// `bounds` has the first id and the end of each range of blocks.
+const vramtrace_report* vramtrace_py_analyze(const char* snapshot, const uint64_t* bounds,
+                                             size_t count) {
+  return session::Answer([&] {
+    session::Question question{{snapshot, "blocks"}};
+    for (const uint64_t bound : std::span(bounds, count))
+      question.arguments.push_back(std::to_string(bound));
+    return question;
+  });
+}
+
+const vramtrace_report* vramtrace_py_why(uintptr_t object, const uint64_t* addresses,
+                                         size_t count) {
+  return session::Answer([&] { return AboutObject(object, {addresses, count}); });
+}
+
+// For a recording that is about to be deleted: nothing more is written to it.
+void vramtrace_py_discard() {
+  Guarded([] {
+    session::EndOfProgram();
+    Recorder::Get().Close();
+    vramtrace::internal::is_stopped = true;
+  });
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
+
+}  // namespace vramtrace::python

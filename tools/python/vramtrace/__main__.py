@@ -1,0 +1,3 @@
+from vramtrace_command import main
+
+main()

@@ -1,0 +1,79 @@
+"""Starts the tracking of this process, and looks after its recording."""
+
+import atexit
+import glob
+import os
+import shutil
+import sys
+import tempfile
+import warnings
+
+from vramtrace import _cuda, _shim
+from vramtrace._shim import Error, Shim
+
+shim: Shim | None = None
+is_late = False  # The shim was loaded by the import.
+scratch: str | None = None  # The temporary folder of the recording, unless one was asked for.
+has_unread_folds = False
+has_given_paths = False
+
+_failure = "the tracking has not started"
+_asks_torch = False
+
+
+def start() -> None:
+    """A failure costs the program its reports, and never its run."""
+    global shim, _failure
+    try:
+        shim = _shim.find_loaded() or _load_late()
+    except (Error, OSError) as error:
+        _failure = f"nothing is tracked: {error}"
+        warnings.warn(f"vramtrace: {_failure}", RuntimeWarning, stacklevel=3)
+
+
+def _load_late() -> Shim:
+    global is_late, scratch, _asks_torch
+    # The shim reads the variable once, as it is loaded. Children must not inherit it.
+    if not os.environ.get("VRAMTRACE_OUTPUT"):
+        os.environ["VRAMTRACE_OUTPUT"] = scratch = tempfile.mkdtemp(prefix="vramtrace-")
+        atexit.register(_clean_up, scratch, os.getpid())
+    try:
+        loaded = _shim.load()
+    finally:
+        if scratch:
+            del os.environ["VRAMTRACE_OUTPUT"]
+    is_late = True
+    _asks_torch = bool(loaded.py_attach_late(scratch is not None))
+    if _asks_torch:
+        _cuda.catch_up(loaded, with_blocks=True)
+    return loaded
+
+
+def _clean_up(folder: str, pid: int) -> None:
+    if os.getpid() != pid:
+        return
+    if shim is not None:
+        shim.py_end_returned_fold()
+    if has_unread_folds or has_given_paths or glob.glob(f"{glob.escape(folder)}/*/oom-*"):
+        print(f"vramtrace: to read what was recorded, run: vramtrace report {folder}", file=sys.stderr)
+        return
+    if shim is not None:
+        shim.py_discard()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def prepare() -> None:
+    """Brings the shim up to date. Call it before anything that takes a snapshot."""
+    if shim is None:
+        return
+    if _asks_torch:
+        _cuda.catch_up(shim, with_blocks=False)
+    shim.py_end_returned_fold()
+
+
+def require() -> Shim:
+    """The shim, ready for a snapshot."""
+    if shim is None:
+        raise Error(_failure)
+    prepare()
+    return shim
