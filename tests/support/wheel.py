@@ -67,7 +67,7 @@ for _ in range(2):
     with vramtrace.fold():
         losses.append(train_fold())
 finding = next(f for f in vramtrace.analyze().findings if f.verdict != "library")
-shims = {line.split()[-1] for line in open("/proc/self/maps") if "libvramtrace" in line}
+shims = {line[line.find("/") : -1] for line in open("/proc/self/maps") if "libvramtrace" in line}
 print(json.dumps([finding.device, finding.bytes_per_fold, finding.holders[0][0], *shims]))
 """
     printed = succeed(programs / "python", python(LEAK + late)[1])

@@ -46,7 +46,9 @@ class Fold:
 
     def __call__(self, function: _Function) -> _Function:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise TypeError("a generator cannot be a fold; put `with fold():` round its loop's body")
+            raise TypeError(
+                "a generator cannot be a fold; put `with fold():` round its loop's body"
+            )
         wrap = self._wrap_coroutine if inspect.iscoroutinefunction(function) else self._wrap
         return cast(_Function, functools.wraps(function)(wrap(function)))
 

@@ -106,7 +106,9 @@ class _Cells:
             elif word == "least":
                 self._least = parse_size(rest)
             else:
-                raise ValueError(f"{line.strip()!r} is none of: cell, release [out|traceback], least SIZE")
+                raise ValueError(
+                    f"{line.strip()!r} is none of: cell, release [out|traceback], least SIZE"
+                )
         except (Error, ValueError) as error:
             raise UsageError(str(error)) from None
 

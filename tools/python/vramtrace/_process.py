@@ -55,7 +55,9 @@ def _clean_up(folder: str, pid: int) -> None:
     if shim is not None:
         shim.py_end_returned_fold()
     if has_unread_folds or has_given_paths or glob.glob(f"{glob.escape(folder)}/*/oom-*"):
-        print(f"vramtrace: to read what was recorded, run: vramtrace report {folder}", file=sys.stderr)
+        print(
+            f"vramtrace: to read what was recorded, run: vramtrace report {folder}", file=sys.stderr
+        )
         return
     if shim is not None:
         shim.py_discard()

@@ -35,7 +35,9 @@ class Finding:
     holders: tuple[Path, ...]  # Each from its root, or once round its cycle.
     rule: str
     fix: str
-    stack: tuple[Frame, ...] = field(repr=False)  # Innermost first. Empty if from before the import.
+    stack: tuple[Frame, ...] = field(
+        repr=False
+    )  # Innermost first. Empty if from before the import.
     json: dict[str, Any] = field(repr=False, compare=False)
 
     @property
