@@ -18,6 +18,7 @@ struct RunOptions {
   std::string fold_function;
   std::string fold_range;
   std::string max_log;
+  std::optional<std::string> budget;
   bool finds_no_folds = false;
   std::vector<std::string> command;
 };
@@ -38,6 +39,7 @@ int Run(const RunOptions& options);
 int Report(const std::string& path, const PrintOptions& options);
 int Diff(const std::string& before, const std::string& after, const PrintOptions& options);
 int Watch(const std::string& folder, const WatchOptions& options);
+int Snapshot(const std::string& pid);
 
 // For vramtrace::Analyze(): prints the JSON report, a zero byte, and the text report.
 // A `request` of "blocks FIRST END..." limits a snapshot's report to those ranges of ids, and one

@@ -22,6 +22,9 @@ int main(int argc, char** argv) {
       ->type_name("GLOB");
   run->add_flag("--no-find-folds", run_options.finds_no_folds,
                 "Where no fold is marked, do not look for folds or steps");
+  run->add_option("--budget", run_options.budget,
+                  "Fail allocations as a card of this size would; with no GPU, CPU tensors")
+      ->type_name("SIZE");
   run->add_option("--max-log", run_options.max_log,
                   "The most that a process's event log may take (1GiB)")
       ->type_name("SIZE");
@@ -50,6 +53,11 @@ int main(int argc, char** argv) {
   watch->add_option("--interval", watch_options.interval, "The time between frames (1)")
       ->type_name("SECONDS");
   watch->add_option("--rank", watch_options.rank, "Show this rank of a job alone")->type_name("N");
+  std::string pid;
+  CLI::App* snapshot =
+      app.add_subcommand("snapshot", "Take a snapshot of a running program, and print its path");
+  snapshot->add_option("PID", pid, "A tracked process of yours, or one that started some")
+      ->required();
   CLI::App* analyze = app.add_subcommand("analyze")->group("");
   analyze->add_option("PATH", path)->required();
   std::vector<std::string> request;
@@ -76,6 +84,7 @@ int main(int argc, char** argv) {
   if (*report) return cli::Report(path, print_options);
   if (*diff) return cli::Diff(path, after, print_options);
   if (*watch) return cli::Watch(path, watch_options);
+  if (*snapshot) return cli::Snapshot(pid);
   if (*analyze) return cli::Analyze(path, request);
   return cli::Fail("give a subcommand: run, report or diff; see vramtrace --help");
 }

@@ -58,6 +58,8 @@ int EndAs(int status) {
 int Run(const RunOptions& options) {
   if (options.command.empty())
     return Fail("give the command to run, as in: vramtrace run -- python train.py");
+  if (options.budget && ParseSize(*options.budget).value_or(0) == 0)
+    return Fail("--budget: '" + *options.budget + "' is not a size such as 16GB or 512MiB");
   if (!options.max_log.empty() && !ParseSize(options.max_log)) {
     return Fail("--max-log: '" + options.max_log + "' is not a size such as 512MiB or 1.5g");
   }
@@ -76,6 +78,7 @@ int Run(const RunOptions& options) {
   setenv("VRAMTRACE_OUTPUT", fs::absolute(folder, ignored).c_str(), 1);
   for (const auto& [variable, value] : {std::pair("VRAMTRACE_FOLD", options.fold_function),
                                         std::pair("VRAMTRACE_FOLD_RANGE", options.fold_range),
+                                        std::pair("VRAMTRACE_BUDGET", options.budget.value_or("")),
                                         std::pair("VRAMTRACE_MAX_LOG", options.max_log)}) {
     if (!value.empty()) setenv(variable, value.c_str(), 1);
   }

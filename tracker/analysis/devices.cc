@@ -4,6 +4,8 @@
 #include <map>
 
 #include "absl/container/flat_hash_set.h"
+#include "tracker/analysis/ledger.h"
+#include "tracker/analysis/segments.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -11,32 +13,6 @@ namespace {
 using format::Block;
 using format::BlockKind;
 using format::PoolKind;
-
-struct Segment {
-  const Block* block;
-  std::vector<const Block*> tensors;
-};
-
-// Under expandable_segments each mapped page is a segment, and a tensor may lie across many.
-std::vector<Segment> SegmentsOf(const format::Snapshot& snapshot) {
-  std::vector<Segment> segments;
-  for (const Block& block : snapshot.blocks) {
-    if (block.is_segment) segments.push_back({&block});
-  }
-  std::sort(segments.begin(), segments.end(),
-            [](auto& a, auto& b) { return a.block->address < b.block->address; });
-  for (const Block& tensor : snapshot.blocks) {
-    if (tensor.kind != BlockKind::kTensor || tensor.device < 0) continue;
-    auto segment = std::partition_point(segments.begin(), segments.end(), [&](const Segment& s) {
-      return s.block->address + s.block->size <= tensor.address;
-    });
-    for (; segment != segments.end() && segment->block->address < tensor.address + tensor.size;
-         ++segment) {
-      segment->tensors.push_back(&tensor);
-    }
-  }
-  return segments;
-}
 
 // What empty_cache() would return on `device` if only the `alive` nodes were left.
 std::optional<uint64_t> Returnable(const Scene& scene, const std::vector<Segment>& segments,
@@ -80,12 +56,14 @@ std::optional<uint64_t> Returnable(const Scene& scene, const std::vector<Segment
 
 }  // namespace
 
-std::vector<DeviceResult> SumDevices(const Scene& scene) {
+std::vector<DeviceResult> SumDevices(Scene& scene) {
   const format::Snapshot& snapshot = scene.snapshot;
   std::map<format::Device, DeviceResult> devices;
   for (const format::Fold& fold : snapshot.folds) {
     for (const format::Usage& usage : fold.usage) devices[usage.device];
   }
+  for (const format::Card& card : snapshot.cards)
+    devices[card.device].ledger = DrawLedger(snapshot, scene.stacks, card);
   absl::flat_hash_set<uint32_t> torch_pools;
   for (const format::Pool& pool : snapshot.pools) {
     if (!pool.is_torch) continue;
@@ -101,12 +79,14 @@ std::vector<DeviceResult> SumDevices(const Scene& scene) {
       (block.kind == BlockKind::kTensor ? device.allocated : device.other) += block.size;
   }
 
-  const std::vector<Segment> segments = SegmentsOf(snapshot);
+  const std::vector<Segment> segments = SegmentsOf(snapshot.blocks);
   const NodeSet everything(scene.graph.node_count(), true);
   const NodeSet collected = scene.fate->Alive(scene.fate->NoCut(), 1);
   std::vector<DeviceResult> results;
   for (auto& [id, device] : devices) {
     device.device = id;
+    device.forecast = forecast::Predict(snapshot.folds, id);
+    device.overlap = forecast::FindOverlap(snapshot.folds, id);
     device.by_empty_cache = Returnable(scene, segments, id, everything);
     if (scene.Gap().empty() || device.allocated == 0) {
       device.by_gc_and_empty_cache = Returnable(scene, segments, id, collected);
@@ -121,7 +101,7 @@ std::vector<DeviceResult> SumDevices(const Scene& scene) {
 
 uint64_t ReturnedByCut(const Scene& scene, const Leak& leak) {
   const format::Device device = leak.blocks.front().block->device;
-  const std::vector<Segment> segments = SegmentsOf(scene.snapshot);
+  const std::vector<Segment> segments = SegmentsOf(scene.snapshot.blocks);
   const NodeSet uncut = scene.fate->Alive(scene.fate->NoCut(), Fate::kUntilStable);
   const uint64_t before = Returnable(scene, segments, device, uncut).value_or(UINT64_MAX);
   const uint64_t after = Returnable(scene, segments, device, leak.after_cut).value_or(0);

@@ -7,7 +7,7 @@
 
 namespace vramtrace::analysis {
 
-std::vector<DeviceResult> SumDevices(const Scene& scene);
+std::vector<DeviceResult> SumDevices(Scene& scene);
 
 // How much more empty_cache() would return once the leak is cut, or 0 if that is not known.
 uint64_t ReturnedByCut(const Scene& scene, const Leak& leak);

@@ -62,7 +62,7 @@ struct Remedy {
 
 // The live blocks from one site that keep partly free segments from being returned.
 struct Pin {
-  Frame site;
+  std::vector<Frame> stack;
   uint64_t bytes = 0;
   uint64_t pinned_bytes = 0;  // What is free in those segments.
 };
@@ -72,7 +72,7 @@ struct WorkingPart {
   std::string model;
   format::Role role = format::Role::kUnknown;
   std::string layer;
-  Frame site;  // Of its largest block.
+  Frame site;  // Of its newest block.
   uint64_t bytes = 0;
 };
 

@@ -125,4 +125,12 @@ std::string Stacks::SiteKey(uint32_t stack) {
                       "|", site.source.empty() ? absl::StrCat(site.line) : site.source);
 }
 
+std::string Stacks::PathKey(uint32_t stack) {
+  std::string key = SiteKey(stack);
+  for (const Frame& frame : FramesOf(stack)) {
+    if (frame.is_user) absl::StrAppend(&key, "|", frame.function, ":", frame.line);
+  }
+  return key;
+}
+
 }  // namespace vramtrace::analysis

@@ -25,6 +25,10 @@ class Stacks {
   // Tells sites apart by names alone, so that it is the same in every run.
   std::string SiteKey(uint32_t stack);
 
+  // The same for all of the user's frames, which tells apart the callers of one helper.
+  std::string PathKey(uint32_t stack);
+
+  bool Has(uint32_t stack) const { return stacks_.contains(stack); }
   const std::string& ModulePath(uint32_t module) const;
 
  private:

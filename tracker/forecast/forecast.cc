@@ -1,6 +1,7 @@
 #include "tracker/forecast/forecast.h"
 
 #include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "tracker/base/size.h"
@@ -31,6 +32,18 @@ std::vector<Usage> SeriesOf(std::span<const format::Fold> folds, format::Device 
   return series;
 }
 
+// How much higher than in the last fold the need for memory is, `folds` later. A leftover that is
+// carved from a larger cached segment pins it, and the work must then have another, so the need
+// rises by whole segments.
+uint64_t RiseAfter(uint64_t folds, uint64_t growth, const Usage& last) {
+  if (last.carved <= growth / 2 || last.carved > growth || last.segment < last.carved)
+    return folds * growth;
+  const uint64_t beyond = folds - std::min(folds, last.segment_free / last.carved);
+  const uint64_t per_segment = last.segment / last.carved;
+  return folds * (growth - last.carved) + last.segment_free +
+         (beyond + per_segment - 1) / per_segment * last.segment;
+}
+
 std::string Size(uint64_t bytes) { return FormatSize(static_cast<int64_t>(bytes)); }
 
 }  // namespace
@@ -50,7 +63,11 @@ std::optional<Forecast> Predict(std::span<const format::Fold> folds, format::Dev
   Forecast forecast{.growth = static_cast<uint64_t>(growth), .capacity = last.capacity};
   if (last.capacity != 0) {
     const uint64_t room = last.capacity - std::min(last.capacity, last.peak);
-    forecast.oom_fold = series.size() + room / forecast.growth;
+    uint64_t fitting = 0;
+    for (uint64_t step = std::bit_floor(room / forecast.growth); step != 0; step /= 2) {
+      if (RiseAfter(fitting + step, forecast.growth, last) <= room) fitting += step;
+    }
+    forecast.oom_fold = series.size() + fitting;
   }
   return forecast;
 }

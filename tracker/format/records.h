@@ -113,7 +113,13 @@ struct Usage {
   uint64_t capacity = 0;  // How high `live` could go, as the fold ended. 0 if it is not known.
   uint64_t own_peak = 0;  // Had the older blocks that it freed been freed before it began.
   uint64_t overlap = 0;   // Earlier folds' blocks that were freed only after as much was new.
-  VRAMTRACE_RECORD(8, device, live, peak, capacity, own_peak, overlap)
+  // Of the segment that has most of what the fold left: that much, its size, and what is free in
+  // it.
+  uint64_t carved = 0;
+  uint64_t segment = 0;
+  uint64_t segment_free = 0;
+  VRAMTRACE_RECORD(8, device, live, peak, capacity, own_peak, overlap, carved, segment,
+                   segment_free)
 };
 
 // What ended a fold that nobody marked.

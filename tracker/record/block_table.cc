@@ -151,11 +151,29 @@ std::vector<format::Device> BlockTable::Devices() const {
   return devices;
 }
 
+void BlockTable::NoteMostCarvedSegment(format::Usage& usage) const {
+  std::unordered_map<const Block*, std::pair<uint64_t, uint64_t>> young_and_all;
+  tensors_.ForEach([&](const Block& tensor) {
+    const Block* segment =
+        tensor.device == usage.device ? DriverBlockAround(tensor.address) : nullptr;
+    if (segment == nullptr || segment->kind == format::BlockKind::kVirtual) return;
+    young_and_all[segment].first += tensor.id >= first_young_ ? tensor.size : 0;
+    young_and_all[segment].second += tensor.size;
+  });
+  for (const auto& [segment, bytes] : young_and_all) {
+    if (std::pair(bytes.first, segment->size) <= std::pair(usage.carved, usage.segment)) continue;
+    usage.carved = bytes.first;
+    usage.segment = segment->size;
+    usage.segment_free = segment->size - std::min(segment->size, bytes.second);
+  }
+}
+
 void BlockTable::EndGeneration(uint64_t end_block, std::vector<format::Usage>& usages) {
   for (format::Usage& usage : usages) {
     DeviceState& state = StateOf(usage.device);
     usage.own_peak = state.usage.live - state.young + std::max(state.young_peak, state.young);
     usage.overlap = state.overlap;
+    if (usage.device >= 0 && state.young != 0) NoteMostCarvedSegment(usage);
   }
   for (DeviceState& state : devices_) state.young = state.young_peak = state.overlap = 0;
   first_young_ = end_block;

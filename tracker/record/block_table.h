@@ -71,6 +71,7 @@ class BlockTable {
     uint64_t overlap = 0;
   };
   DeviceState& StateOf(format::Device device);
+  void NoteMostCarvedSegment(format::Usage& usage) const;
 
   WordMap<format::Block> tensors_;
   std::map<uintptr_t, format::Block> driver_;

@@ -10,6 +10,7 @@
 #include "tracker/format/reader.h"
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
+#include "tracker/recording/ooms.h"
 
 namespace vramtrace::recording {
 namespace {
@@ -109,6 +110,7 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportSnapshot(const std::string
   }
   analysis::ProcessResult result = analysis::AnalyzeFolds(*last, previous ? &*previous : nullptr);
   result.folder = folder;
+  AddOom(*last, result);
   if (fold != nullptr && !previous) {
     result.notes.push_back(absl::StrCat("The growth of each finding needs ", fold->snapshot,
                                         " beside this snapshot."));
@@ -144,6 +146,8 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportProcess(ProcessFolder& pro
     found->ending->is_stale = process.is_log_full;
     if (found->folds.empty()) process.log.notes = std::move(state->notes);
   }
+  AddOoms(process.path, process.log,
+          {std::bind_front(&Reader::Load, this), std::bind_front(&Reader::Resolve, this)}, *found);
   for (const format::Note& note : process.log.notes) {
     if (std::find(found->notes.begin(), found->notes.end(), note.text) == found->notes.end())
       found->notes.push_back(note.text);

@@ -19,6 +19,11 @@ constexpr size_t kMostFrames = 3;
 
 std::string Label(const std::string& label) { return Left("   " + label, kLabelWidth); }
 
+std::string Place(const analysis::Frame& frame) {
+  if (frame.file.empty()) return std::string(rules::BaseName(frame.module));
+  return absl::StrCat(std::string(rules::BaseName(frame.file)), ":", frame.line);
+}
+
 void Holders(Page& page, const Finding& finding) {
   std::vector<std::pair<std::string, std::string>> rows;
   size_t cuts = 0;
@@ -79,15 +84,11 @@ void Frames(Page& page, const Finding& finding) {
   } else if (frames.empty() && !finding.sites.empty()) {
     frames.push_back(&finding.sites.front().frame);
   }
-  const auto place = [](const analysis::Frame* frame) {
-    if (frame->file.empty()) return std::string(rules::BaseName(frame->module));
-    return absl::StrCat(std::string(rules::BaseName(frame->file)), ":", frame->line);
-  };
   size_t width = 0;
-  for (const analysis::Frame* frame : frames) width = std::max(width, Columns(place(frame)));
+  for (const analysis::Frame* frame : frames) width = std::max(width, Columns(Place(*frame)));
   for (const analysis::Frame* frame : frames) {
     page.Line(absl::StrCat(Label(frame == frames.front() ? "made at" : "from"),
-                           Left(place(frame), width), "   ",
+                           Left(Place(*frame), width), "   ",
                            Shortened(frame->source.empty() ? frame->function : frame->source,
                                      kWidth - std::min(kWidth / 2, kLabelWidth + width + 3))));
   }
@@ -103,6 +104,12 @@ void Frames(Page& page, const Finding& finding) {
 }
 
 }  // namespace
+
+std::string PlaceAndSource(const analysis::Frame& frame, size_t indent) {
+  return Shortened(
+      absl::StrCat(Place(frame), "   ", frame.source.empty() ? frame.function : frame.source),
+      kWidth - std::min(kWidth / 2, indent));
+}
 
 void PrintFindingBody(Page& page, const Finding& finding) {
   Holders(page, finding);

@@ -8,4 +8,7 @@ namespace vramtrace::report {
 
 void PrintFindingBody(Page& page, const analysis::Finding& finding);
 
+// Such as "train.py:8   loss = step()", to fit a line that is indented so far.
+std::string PlaceAndSource(const analysis::Frame& frame, size_t indent);
+
 }  // namespace vramtrace::report

@@ -1,43 +1,17 @@
 #include <algorithm>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
 #include "absl/strings/str_replace.h"
 #include "tracker/analysis/ranks.h"
+#include "tracker/report/json_parts.h"
 #include "tracker/report/report.h"
 
 namespace vramtrace::report {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kSchema = 1;
-constexpr std::array<const char*, 3> kConfidences = {"certain", "likely", "weak"};
 constexpr std::array<const char*, 4> kEndings = {"", "next_model", "end_of_loop", "exit"};
 constexpr std::array<const char*, 3> kPathKinds = {"root", "cycle", "lost"};
-
-Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-template <class T>
-Json OrNull(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-template <class Items, class Convert>
-Json Array(const Items& items, const Convert& convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
-}
-
-Json FrameJson(const analysis::Frame& frame) {
-  return {{"function", OrNull(frame.function)},
-          {"file", OrNull(frame.file)},
-          {"line", frame.line != 0 ? Json(frame.line) : Json()},
-          {"module", OrNull(frame.module)},
-          {"source", OrNull(frame.source)},
-          {"user", frame.is_user}};
-}
 
 Json SiteJson(const analysis::Site& site) {
   Json json = FrameJson(site.frame);
@@ -63,29 +37,6 @@ Json PathJson(const analysis::Path& path) {
           {"branch", path.is_branch},
           {"leads_to",
            Array(path.steps, [](const analysis::Step& step) { return OrNull(step.detail); })}};
-}
-
-Json FindingJson(const analysis::Finding& finding) {
-  return {{"id", finding.id},
-          {"verdict", NameOf(finding.verdict)},
-          {"confidence", kConfidences[static_cast<size_t>(finding.confidence)]},
-          {"device", format::DeviceName(finding.device)},
-          {"bytes", finding.bytes},
-          {"bytes_per_fold", OrNull(finding.bytes_per_fold)},
-          {"bytes_per_step", OrNull(finding.bytes_per_step)},
-          {"blocks", finding.blocks},
-          {"folds", finding.folds},
-          {"owner", OrNull(finding.owner)},
-          {"what", finding.what},
-          {"holders", Array(finding.holders, StepsJson)},
-          {"holder_details", Array(finding.holders, PathJson)},
-          {"bytes_freed_by_cut", OrNull(finding.bytes_freed_by_cut)},
-          {"remarks", finding.remarks},
-          {"rule", finding.rule},
-          {"fix", finding.fix},
-          {"largest_blocks", Array(finding.items, ItemJson)},
-          {"sites", Array(finding.sites, SiteJson)},
-          {"stack", Array(finding.stack, FrameJson)}};
 }
 
 Json FoldJson(const format::Fold& fold, const std::string& folder) {
@@ -203,6 +154,7 @@ Json ProcessJson(const analysis::ProcessResult& process) {
         {"reclaimable",
          {{"by_empty_cache", OrNull(device.by_empty_cache)},
           {"by_gc_and_empty_cache", OrNull(device.by_gc_and_empty_cache)}}}};
+    AddOutlook(device, devices[format::DeviceName(device.device)]);
   }
   return {
       {"pid", process.process.pid},
@@ -219,12 +171,47 @@ Json ProcessJson(const analysis::ProcessResult& process) {
       {"devices", devices},
       {"findings", Array(process.findings, FindingJson)},
       {"models", Array(process.models, ModelJson)},
-      {"ooms", Json::array()},
+      {"ooms", Array(process.ooms, OomJson)},
+      {"oom_count", process.oom_count},
+      {"retries", process.retries},
+      {"budget_bytes", process.process.budget != 0 ? Json(process.process.budget) : Json()},
       {"live_at_end", process.ending ? EndingJson(*process.ending) : Json()},
       {"notes", process.notes}};
 }
 
 }  // namespace
+
+Json FrameJson(const analysis::Frame& frame) {
+  return {{"function", OrNull(frame.function)},
+          {"file", OrNull(frame.file)},
+          {"line", frame.line != 0 ? Json(frame.line) : Json()},
+          {"module", OrNull(frame.module)},
+          {"source", OrNull(frame.source)},
+          {"user", frame.is_user}};
+}
+
+Json FindingJson(const analysis::Finding& finding) {
+  return {{"id", finding.id},
+          {"verdict", NameOf(finding.verdict)},
+          {"confidence", kConfidences[static_cast<size_t>(finding.confidence)]},
+          {"device", format::DeviceName(finding.device)},
+          {"bytes", finding.bytes},
+          {"bytes_per_fold", OrNull(finding.bytes_per_fold)},
+          {"bytes_per_step", OrNull(finding.bytes_per_step)},
+          {"blocks", finding.blocks},
+          {"folds", finding.folds},
+          {"owner", OrNull(finding.owner)},
+          {"what", finding.what},
+          {"holders", Array(finding.holders, StepsJson)},
+          {"holder_details", Array(finding.holders, PathJson)},
+          {"bytes_freed_by_cut", OrNull(finding.bytes_freed_by_cut)},
+          {"remarks", finding.remarks},
+          {"rule", finding.rule},
+          {"fix", finding.fix},
+          {"largest_blocks", Array(finding.items, ItemJson)},
+          {"sites", Array(finding.sites, SiteJson)},
+          {"stack", Array(finding.stack, FrameJson)}};
+}
 
 void WriteJson(const analysis::Result& result, const std::function<void(std::string_view)>& write) {
   write("{\n  \"schema\": " + std::to_string(kSchema) + ",\n  \"processes\": [");

@@ -6,6 +6,8 @@
 #include "tracker/report/boundary_text.h"
 #include "tracker/report/ending_text.h"
 #include "tracker/report/finding_text.h"
+#include "tracker/report/ledger_text.h"
+#include "tracker/report/oom_text.h"
 #include "tracker/report/ranks_text.h"
 #include "tracker/report/report.h"
 #include "tracker/rules/frameworks.h"
@@ -103,6 +105,7 @@ void Device(Page& page, const ProcessResult& process, const analysis::DeviceResu
     print(has_cache ? "" : "reclaimable", FormatSize(*device.by_gc_and_empty_cache),
           has_cache ? "by gc.collect() and then empty_cache()" : "by gc.collect()");
   }
+  PrintOutlook(page, device);
   if (page.size() != size_before) page.Line();
 }
 
@@ -122,15 +125,18 @@ void Findings(Page& page, const ProcessResult& process, std::vector<const Findin
       continue;
     }
     const bool has_folds = !finding->folds.empty() && process.folds.size() > 1;
-    page.Line(absl::StrCat(
-        ++shown, ". ", FormatSize(finding->bytes), " ",
-        finding->confidence == analysis::Confidence::kWeak && finding->verdict != Verdict::kUnknown
-            ? "perhaps "
-            : "",
-        std::string(NameOf(finding->verdict)),
-        has_device ? " on " + format::DeviceName(finding->device) : "", ": ", finding->what,
-        has_folds ? ", " + FoldsText(finding->folds) : "",
-        finding->bytes_per_step ? ", " + Signed(*finding->bytes_per_step) + " a step" : ""), Style::kHeading);
+    page.Line(
+        absl::StrCat(
+            ++shown, ". ", FormatSize(finding->bytes), " ",
+            finding->confidence == analysis::Confidence::kWeak &&
+                    finding->verdict != Verdict::kUnknown
+                ? "perhaps "
+                : "",
+            std::string(NameOf(finding->verdict)),
+            has_device ? " on " + format::DeviceName(finding->device) : "", ": ", finding->what,
+            has_folds ? ", " + FoldsText(finding->folds) : "",
+            finding->bytes_per_step ? ", " + Signed(*finding->bytes_per_step) + " a step" : ""),
+        Style::kHeading);
     page.Mark(std::string(NameOf(finding->verdict)), StyleOf(finding->verdict));
     PrintFindingBody(page, *finding);
     page.Line();
@@ -174,15 +180,17 @@ void Models(Page& page, const ProcessResult& process) {
   page.Line();
 }
 
-void Process(Page& page, const ProcessResult& process) {
+void Folds(Page& page, const ProcessResult& process) {
   // Beside a card, a few CPU tensors are not the news.
   uint64_t on_cards = 0;
   bool has_card = false;
-  for (const analysis::DeviceResult& device : process.devices) has_card |= device.device >= 0;
+  for (const analysis::DeviceResult& device : process.devices)
+    has_card |= device.device >= 0 && !(device.ledger && device.ledger->stray_context);
   for (const Finding& finding : process.findings)
     on_cards += finding.device >= 0 ? finding.bytes : 0;
   std::vector<const Finding*> findings;
   for (const analysis::DeviceResult& device : process.devices) {
+    if (PrintIfStray(page, device)) continue;
     std::vector<const Finding*> own;
     uint64_t bytes = 0;
     for (const Finding& finding : process.findings) {
@@ -210,6 +218,25 @@ void Process(Page& page, const ProcessResult& process) {
   if (!process.is_complete && !process.ending)
     page.Wrapped("note: ",
                  "The process was killed or still runs. This is as its last finished fold ended.");
+}
+
+void Process(Page& page, const ProcessResult& process) {
+  // What a program died of is the answer. One that went on to other folds has other news first.
+  const analysis::OomResult* oom = process.ooms.empty() ? nullptr : &process.ooms.back();
+  const bool has_gone_on = oom != nullptr && oom->was_survived && !process.folds.empty() &&
+                           process.folds.back().begin_time > oom->record.time;
+  if (oom != nullptr && !has_gone_on) PrintOoms(page, process, false);
+  if (oom == nullptr || oom->was_survived || page.in_full()) {
+    Folds(page, process);
+  } else if (process.folds.size() > 1) {
+    page.Line("`vramtrace report --all` shows the folds too.", Style::kFaint);
+  }
+  if (has_gone_on) PrintOoms(page, process, !page.in_full());
+  if (process.retries != 0) {
+    page.Wrapped("note: ", absl::StrCat("Memory was tight: ", process.retries,
+                                        process.retries == 1 ? " allocation" : " allocations",
+                                        " failed at first, and the allocator had to make room."));
+  }
   for (const std::string& note : process.notes) page.Wrapped("note: ", note);
 }
 

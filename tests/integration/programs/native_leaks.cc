@@ -75,6 +75,14 @@ void LostPointer() {
   if (!fixed) result.release()->epoch = 2;
 }
 
+// The second call needs half as much again as the first.
+std::vector<at::Tensor> checkpoints;
+void Checkpoints() {
+  const int64_t floats = device.is_cuda() ? 512 << 20 : 4 << 20;
+  checkpoints.push_back(at::ones({floats}, device));
+  at::ones({floats}, device);
+}
+
 // Sleeps in a frame that only rbp can unwind, as all do with a libc that keeps frame pointers.
 [[gnu::noinline]] void WaitForInput(int fd) {
   void* byte = alloca(fd);
@@ -103,13 +111,11 @@ void ParkedThread() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)()> shapes = {{"missing_no_grad", MissingNoGrad},
-                                                    {"function_static", FunctionStatic},
-                                                    {"thread_local", ThreadLocal},
-                                                    {"cycle", Cycle},
-                                                    {"lost_pointer", LostPointer},
-                                                    {"parked_thread", ParkedThread},
-                                                    {"live_frame", nullptr}};
+  const std::map<std::string, void (*)()> shapes = {
+      {"missing_no_grad", MissingNoGrad}, {"function_static", FunctionStatic},
+      {"thread_local", ThreadLocal},      {"cycle", Cycle},
+      {"checkpoints", Checkpoints},       {"lost_pointer", LostPointer},
+      {"parked_thread", ParkedThread},    {"live_frame", nullptr}};
   device = c10::Device(argv[1]);
   fixed = argc > 3;
   const auto shape = shapes.at(argv[2]);

@@ -76,6 +76,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   if (!IsDevice(device)) return CUDA_ERROR_INVALID_DEVICE;
   const Locked driver;
   Device& state = driver->devices[device];
+  if (state.retains == 0 && !HasRoomForContext(device)) return CUDA_ERROR_OUT_OF_MEMORY;
   if (state.primary == nullptr) state.primary = driver->New<CUcontext>();
   driver->contexts[state.primary] = device;
   ++state.retains;

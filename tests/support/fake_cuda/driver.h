@@ -37,6 +37,8 @@ struct Device {
   CUcontext primary = nullptr;
   int retains = 0;
   CUmemoryPool pool = nullptr;
+  std::set<CUfunction> kernels;
+  size_t unseen = 0;
 };
 
 struct Mapping {
@@ -46,7 +48,7 @@ struct Mapping {
 
 struct Driver {
   std::recursive_mutex mutex;
-  uintptr_t next_address = uintptr_t{1} << 56;
+  uintptr_t next_address = uintptr_t{1} << 45;  // Where nothing is mapped, but a pointer could be.
   std::array<Device, kDeviceCount> devices;
   std::map<CUcontext, int> contexts;  // To the device.
   std::map<uintptr_t, Allocation> allocations;
@@ -79,6 +81,9 @@ class Locked {
   Driver& driver_;
   const std::lock_guard<std::recursive_mutex> lock_;
 };
+
+bool HasRoom(CUdevice device, size_t size);
+bool HasRoomForContext(CUdevice device);
 
 inline CUresult SuccessIf(bool is_valid) {
   return is_valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;

@@ -11,7 +11,8 @@ CUresult Allocate(Address* address, size_t size, Kind kind, uintptr_t at = 0) {
   Allocation allocation{kind, size};
   if (const CUresult error = cuCtxGetDevice(&allocation.device)) return error;
   if (size == 0) return CUDA_ERROR_INVALID_VALUE;
-  if (size > kCardBytes) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (kind == Kind::kDevice ? !HasRoom(allocation.device, size) : size > kCardBytes)
+    return CUDA_ERROR_OUT_OF_MEMORY;
   cuCtxGetCurrent(&allocation.context);
   const Locked driver;
   if (at == 0) at = driver->New(size);

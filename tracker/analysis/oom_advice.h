@@ -1,0 +1,17 @@
+// What to tell the user about a failed allocation, once its cause is known.
+#pragma once
+
+#include <string>
+
+#include "tracker/analysis/pressure.h"
+#include "tracker/rules/allocators.h"
+
+namespace vramtrace::analysis {
+
+// `other` is the allocator that holds most of what other allocators do, if it is a known one.
+std::string AdviseOnOom(const OomResult& oom, const rules::Allocator* other);
+
+// For a failure that was judged with the holders of another.
+void NoteBorrowedHolders(OomResult& oom);
+
+}  // namespace vramtrace::analysis
