@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 
 #include "hooks/python/code_info.h"
 #include "hooks/python/objects.h"
@@ -64,6 +65,27 @@ bool GoesOn(std::string_view name) {
          !name.starts_with("JUMP_BACKWARD");
 }
 
+std::span<const uint8_t> BytesOf(const Object* object) {
+  if (object == nullptr || object->type != py.PyBytes_Type) return {};
+  return {reinterpret_cast<const uint8_t*>(object) + kBytesText,
+          FieldOf<size_t>(object, sizeof(Object))};
+}
+
+// From 3.11. Each entry is a start, a length, a handler and a depth, in groups of six bits.
+void AddHandlers(std::span<const uint8_t> table, search::Flow& flow) {
+  std::vector<uint32_t> numbers;
+  uint32_t number = 0;
+  for (const uint8_t byte : table) {
+    number = number << 6 | (byte & 63);
+    if ((byte & 64) == 0) numbers.push_back(2 * std::exchange(number, 0));
+  }
+  for (size_t entry = 0; entry + 3 < numbers.size(); entry += 4) {
+    const size_t last = flow.IndexAt(numbers[entry] + numbers[entry + 1] - 1);
+    for (size_t i = flow.IndexAt(numbers[entry]); i <= last; ++i)
+      flow.instructions[i].handler = numbers[entry + 2];
+  }
+}
+
 class Decoder {
  public:
   Decoder(const Opcodes& opcodes, Object* code) : opcodes_(opcodes), slots_(SlotNamesOf(code)) {
@@ -74,9 +96,12 @@ class Decoder {
 
   std::vector<Instruction> Decode(std::span<const uint8_t> bytes) const {
     std::vector<Instruction> instructions;
+    std::vector<uint32_t> handlers;  // In 3.10, of the blocks that have been set up.
     const auto name_at = [&](size_t at) -> std::string_view { return opcodes_[bytes[at]].name; };
     for (uint32_t at = 0; at + 1 < bytes.size();) {
       Instruction& instruction = instructions.emplace_back(Instruction{.offset = at});
+      while (!handlers.empty() && handlers.back() <= at) handlers.pop_back();
+      if (!handlers.empty()) instruction.handler = handlers.back();
       // In 3.11 either half of a PRECALL and its CALL may make the call.
       const Opcode* opcode = nullptr;
       uint32_t argument = 0;
@@ -92,6 +117,8 @@ class Decoder {
         const bool is_backward = opcode->name.find("BACKWARD") != std::string::npos;
         instruction.target = is_backward ? at - 2 * argument : at + 2 * argument;
       }
+      if (instruction.target && opcode->name.starts_with("SETUP_"))
+        handlers.push_back(*instruction.target);
       AddUses(opcode->name, argument, instruction);
     }
     return instructions;
@@ -126,18 +153,17 @@ class Decoder {
 
 std::shared_ptr<const search::Flow> Read(const Opcodes& opcodes, Object* code) {
   const Attribute attribute(code, "co_code");
-  if (attribute.value == nullptr || attribute.value->type != py.PyBytes_Type) return nullptr;
-  const std::string_view bytes(reinterpret_cast<const char*>(attribute.value) + kBytesText,
-                               FieldOf<size_t>(attribute.value, sizeof(Object)));
-  auto flow = std::make_shared<search::Flow>(search::Flow{
-      .function = FunctionNameOf(code),
-      .file = FileOf(code),
-      .is_resumable = (FlagsOf(code) & kIsResumable) != 0,
-      .instructions = Decoder(opcodes, code)
-                          .Decode({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()})});
-  for (const std::string_view part : {bytes, {flow->function}, {flow->file}})
-    flow->id = stack::Mix(flow->id, std::hash<std::string_view>()(part));
-  return flow->instructions.empty() ? nullptr : flow;
+  const std::span<const uint8_t> bytes = BytesOf(attribute.value);
+  auto flow = std::make_shared<search::Flow>(
+      search::Flow{.function = FunctionNameOf(code),
+                   .file = FileOf(code),
+                   .is_resumable = (FlagsOf(code) & kIsResumable) != 0,
+                   .instructions = Decoder(opcodes, code).Decode(bytes)});
+  if (flow->instructions.empty()) return nullptr;
+  if (py.layout.minor > 10) AddHandlers(BytesOf(Attribute(code, "co_exceptiontable").value), *flow);
+  flow->id = std::hash<std::string>()(flow->function + flow->file);
+  for (const uint8_t byte : bytes) flow->id = stack::Mix(flow->id, byte);
+  return flow;
 }
 
 }  // namespace

@@ -27,8 +27,8 @@ struct Watch {
   const Object* object = nullptr;
   uintptr_t frame = 0;
   uintptr_t caller = 0;
-  std::shared_ptr<const search::Flow> flow;
   const Object* code = nullptr;
+  search::Call call;
   search::Flow::Set beyond;
 };
 constinit thread_local Watch* watch = nullptr;
@@ -122,13 +122,22 @@ void DeallocFrame(Object* object) {
   py.PyFrame_Type->dealloc = DeallocFrame;
 }
 
-void WatchLoop(const std::vector<Object*>& frames, const search::Place& place, size_t call) {
+void WatchLoop(const std::vector<Object*>& frames, const search::Place& place, search::Loop loop) {
+  const std::unique_ptr<Watch> old(std::exchange(watch, nullptr));
+  if (!loop.call) return;
   // A generator that makes the models leaves the stack between them, and its consumer does not.
-  while (call > 0 && place.calls[call].flow->is_resumable) --call;
-  const Frame frame = Frame::In(frames[call]);
-  const search::Call& loop = place.calls[call];
-  watch = new Watch{frames[call], frame.address(), frame.Caller().address(),
-                    loop.flow,    frame.code(),    loop.flow->Beyond(loop.position)};
+  size_t index = *loop.call;
+  while (index > 0 && place.calls[index].flow->is_resumable) --index;
+  const Frame frame = Frame::In(frames[index]);
+  const search::Call& call = place.calls[index];
+  const bool is_same =
+      old != nullptr && old->call.flow == call.flow && old->call.position == call.position;
+  watch = new Watch{frames[index],
+                    frame.address(),
+                    frame.Caller().address(),
+                    frame.code(),
+                    call,
+                    is_same ? std::move(old->beyond) : call.flow->Beyond(call.position)};
   if (dealloc_frame == nullptr)
     dealloc_frame = std::exchange(py.PyFrame_Type->dealloc, DeallocFrame);
 }
@@ -151,10 +160,8 @@ void NoteIfParameter(uintptr_t tensor) {
   const std::vector<Object*> frames = FrameObjects();
   const std::optional<search::Place> place = frames.empty() ? std::nullopt : PlaceOf(frames);
   if (!place) return;
-  if (const std::optional<search::Loop> loop = found::AddParameter(tensor, *place)) {
-    delete std::exchange(watch, nullptr);
-    if (loop->call) WatchLoop(frames, *place, *loop->call);
-  }
+  if (const std::optional<search::Loop> loop = found::AddParameter(tensor, *place))
+    WatchLoop(frames, *place, *loop);
 }
 
 void NoticeNewStack() {
@@ -163,7 +170,7 @@ void NoticeNewStack() {
   if (!frame) return;
   while (frame && (frame.address() != watch->frame || frame.code() != watch->code))
     frame = frame.Caller();
-  if (frame && !watch->beyond[PositionIn(*watch->flow, frame)]) return;
+  if (frame && !watch->beyond[PositionIn(*watch->call.flow, frame)]) return;
   // Only the main thread runs pending calls. Another's fold ends as the loop's call returns.
   if (found::LeaveLoop() && gettid() == getpid())
     py.Py_AddPendingCall(RunGuarded<found::EndLoopIfLeft>, nullptr);

@@ -20,18 +20,13 @@ Frame InnermostFrame() {
 
 // A call of a model is known by its first allocation: the first from a new call site, or one from
 // the same stack as that.
-void CountModelCalls(uint64_t hash, uint32_t flags) {
+void CountModelCalls(uint64_t hash, uint32_t flags, Frame model) {
   static constinit thread_local struct { uint64_t site, first, last; } seen = {};
   if ((flags & kBuildsModule) != 0) seen.site = 0;
-  if (std::exchange(seen.last, hash) == hash || (flags & ~kIsFold) != kRunsModule) return;
-  uint64_t site = 0;
-  for (Frame frame = InnermostFrame(); frame; frame = frame.Caller()) {
-    const bool is_model =
-        (InfoOf(frame.code()).flags & kRunsModule) != 0 && IsModule(frame.FirstArgument());
-    if (is_model) site = 1;
-    if (!is_model && site != 0) site = stack::Mix(site, frame.position());
-  }
-  if (site == 0 || (std::exchange(seen.site, site) == site && hash != seen.first)) return;
+  if (std::exchange(seen.last, hash) == hash || !model || (flags & kBuildsModule) != 0) return;
+  uint64_t site = 1;
+  for (Frame frame = model.Caller(); frame; frame = frame.Caller()) site += frame.position();
+  if (std::exchange(seen.site, site) == site && hash != seen.first) return;
   seen.first = hash;
   NoteModelCall();
 }
@@ -42,6 +37,7 @@ uint64_t HashStack() {
   uint64_t hash = 0;
   uint32_t flags = 0;
   size_t depth = 0;
+  Frame model(0);  // The outermost that runs.
   for (Frame frame = InnermostFrame(); frame && depth++ < stack::kMaxPythonFrames;
        frame = frame.Caller()) {
     const Object* code = frame.code();
@@ -53,12 +49,13 @@ uint64_t HashStack() {
       // as it is of the `ctx` in an autograd.Function's forward, which is new for each call.
       if (const Object* self = frame.FirstArgument()) {
         const bool is_layer = (info.flags & kRunsModule) != 0 && IsModule(self);
+        if (is_layer) model = frame;
         word = stack::Mix(word, AddressOf(self->type) << 16 ^ (is_layer ? AddressOf(self) : 0));
       }
     }
     hash = stack::Mix(hash, word);
   }
-  if (session::found::WantsModelCalls()) CountModelCalls(hash, flags);
+  if (session::found::WantsModelCalls()) CountModelCalls(hash, flags, model);
   if ((flags & kBuildsModule) != 0) {
     ForgetModels();
   } else if (flags != 0) {

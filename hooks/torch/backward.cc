@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <unordered_map>
 
+#include "hooks/cuda/private_pools.h"
 #include "hooks/loader/prefix_hook.h"
 #include "tracker/base/safe_read.h"
 #include "tracker/record/recorder.h"
@@ -79,7 +80,7 @@ VRAMTRACE_PREFIX_HOOK(ExecuteWithGraphTask,
                       const loader::Arguments& arguments) {
   Guarded([&] {
     BeginTask(Load(arguments[2]));
-    if (stack::origin == 0) session::found::AddBackwardPass();
+    if (stack::origin == 0) session::found::AddBackwardPass(!cuda::IsAnyCaptureActive());
   });
 }
 

@@ -27,10 +27,7 @@ uint32_t VersionOf(uintptr_t tensor) {
 void AddNativeParameter(uintptr_t tensor) {
   const stack::DescribedStack stack = stack::Describe();
   if (!stack.python.frames.empty()) return;  // Python's loops all look alike from here.
-  search::Place place{.text = "a torch::nn::Module is built"};
-  for (auto at = stack.return_addresses.rbegin(); at != stack.return_addresses.rend(); ++at)
-    place.calls.push_back({*at});
-  found::AddParameter(tensor, place);
+  found::AddParameter(tensor, search::NativePlace(stack.return_addresses));
 }
 
 // The TensorImpl that register_parameter is about to pass to set_requires_grad.

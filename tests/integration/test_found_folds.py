@@ -1,5 +1,6 @@
 """Folds that nobody marked, in Python: where they begin, and what is held against them."""
 
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from support.tracking import MIB, line_of, track
 
 # A Net is 1 MiB of weights, and as much again once it has gradients.
 PRELUDE = """
-import copy, ctypes, gc, sys, threading, torch
+import copy, ctypes, gc, os, sys, threading, torch
 from torch import nn
 
 DEVICE = "cuda" if torch.cuda.device_count() else "cpu"
@@ -94,6 +95,25 @@ CLEAN = {
         for k in range(3):
             fit(copy.deepcopy(base))
     """,
+    "gradients_by_hand": """
+        for k in range(3):
+            model = Net().to(DEVICE)
+            gradients = torch.autograd.grad(model(batch()).mean(), list(model.parameters()))
+    """,
+    "from_a_generator": """
+        def models():
+            for k in range(3):
+                model = Net()
+                yield model
+        def main():
+            for model in models():
+                try:
+                    loss = fit(model)
+                    raise ValueError("diverged")
+                except ValueError:
+                    spare = mebibyte()
+        main()
+    """,
     "a_thread_each": """
         for k in range(3):
             thread = threading.Thread(target=lambda: fit(Net()))
@@ -166,6 +186,16 @@ OTHERS = {
             learner = {"model": Net()}
             learner["self"] = learner
             fit(learner["model"])
+    """,
+    "last_only": """
+        class Runner:
+            def run(self):
+                self.data = mebibyte()
+                self.model = Net()
+                fit(self.model)
+        runner = Runner()
+        for k in range(3):
+            runner.run()
     """,
     "steps": """
         model, kept = Net(), []
@@ -261,6 +291,12 @@ def test_garbage_counts_once_its_variable_has_let_go(scripts):
     assert (finding["bytes"], finding["bytes_per_fold"]) == (4 * MIB, 2 * MIB)
 
 
+def test_what_an_object_keeps_of_the_last_fold_is_reported_and_does_not_grow(scripts):
+    report = scripts["last_only"].report
+    assert (report.surviving(DEVICE), report.growth(DEVICE)) == (3 * MIB, 0), report.text
+    assert report.process["devices"][DEVICE]["growth_per_fold"] == 0
+
+
 @pytest.mark.parametrize("name", ONE_FOLD)
 def test_these_start_no_fold_and_do_not_grow(scripts, name):
     script = scripts[name]
@@ -303,6 +339,20 @@ def test_hundreds_of_folds_are_counted_and_only_some_have_snapshots(scripts):
 
 def test_the_program_sees_nothing_of_the_search(scripts):
     assert len(scripts["watched"].folds) == 2
+
+
+def test_a_run_that_is_killed_keeps_its_growth_per_step():
+    source = PRELUDE + textwrap.dedent("""
+        model, kept = Net(), []
+        for step in range(9):
+            fit(model, steps=1)
+            kept.append(mebibyte())
+        os.kill(os.getpid(), 9)
+    """)
+    report = track(source, check=False).report
+    (finding,) = report.findings(DEVICE)
+    assert (finding["bytes_per_step"], finding["holders"][0][0]) == (MIB, "__main__.kept")
+    assert f"{DEVICE} grows by 1.0 MiB each step." in report.text
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,20 @@ Growth GrowthSince(const Snapshot& earlier, const Snapshot& now, uint64_t first_
   return Gains(leaks, is_new, scene ? &*scene : nullptr, freed);
 }
 
+// After the last fold there is no next pass to release what that fold alone left, as the start of a
+// pass may have done before `previous`. So much of its gain is no sign of growth.
+int64_t BytesLeftOnce(const format::Fold& fold, const Snapshot& previous,
+                      const std::vector<Survivor>& blocks, int64_t gain) {
+  if (fold.ending == format::Ending::kNextModel || gain <= 0) return 0;
+  int64_t early = 0;
+  for (const Survivor& survivor : blocks) {
+    const Block& block = *survivor.block;
+    if (block.id < fold.first_block) return 0;
+    if (block.id < previous.info.end_block) early += static_cast<int64_t>(block.size);
+  }
+  return gain == static_cast<int64_t>(BytesOf(blocks)) ? gain : std::min(gain, early);
+}
+
 // A block may be old and yet a new leftover, if the loop's variables held it at `previous`.
 // `net` gets the change on each device.
 Growth GrowthOfFoundFolds(const Snapshot& previous, const Snapshot& last,
@@ -113,14 +127,9 @@ Growth GrowthOfFoundFolds(const Snapshot& previous, const Snapshot& last,
   const int64_t folds = std::max<int64_t>(int64_t{fold.id} - previous.info.fold, 1);
   for (size_t i = 0; i < leaks.size(); ++i) {
     const std::vector<Survivor>& blocks = leaks[i].blocks;
-    const auto bytes = static_cast<int64_t>(BytesOf(blocks));
-    // With no next pass, nothing has had the chance to release what the last one alone left.
-    const bool is_once = fold.ending != format::Ending::kNextModel && growth[i] == bytes &&
-                         std::all_of(blocks.begin(), blocks.end(), [&](const Survivor& survivor) {
-                           return survivor.block->id >= fold.first_block;
-                         });
-    growth[i] = is_once ? 0 : *growth[i] / folds;
-    if (!is_once) net[blocks.front().block->device] += bytes;
+    const int64_t once = BytesLeftOnce(fold, previous, blocks, *growth[i]);
+    growth[i] = (*growth[i] - once) / folds;
+    net[blocks.front().block->device] += static_cast<int64_t>(BytesOf(blocks)) - once;
   }
   for (auto& [device, bytes] : net) bytes /= folds;
   return growth;

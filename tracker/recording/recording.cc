@@ -129,6 +129,8 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportProcess(ProcessFolder& pro
   } else if (Exists(process.path / format::kStepsFile)) {
     // It was stopped before the whole run's snapshot, but was seen to grow from step to step.
     found = ReportSnapshot(process.path / format::kStepsFile);
+    // The rest is the step's work in progress.
+    if (found.ok()) std::erase_if(found->findings, [](auto& one) { return !one.bytes_per_step; });
   }
   if (!found.ok()) return found;
   found->is_complete = process.log.is_complete;

@@ -17,7 +17,8 @@ void PrintBoundaries(Page& page, const analysis::ProcessResult& process) {
   if (const uint64_t steps = process.steps.count; steps > 1) {
     page.Wrapped(
         "steps: ",
-        absl::StrCat("No loop over models was found. The run had ", steps, " steps, each ",
+        absl::StrCat("No loop over models was found. The run had ",
+                     process.folds.empty() ? "at least " : "", steps, " steps, each ",
                      process.steps.is_forward ? "one call of a model." : "one backward pass."));
   }
   std::vector<std::string> boundaries;

@@ -22,6 +22,7 @@ Flow::Set Reach(const Flow& flow, size_t start, Way way) {
     const Instruction& instruction = flow.instructions[i];
     if (instruction.goes_on && i + 1 < count) add(i, i + 1);
     if (instruction.target) add(i, flow.IndexAt(*instruction.target));
+    if (instruction.handler) add(i, flow.IndexAt(*instruction.handler));
   }
   Flow::Set reached(count);
   for (std::vector<size_t> work = {start}; !work.empty();) {
@@ -54,8 +55,10 @@ Flow::Set Flow::LoopAround(size_t at) const { return Later(*this, at, true); }
 
 Flow::Set Flow::Beyond(size_t at) const { return Later(*this, at, false); }
 
-bool Flow::LeadsOn(size_t from, size_t to) const {
-  return Reach(*this, from, Way::kOnlyOnwards)[to];
+bool Flow::NeedsAnotherPass(size_t from, size_t to) const {
+  const auto [answer, is_new] = answers.try_emplace({from, to});
+  if (is_new) answer->second = !Reach(*this, from, Way::kOnlyOnwards)[to] && LoopAround(from)[to];
+  return answer->second;
 }
 
 std::vector<Variable> Flow::VariablesOfLoop(size_t at) const {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,9 +25,10 @@ struct Instruction {
   bool goes_on = true;             // To the next instruction.
   std::optional<uint32_t> target;  // The offset that it may jump to.
   std::vector<Use> uses;
+  std::optional<uint32_t> handler;  // The offset that an exception goes to.
 };
 
-// Instructions are known by their index. Exceptions are not followed.
+// Instructions are known by their index.
 struct Flow {
   using Set = std::vector<bool>;
 
@@ -39,8 +41,9 @@ struct Flow {
   // What may run after `at`, and never leads back to it.
   Set Beyond(size_t at) const;
 
-  // Whether `to` may follow `from` in the same pass of every loop.
-  bool LeadsOn(size_t from, size_t to) const;
+  // Whether the two are in one loop, and `to` can follow `from` only in a later pass. Its answers
+  // are kept, so it is not thread-safe.
+  bool NeedsAnotherPass(size_t from, size_t to) const;
 
   // What the loop around `at` assigns before it reads, so that no pass hands it to the next.
   std::vector<Variable> VariablesOfLoop(size_t at) const;
@@ -50,6 +53,7 @@ struct Flow {
   std::string file;
   bool is_resumable = false;  // A generator or a coroutine.
   std::vector<Instruction> instructions;
+  mutable std::map<std::pair<size_t, size_t>, bool> answers;
 };
 
 }  // namespace vramtrace::search

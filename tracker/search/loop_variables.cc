@@ -66,6 +66,7 @@ void LoopVariables::Mark(format::Snapshot& snapshot) const {
   }
   for (const Scope& scope : scopes_) {
     std::unordered_set<uint32_t> namespaces;  // For code that exec() runs in a dict of its own.
+    std::unordered_set<uint32_t> frames;      // In 3.10 a frame's object has its variables too.
     for (Edge& edge : snapshot.edges) {
       const format::Node& from = snapshot.nodes[edge.from];
       if (from.kind != NodeKind::kPythonFrame || from.id != 0 ||
@@ -73,6 +74,8 @@ void LoopVariables::Mark(format::Snapshot& snapshot) const {
         continue;
       if (edge.name == "globals()" || edge.name == "locals()") {
         namespaces.insert(edge.to);
+      } else if (edge.name == "(its frame)" && !scope.is_whole) {
+        frames.insert(edge.to);
       } else {
         edge.is_loop_variable |= scope.is_whole || Names(edge, scope.variables, false);
       }
@@ -82,6 +85,7 @@ void LoopVariables::Mark(format::Snapshot& snapshot) const {
       if (namespaces.contains(edge.from) ||
           (from.kind == NodeKind::kPythonRoot && from.name == scope.globals))
         edge.is_loop_variable |= Names(edge, scope.variables, true);
+      if (frames.contains(edge.from)) edge.is_loop_variable |= Names(edge, scope.variables, false);
     }
   }
 }

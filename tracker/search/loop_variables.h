@@ -14,7 +14,6 @@ namespace vramtrace::search {
 
 class LoopVariables {
  public:
-  LoopVariables() = default;
   // Those of the loop, and of the loops around it. The calls beneath it belong to one pass whole.
   LoopVariables(const Place& place, const Loop& loop);
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,9 +24,16 @@ struct Place {
   // The same for all the parameters that one call of a model's constructor makes.
   uint64_t Key() const;
 
-  std::vector<Call> calls;  // Outermost first.
-  std::string text;         // Such as "Net is built at train.py:12".
+  std::vector<Call> calls;          // Outermost first.
+  std::string text;                 // Such as "Net is built at train.py:12".
+  size_t shared_with_training = 0;  // How many native calls were still under way as it was trained.
 };
+
+// From a native stack's return addresses, innermost first.
+Place NativePlace(std::span<const uintptr_t> return_addresses);
+
+// How many calls the two have in common, from the outermost.
+size_t SharedCalls(const Place& a, const Place& b);
 
 struct Loop {
   std::optional<size_t> call;  // The one that loops, if that can be told.

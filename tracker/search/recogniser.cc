@@ -45,8 +45,17 @@ std::optional<Repetition> Recogniser::AddParameter(uintptr_t tensor, const Place
     if (candidates_.size() == kMostCandidates)
       candidates_.erase(candidates_.begin() + kMostCandidates / 2);
     candidates_.push_back({made_, key, place, now, repetition.has_value()});
+    wants_training_place_ = !place.calls.empty() && place.calls.front().flow == nullptr;
   }
   return repetition;
+}
+
+void Recogniser::AddTrainingPlace(const Place& place) {
+  wants_training_place_ = false;
+  for (Candidate& candidate : candidates_) {
+    if (candidate.place.shared_with_training == 0)
+      candidate.place.shared_with_training = SharedCalls(candidate.place, place);
+  }
 }
 
 void Recogniser::AddGradient(uintptr_t tensor, uint32_t version) {

@@ -16,7 +16,7 @@ namespace vramtrace::search {
 struct Moment {
   uint64_t time = 0;
   uint64_t block = 0;      // The parameter's own, or else the next one.
-  uint64_t last_work = 0;  // The next block as the last step before it began.
+  uint64_t last_work = 0;  // The next block as the last step that used a model began.
   uint32_t stack_count = 0;
 };
 
@@ -36,7 +36,13 @@ class Recogniser {
   // The version counts the changes to the tensor's values.
   void AddGradient(uintptr_t tensor, uint32_t version);
 
-  // Some model was called. This stands in for training until there has been any.
+  // Where a backward pass begins. The first after native parameters were made is of use.
+  bool wants_training_place() const { return wants_training_place_; }
+  void AddTrainingPlace(const Place& place);
+
+  bool has_learner() const { return newest_learner_ != 0; }
+
+  // Some model was called. This stands in for training until a parameter has had a gradient.
   void AddModelCall() { made_before_call_ = made_; }
 
  private:
@@ -58,6 +64,7 @@ class Recogniser {
 
   WordMap<Parameter> parameters_;
   std::deque<Candidate> candidates_;  // The first from each place since the fold began.
+  bool wants_training_place_ = false;
   uint64_t made_ = 0;
   uint64_t made_before_call_ = 0;
   uint64_t newest_learner_ = 0;

@@ -35,7 +35,8 @@ struct Signs {
   Mutex mutex;
   search::Recogniser recogniser ABSL_GUARDED_BY(mutex);
   search::StepCounter counter ABSL_GUARDED_BY(mutex);
-  uint64_t last_work ABSL_GUARDED_BY(mutex) = 0;
+  uint64_t last_step ABSL_GUARDED_BY(mutex) = 0;  // The next block as it began.
+  uint64_t last_work ABSL_GUARDED_BY(mutex) = 0;  // The same of the last that trained a parameter.
   Trend trend ABSL_GUARDED_BY(mutex) = Trend::kNotDue;  // That has not been acted on.
   std::atomic<uint64_t> left_at = 0;                    // The first block after the loop.
   std::atomic<pid_t> loop_thread = 0;  // Of the open fold, unless several threads have had folds.
@@ -53,7 +54,8 @@ struct Folds {
   uint64_t first_block = 0;
   uint64_t end_block = 0;
   uint32_t early_stacks = 0;  // How many stacks there were as the loop made its first parameter.
-  search::LoopVariables variables;
+  search::Place place;        // Where the latest began.
+  search::Loop loop;
   std::map<format::Device, uint64_t> discount;  // What the last snapshot took off Usage.live.
   Allowance allowance;
   int fold_snapshots = 0;
@@ -115,7 +117,7 @@ void End(Folds& folds, Ending ending, std::optional<uint64_t> end_block, bool ha
   std::optional<format::Snapshot> snapshot;
   if (has_snapshot) {
     snapshot = Capture(0, scenery, folds.first_block, fold.end_block);
-    folds.variables.Mark(*snapshot);
+    search::LoopVariables(folds.place, folds.loop).Mark(*snapshot);
     folds.discount = search::BytesInLoopVariables(*snapshot, folds.first_block, fold.end_block);
     for (const auto& [device, bytes] : late) folds.discount[device] += bytes;
   } else {
@@ -174,7 +176,8 @@ void Repeat(Folds& folds, const search::Repetition& repetition, const search::Pl
             stack);
     }
   }
-  folds.variables = search::LoopVariables(place, repetition.loop);
+  folds.place = place;
+  folds.loop = repetition.loop;
   TakeLeftAt();
   if (folds.is_open) End(folds, Ending::kNextModel, first_block, has_snapshot);
   Begin(folds, place.text, recorder.PositionNow().time,
@@ -194,13 +197,25 @@ bool AddStep(bool is_forward) {
   const Recorder::Position position = Recorder::Get().PositionNow();
   Signs& signs = PerProcess<Signs>();
   const MutexLock lock(signs.mutex);
-  signs.last_work = position.next_block;
-  if (is_forward) signs.recogniser.AddModelCall();
+  signs.last_step = position.next_block;
+  signs.recogniser.AddModelCall();
+  if (!signs.recogniser.has_learner()) signs.last_work = signs.last_step;
   if (!is_forward && signs.counter.steps().is_forward) signs.counter = search::StepCounter(false);
   const Trend trend = signs.counter.Add(position.next_block, position.live_bytes);
   if (trend == Trend::kNotDue || signs.has_folds) return false;
   signs.trend = trend;
   return true;
+}
+
+void AddTrainingPlace() {
+  Signs& signs = PerProcess<Signs>();
+  {
+    const MutexLock lock(signs.mutex);
+    if (!signs.recogniser.wants_training_place()) return;
+  }
+  const search::Place place = search::NativePlace(stack::Describe().return_addresses);
+  const MutexLock lock(signs.mutex);
+  signs.recogniser.AddTrainingPlace(place);
 }
 
 [[gnu::constructor(110)]] void Start() {
@@ -240,15 +255,17 @@ void AddGradient(uintptr_t tensor, uint32_t (*version_of)(uintptr_t tensor)) {
   const uint32_t version = version_of(tensor);
   const MutexLock lock(signs.mutex);
   signs.recogniser.AddGradient(tensor, version);
+  signs.last_work = signs.last_step;
 }
 
-void AddBackwardPass() {
+void AddBackwardPass(bool may_snapshot) {
   if (!IsOn()) return;
   if (!internal::has_trained.exchange(true)) {
     // The models that were only called so far were being made ready for this.
     if (const Turn turn; turn && turn.folds.is_untrained) Withdraw(turn.folds);
   }
-  if (AddStep(false)) TakeStepSnapshot();
+  AddTrainingPlace();
+  if (AddStep(false) && may_snapshot) TakeStepSnapshot();
 }
 
 bool AddModelCall() { return AddStep(true); }

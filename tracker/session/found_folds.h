@@ -26,8 +26,8 @@ inline bool WantsModelCalls() {
 std::optional<search::Loop> AddParameter(uintptr_t tensor, const search::Place& place);
 void AddGradient(uintptr_t tensor, uint32_t (*version_of)(uintptr_t tensor));
 
-// Call as the program starts a backward pass. It may take a snapshot.
-void AddBackwardPass();
+// Call as the program starts a backward pass.
+void AddBackwardPass(bool may_snapshot);
 // Returns whether TakeStepSnapshot is due.
 bool AddModelCall();
 void TakeStepSnapshot();

@@ -8,6 +8,9 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
 endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+add_library(no_marks MODULE no_marks.cc)
+set_target_properties(no_marks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
 if(TARGET deps::torch)
   add_library(linked OBJECT linked.cc)
   target_compile_options(linked PRIVATE -g -O1)

@@ -1,0 +1,1 @@
+vramtrace_unit_test(search SOURCES search_test.cc DEPS vramtrace_search)
