@@ -50,6 +50,8 @@ def test_earlier_folds_leftovers_are_named_with_their_holder():
         assert f"you tried to allocate {3 * UNIT} bytes" in run.stderr
     assert re.search(rf"vramtrace: each fold leaves .* will run out in fold {fold}\n", run.stderr)
 
+    assert run.report.process["devices"][DEVICE]["forecast"]["oom_fold"] == fold
+
     text = run.report.text
     assert text.startswith(f"{DEVICE} ran out of memory in fold {fold}, because earlier")
     assert "yes  without earlier folds' leftovers" in text

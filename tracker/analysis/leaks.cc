@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "tracker/analysis/ledger.h"
 #include "tracker/analysis/notebook.h"
 
 namespace vramtrace::analysis {
@@ -56,6 +57,14 @@ const rules::Library* LibraryOf(Scene& scene, const Survivor& survivor) {
 }
 
 }  // namespace
+
+// Such an allocator loses none of its memory, though its own records may be out of our sight.
+const rules::Allocator* PoolOf(Scene& scene, const format::Block& block) {
+  if (block.kind == format::BlockKind::kTensor) return nullptr;
+  const rules::Allocator* allocator = CallerOf(scene.stacks, block.stack).allocator;
+  const bool is_pool = allocator != nullptr && !allocator->fix.empty();
+  return is_pool && allocator != &rules::TorchAllocator() ? allocator : nullptr;
+}
 
 int FoldOf(const format::Snapshot& snapshot, const format::Block& block) {
   const auto after =
@@ -115,6 +124,11 @@ std::vector<Leak> FindLeaks(Scene& scene, const std::vector<const format::Block*
       leak.confidence = Confidence::kWeak;
       leak.remarks = {absl::StrCat(
           "Its holders could not be read: ", gap.empty() ? "the graph lacks it" : gap, ".")};
+      leak.blocks.push_back(survivor);
+    } else if (const rules::Allocator* pool = !rooted[node] && lasting[node] ? PoolOf(scene, *block) : nullptr) {
+      Leak& leak = unexplained[{block->device, std::string(pool->name)}];
+      leak.confidence = Confidence::kWeak;
+      leak.remarks = {absl::StrCat(std::string(pool->name), " has it, for an array or for reuse, and does not show which. ", std::string(pool->fix))};
       leak.blocks.push_back(survivor);
     } else {
       const Verdict verdict = rooted[node]    ? Verdict::kRetained

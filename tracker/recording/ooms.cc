@@ -143,6 +143,14 @@ void AddOoms(const std::string& folder, const format::LogSummary& log, const Nam
   const size_t trials = std::erase_if(result.ooms, IsWorkspaceTrial);
   result.retries += trials;
   result.oom_count = failures.size() - trials;
+  if (result.ooms.empty() || result.ooms.back().was_survived) return;
+  // The fold that the program died in never reached its peak, or gave anything back.
+  std::vector<format::Fold> whole = log.folds;
+  std::erase_if(whole, [&](auto& fold) { return fold.end_time > result.ooms.back().record.time; });
+  for (analysis::DeviceResult& device : result.devices) {
+    device.forecast = forecast::Predict(whole, device.device);
+    device.overlap = forecast::FindOverlap(whole, device.device);
+  }
 }
 
 void AddOom(const Snapshot& snapshot, analysis::ProcessResult& result) {

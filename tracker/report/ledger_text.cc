@@ -35,7 +35,7 @@ std::string NameOf(const LedgerRow& row, const format::Card& card) {
     case LedgerRow::kElsewhere:
       break;
   }
-  return card.own >= 0 ? "the driver, or unlisted processes" : "other processes, or unexplained";
+  return card.own >= 0 ? "unlisted" : "other processes or unexplained";
 }
 
 // Leaves out the empty rows, and sums the smaller ones where there are many of a kind.

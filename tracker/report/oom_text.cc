@@ -172,6 +172,8 @@ void PrintOom(Page& page, const OomResult& oom, bool is_brief) {
     const bool is_nearly_full = oom.record.total > 0 && oom.working_bytes > oom.record.total * 0.8;
     if (oom.cause == Cause::kWorkingSet || is_nearly_full || page.in_full()) WorkingSet(page, oom);
     Pins(page, oom);
+    if (oom.cause == Cause::kOtherAllocator && !oom.findings.empty())
+      Places(page, Sized("taken at", oom.findings.front().bytes), oom.findings.front().stack, 2);
     if (has_holders) Holders(page, oom);
     if (oom.cause != Cause::kWorkingSet && is_nearly_full) {
       page.Wrapped(Label("note"),

@@ -8,7 +8,7 @@ namespace vramtrace::rules {
 struct Allocator {
   std::string_view in_path;
   std::string_view name;
-  std::string_view fix;  // For when it has taken the memory that another needs.
+  std::string_view fix;  // For when it has what another needs. Empty if it keeps no pool.
 };
 
 const Allocator* FindAllocator(std::string_view module_path);
