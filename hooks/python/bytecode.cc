@@ -112,6 +112,8 @@ class Decoder {
       } while (at + 1 < bytes.size() &&
                (opcode->name == "EXTENDED_ARG" || opcode->name == "PRECALL"));
       instruction.goes_on = GoesOn(opcode->name);
+      instruction.collects =
+          opcode->name == "LIST_APPEND" || opcode->name == "SET_ADD" || opcode->name == "MAP_ADD";
       if (opcode->is_absolute_jump) instruction.target = 2 * argument;
       if (opcode->is_relative_jump) {
         const bool is_backward = opcode->name.find("BACKWARD") != std::string::npos;

@@ -126,18 +126,23 @@ void WatchLoop(const std::vector<Object*>& frames, const search::Place& place, s
   const std::unique_ptr<Watch> old(std::exchange(watch, nullptr));
   if (!loop.call) return;
   // A generator that makes the models leaves the stack between them, and its consumer does not.
+  // What a comprehension returns has no holder until its caller has stored it.
+  const auto is_known = [&](const search::Call& call) {
+    return old != nullptr && old->call.flow == call.flow && old->call.position == call.position;
+  };
+  const auto is_passing = [&](const search::Call& call) {
+    return !is_known(call) && (call.flow->is_resumable || call.flow->HandsOnResult(call.position));
+  };
   size_t index = *loop.call;
-  while (index > 0 && place.calls[index].flow->is_resumable) --index;
+  while (index > 0 && is_passing(place.calls[index])) --index;
   const Frame frame = Frame::In(frames[index]);
   const search::Call& call = place.calls[index];
-  const bool is_same =
-      old != nullptr && old->call.flow == call.flow && old->call.position == call.position;
   watch = new Watch{frames[index],
                     frame.address(),
                     frame.Caller().address(),
                     frame.code(),
                     call,
-                    is_same ? std::move(old->beyond) : call.flow->Beyond(call.position)};
+                    is_known(call) ? std::move(old->beyond) : call.flow->Beyond(call.position)};
   if (dealloc_frame == nullptr)
     dealloc_frame = std::exchange(py.PyFrame_Type->dealloc, DeallocFrame);
 }

@@ -24,7 +24,11 @@ def ledger_of(run, device="cuda:0"):
 def test_the_ledger_adds_up_to_the_card(nvml):
     run = on_stand_in(WORK, FAKE_CARD_MIB=1000, FAKE_NEIGHBOUR_MIB=300, FAKE_NVML=nvml)
     ledger = ledger_of(run)
-    assert (ledger["total"], ledger["used"], ledger["process"]) == (1000 * MIB, 454 * MIB, 154 * MIB)
+    assert (ledger["total"], ledger["used"], ledger["process"]) == (
+        1000 * MIB,
+        454 * MIB,
+        154 * MIB,
+    )
     assert ledger["other_allocators"] == [{"name": "ctypes", "bytes": 40 * MIB}]
     assert ledger["context"] == (100 + 6 + 6 + 2) * MIB
     assert [(p["pid"], p["bytes"]) for p in ledger["other_processes"]] == [(1, 300 * MIB)]
@@ -32,7 +36,9 @@ def test_the_ledger_adds_up_to_the_card(nvml):
     assert "454.0 MiB of 1000.0 MiB in use, 154.0 MiB by this process" in run.report.text
 
 
-@pytest.mark.parametrize(("nvml", "note"), [("no_figures", "WSL"), ("absent", "could not be loaded")])
+@pytest.mark.parametrize(
+    ("nvml", "note"), [("no_figures", "WSL"), ("absent", "could not be loaded")]
+)
 def test_without_figures_by_process_the_ledger_says_so_and_goes_on(nvml, note):
     run = on_stand_in(WORK, FAKE_CARD_MIB=1000, FAKE_NEIGHBOUR_MIB=300, FAKE_NVML=nvml)
     ledger = ledger_of(run)

@@ -148,6 +148,14 @@ LEAKY = {
                 kept.append(mebibyte())
         main()
     """,
+    "comprehension": """
+        def train_fold():
+            fit(Net())
+            return mebibyte()
+        def cross_validate():
+            return [train_fold() for k in range(3)]
+        kept = cross_validate()
+    """,
     "reassigned_sum": """
         kept = torch.zeros(0, device=DEVICE)
         for k in range(3):
@@ -278,6 +286,12 @@ def test_the_report_names_the_boundaries(scripts):
     assert [fold["boundary"] for fold in script.folds] == [boundary] * 3
     assert [fold["ending"] for fold in script.folds] == ["next_model"] * 2 + ["end_of_loop"]
     assert f"3 found, one each time that {boundary}." in " ".join(script.report.text.split())
+
+
+def test_a_second_holder_that_is_the_loops_own_is_explained(scripts):
+    for name, count in (("variables_and_a_list", 1), ("before_the_model", 0)):
+        (finding,) = scripts[name].report.findings(DEVICE)
+        assert sum("loop's own variables" in remark for remark in finding["remarks"]) == count
 
 
 def test_the_model_that_is_still_bound_overlaps_with_the_next(scripts):

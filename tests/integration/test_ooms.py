@@ -108,7 +108,11 @@ def test_a_search_that_catches_its_failures_runs_on_and_leaves_few_files():
 def test_a_failure_with_no_budget_is_recorded():
     source = f"import torch\ntorch.empty(1 << 50, dtype=torch.uint8, device='{DEVICE}')"
     oom = only_oom(track(source, check=False))
-    assert (oom["cause"], oom["limit"], oom["requested_bytes"]) == ("working_set", "device", 1 << 50)
+    assert (oom["cause"], oom["limit"], oom["requested_bytes"]) == (
+        "working_set",
+        "device",
+        1 << 50,
+    )
     assert "larger than the device" in oom["fix"]
 
 

@@ -209,6 +209,7 @@ ProcessResult AnalyzeFolds(const Snapshot& last, const Snapshot* previous) {
   Blocks blocks = is_found ? LeftoversOfFoundFolds(scene) : BlocksSince(last, first_id);
   std::vector<Leak> leaks = FindLeaksOfSteps(scene, blocks, kExplainedInDepth);
   for (Leak& leak : FindLeaks(scene, blocks, kExplainedInDepth)) leaks.push_back(std::move(leak));
+  if (is_found) RemarkOnLoopVariables(scene, leaks);
   const bool is_only_fold =
       last.info.fold != 0 && EndedFolds(last) == 1 && !last.folds.front().is_whole_run;
   Growth growth(leaks.size());

@@ -73,6 +73,24 @@ Blocks LeftoversOfFoundFolds(Scene& scene) {
   return blocks;
 }
 
+void RemarkOnLoopVariables(const Scene& scene, std::vector<Leak>& leaks) {
+  const HolderGraph& graph = scene.graph;
+  NodeSet held(graph.node_count());
+  for (EdgeId id = 0; id < graph.edge_count(); ++id) {
+    const format::Edge& edge = graph.edge(id);
+    if (edge.is_loop_variable && graph.RankOf(id) == Rank::kRejected &&
+        graph.HasUnseenHolder(edge.to))
+      held[edge.to] = true;
+  }
+  Spread(graph, held, [](EdgeId /*id*/) { return true; });
+  for (Leak& leak : leaks) {
+    if (leak.verdict == Verdict::kRetained &&
+        std::any_of(leak.blocks.begin(), leak.blocks.end(),
+                    [&](const Survivor& survivor) { return held[survivor.node]; }))
+      leak.remarks.emplace_back("The loop's own variables also hold the latest fold's part of it.");
+  }
+}
+
 void NameBoundaries(Scene& scene, std::vector<format::Fold>& folds) {
   for (format::Fold& fold : folds) {
     if (fold.stack == 0) continue;

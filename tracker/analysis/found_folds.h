@@ -15,6 +15,9 @@ const format::Fold* FoundFoldOf(const format::Snapshot& snapshot);
 // scene's graph loses those variables, so that no path starts at one.
 std::vector<const format::Block*> LeftoversOfFoundFolds(Scene& scene);
 
+// Says why a cut frees less than the whole, where those variables are the reason.
+void RemarkOnLoopVariables(const Scene& scene, std::vector<Leak>& leaks);
+
 // Adds the file and line to the boundaries that the shim knew only by a stack.
 void NameBoundaries(Scene& scene, std::vector<format::Fold>& folds);
 

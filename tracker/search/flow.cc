@@ -76,4 +76,22 @@ std::vector<Variable> Flow::VariablesOfLoop(size_t at) const {
   return own;
 }
 
+bool Flow::HandsOnResult(size_t at) const {
+  if (at + 1 < instructions.size() && !instructions[at + 1].goes_on && !instructions[at + 1].target)
+    return true;
+  const Set loop = LoopAround(at);
+  const size_t end = loop.rend() - std::find(loop.rbegin(), loop.rend(), true);
+  if (end < 2 || !instructions[end - 2].collects) return false;
+  // An inlined comprehension puts its own variables back as they were.
+  const std::vector<Variable> own = VariablesOfLoop(at);
+  const Set beyond = Beyond(at);
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    for (const Instruction::Use& use : instructions[i].uses) {
+      if (beyond[i] && use.is_store && std::find(own.begin(), own.end(), use.variable) == own.end())
+        return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace vramtrace::search

@@ -26,6 +26,7 @@ struct Instruction {
   std::optional<uint32_t> target;  // The offset that it may jump to.
   std::vector<Use> uses;
   std::optional<uint32_t> handler;  // The offset that an exception goes to.
+  bool collects = false;            // It adds an item to a comprehension's result.
 };
 
 // Instructions are known by their index.
@@ -47,6 +48,10 @@ struct Flow {
 
   // What the loop around `at` assigns before it reads, so that no pass hands it to the next.
   std::vector<Variable> VariablesOfLoop(size_t at) const;
+
+  // Whether the call at `at`, or a comprehension around it, is returned with no variable to hold
+  // it.
+  bool HandsOnResult(size_t at) const;
 
   uint64_t id = 0;  // The same for the same source.
   std::string function;
