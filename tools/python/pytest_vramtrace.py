@@ -31,11 +31,10 @@ def pytest_configure(config: pytest.Config) -> None:
         _start(config)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_finish(session: pytest.Session) -> None:
-    config = session.config
+@pytest.hookimpl(trylast=True)  # After any have been deselected.
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if config.getoption("vramtrace") or config.getoption("collectonly"):
         return
-    marks = filter(None, (item.get_closest_marker("vramtrace") for item in session.items))
+    marks = filter(None, (item.get_closest_marker("vramtrace") for item in items))
     if any(mark.args != (None,) and mark.kwargs != {"limit": None} for mark in marks):
         _start(config)
