@@ -86,12 +86,25 @@ bool IsFirstInLine() {
   return mode != Mode::kProbing;
 }
 
-Mode UseGlibc() {
-  if (void* probe = next.malloc(16)) {
+// A chunk gets the key only if the thread's cache has room for it, and loses it as it is taken out.
+void LearnCacheKey() {
+  std::array<void*, 4> held = {};
+  for (void*& chunk : held) {
+    void* probe = next.malloc(16);
+    if (probe == nullptr) break;
     Words(probe)[1] = 0;
     next.free(probe);
-    if (Words(probe)[1] != 0) thread_cache_key = Words(probe)[1];
+    const uint64_t key = Words(probe)[1];
+    chunk = next.malloc(16);
+    if (key == 0 || chunk != probe || Words(chunk)[1] != 0) continue;
+    thread_cache_key = key;
+    break;
   }
+  for (void* chunk : held) next.free(chunk);
+}
+
+Mode UseGlibc() {
+  LearnCacheKey();
   is_heap_marked = true;
   return mode = Mode::kGlibc;
 }

@@ -116,11 +116,13 @@ void vramtrace_py_fold_end_after_return(uint32_t fold, const Object* result,
 
 void vramtrace_py_end_returned_fold() { EndReturnedFold(); }
 
-// `bounds` has the first id and the end of each range of blocks.
+// `bounds` has the first id and the end of each range of blocks. With none, the snapshot is
+// reported on as the command would.
 const vramtrace_report* vramtrace_py_analyze(const char* snapshot, const uint64_t* bounds,
                                              size_t count) {
   return session::Answer([&] {
-    session::Question question{{snapshot, "blocks"}};
+    session::Question question{{snapshot}};
+    if (count != 0) question.arguments.emplace_back("blocks");
     for (const uint64_t bound : std::span(bounds, count))
       question.arguments.push_back(std::to_string(bound));
     return question;

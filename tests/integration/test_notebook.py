@@ -120,8 +120,17 @@ def test_folds_inside_a_cell_count_as_folds(run):
     assert printed == "4"
 
 
+def test_a_cell_that_runs_out_of_memory_is_told_why(run):
+    assert run("%vramtrace oom") == "No allocation has failed."
+    printed = run(f"torch.empty(1 << 50, dtype=torch.uint8, device='{DEVICE}')")
+    headline = run(advice_in(printed)).splitlines()[0]
+    assert DEVICE in headline
+    assert headline in printed
+    assert run("1 / 0") == "raised ZeroDivisionError"
+
+
 def test_a_wrong_magic_says_so_and_unloading_ends_the_lines(run):
-    assert "none of: cell, release" in run("%vramtrace everything")
+    assert "none of: cell, oom" in run("%vramtrace everything")
     assert "not a size" in run("%vramtrace least much")
     run("%unload_ext vramtrace")
     assert run("kept = tensor()") == ""

@@ -1,7 +1,9 @@
 """`%load_ext vramtrace`: each cell is a fold, and `%vramtrace` shows the report."""
 
+import os
 import re
 import sys
+import time
 from typing import Any
 
 from vramtrace import _process
@@ -9,7 +11,7 @@ from vramtrace._api import analyze
 from vramtrace._history import release_outputs, release_traceback
 from vramtrace._report import Finding, Report, current_shell
 from vramtrace._shim import Error
-from vramtrace._unit import END, Unit, format_size, parse_size
+from vramtrace._unit import END, Unit, format_size, oom_snapshots, parse_size, report_on
 
 
 def _cause(finding: Finding) -> str:
@@ -45,31 +47,49 @@ class _Cells:
         self._unit: Unit | None = None
         self._depth = 0  # %%capture runs a cell inside a cell.
         self._least = 1 << 20
+        self._start = 0.0
         self._last: Report | None = None
 
     def before(self, info: Any) -> None:
         self._depth += 1
         if self._depth == 1:
+            self._start = time.time()
             # Whether the shell has counted this cell yet depends on its version.
             count = len(self._shell.history_manager.input_hist_raw)
             self._unit = Unit(f"In[{count}]" if info.store_history else "a cell")
 
-    def after(self, _: object = None) -> None:
+    def after(self, result: Any = None) -> None:
         self._depth = max(self._depth - 1, 0)
         if self._depth or self._unit is None:
             return
         unit, self._unit = self._unit, None
+        try:
+            self._tell_what_is_left(unit)
+            if getattr(result, "error_in_exec", None) is not None:
+                self._tell_of_oom()
+        except Error as error:
+            print(f"vramtrace: {error}", file=sys.stderr)
+
+    def _tell_what_is_left(self, unit: Unit) -> None:
         if unit.live_bytes() < max(self._least, 1):
             unit.end()
             return
-        try:
-            report = unit.end_and_explain()
-        except Error as error:
-            print(f"vramtrace: {error}", file=sys.stderr)
-            return
+        report = unit.end_and_explain()
         if line := _summary(report, self._least):
             self._last = report
             print(line)
+
+    def _tell_of_oom(self) -> None:
+        paths = oom_snapshots()
+        if not paths or os.path.getmtime(paths[-1]) < self._start:
+            return
+        report = report_on(paths[-1], [])
+        print(f"vramtrace: {report.text.splitlines()[0]} See `%vramtrace oom`.")
+
+    @staticmethod
+    def _last_oom() -> object:
+        paths = oom_snapshots()
+        return report_on(paths[-1], []) if paths else "No allocation has failed."
 
     def close(self) -> None:
         if self._unit is not None:
@@ -90,6 +110,7 @@ class _Cells:
 
         %vramtrace              Everything that is allocated now.
         %vramtrace cell         The last cell that left memory behind.
+        %vramtrace oom          Why the last allocation that failed did.
         %vramtrace release      Drops the output history (`out`) and the last `traceback`.
         %vramtrace least SIZE   Speak only of cells that leave this much. It starts as 1MiB.
         """
@@ -101,13 +122,15 @@ class _Cells:
                 print(analyze(now=True))
             elif word == "cell" and not rest:
                 print(self._last or "No cell has left memory behind.")
+            elif word == "oom" and not rest:
+                print(self._last_oom())
             elif word == "release" and rest.strip() in ("", "out", "traceback"):
                 self._release(rest.strip())
             elif word == "least":
                 self._least = parse_size(rest)
             else:
                 raise ValueError(
-                    f"{line.strip()!r} is none of: cell, release [out|traceback], least SIZE"
+                    f"{line.strip()!r} is none of: cell, oom, release [out|traceback], least SIZE"
                 )
         except (Error, ValueError) as error:
             raise UsageError(str(error)) from None
@@ -128,6 +151,7 @@ def load_ipython_extension(shell: Any) -> None:
     _process.require()
     unload_ipython_extension(shell)
     _cells = _Cells(shell)
+    _process.shows_ooms = True
     shell.events.register("pre_run_cell", _cells.before)
     shell.events.register("post_run_cell", _cells.after)
     shell.register_magic_function(_cells.magic, "line", "vramtrace")

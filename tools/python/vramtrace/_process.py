@@ -16,6 +16,7 @@ is_late = False  # The shim was loaded by the import.
 scratch: str | None = None  # The temporary folder of the recording, unless one was asked for.
 has_unread_folds = False
 has_given_paths = False
+shows_ooms = False  # As they happen, so the recording need not be kept for them.
 
 _failure = "the tracking has not started"
 _asks_torch = False
@@ -54,7 +55,8 @@ def _clean_up(folder: str, pid: int) -> None:
         return
     if shim is not None:
         shim.py_end_returned_fold()
-    if has_unread_folds or has_given_paths or glob.glob(f"{glob.escape(folder)}/*/oom-*"):
+    has_unread_ooms = not shows_ooms and glob.glob(f"{glob.escape(folder)}/*/oom-*")
+    if has_unread_folds or has_given_paths or has_unread_ooms:
         print(
             f"vramtrace: to read what was recorded, run: vramtrace report {folder}", file=sys.stderr
         )
@@ -64,18 +66,17 @@ def _clean_up(folder: str, pid: int) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def prepare() -> None:
-    """Brings the shim up to date. Call it before anything that takes a snapshot."""
+def prepare(for_snapshot: bool = True) -> None:
+    """Brings the shim up to date. Only a snapshot that will be read needs the segments."""
     if shim is None:
         return
-    if _asks_torch:
+    if _asks_torch and for_snapshot:
         _cuda.catch_up(shim, with_blocks=False)
     shim.py_end_returned_fold()
 
 
-def require() -> Shim:
-    """The shim, ready for a snapshot."""
+def require(for_snapshot: bool = True) -> Shim:
     if shim is None:
         raise Error(_failure)
-    prepare()
+    prepare(for_snapshot)
     return shim

@@ -5,6 +5,7 @@ a count of the surviving bytes has shown that there is something to explain.
 """
 
 import contextlib
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -17,12 +18,13 @@ END = 2**64 - 1
 
 _current: "Unit | None" = None
 _last_snapshot = ""
+_folder = ""
 
 
 class Unit:
     def __init__(self, name: str) -> None:
         global _current
-        self._shim = _process.require()
+        self._shim = _process.require(for_snapshot=False)
         self._fold: int = self._shim.fold_begin(encode(name))
         self._bounds: list[int] = [self._shim.py_next_block()]  # Each range's first id and end.
         self._exemptions = 0
@@ -48,10 +50,11 @@ class Unit:
         return sum(map(self._shim.py_live_bytes, bounds[::2], bounds[1::2]))
 
     def _end_fold(self, with_holders: bool) -> str:
-        global _last_snapshot
-        _process.prepare()
+        global _last_snapshot, _folder
+        _process.prepare(for_snapshot=with_holders)
         path = os.fsdecode(self._shim.py_fold_end(self._fold, with_holders))
         self._fold = 0
+        _folder = os.path.dirname(path) or _folder
         if path and _process.scratch:
             with contextlib.suppress(OSError):
                 os.remove(_last_snapshot)
@@ -82,6 +85,11 @@ def give_way() -> None:
     if _current is not None and not _current.has_inner_folds:
         _current.has_inner_folds = True
         _current._end_fold(with_holders=False)
+
+
+def oom_snapshots() -> list[str]:
+    """Those of this process, oldest first, once a unit has ended."""
+    return sorted(glob.glob(f"{glob.escape(_folder)}/oom-*.vrt")) if _folder else []
 
 
 def report_on(path: str, bounds: list[int]) -> Report:
