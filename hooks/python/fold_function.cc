@@ -21,7 +21,7 @@ namespace {
 constexpr int kDeepestHookedCall = 150;
 constexpr int kLongestWrapper = 40;  // In lines run.
 
-enum TraceEvent { kCall = 0, kLine = 2, kReturn = 3 };
+enum TraceEvent { kCall = 0, kException = 1, kLine = 2, kReturn = 3 };
 
 // The fold that has returned on this thread and has not ended. Its objects are only compared.
 struct Waiting {
@@ -32,6 +32,7 @@ struct Waiting {
   int depth = 0;                          // Of the running frame, below the caller.
   const Object* wrapper = nullptr;        // The code of the one that is being waited for.
   int wrapper_lines = 0;
+  bool is_unwinding = false;  // Its exception has reached a frame, and no line has run since.
 };
 
 constinit EvalFunction next_eval = nullptr;
@@ -78,6 +79,8 @@ bool IsDecorator(const Object* code) {
 bool IsTimeToEnd(const Object* code, int event, const Object* value) {
   const bool is_wrapper = IsDecorator(code);
   waiting.wrapper = is_wrapper && event == kLine ? code : nullptr;
+  // From 3.12, a handler's first line may begin before the exception counts as being handled.
+  if (std::exchange(waiting.is_unwinding, false) && event == kLine) return false;
   if (event == kReturn) {
     // The frame's locals still live, and may be what holds the earlier folds' leftovers.
     const bool passes_result =
@@ -95,6 +98,8 @@ int Trace(Object* argument, Object* frame, int event, Object* value) {
     ++waiting.depth;
   } else if (event == kReturn && waiting.depth > 0) {
     --waiting.depth;
+  } else if (event == kException && waiting.depth == 0) {
+    waiting.is_unwinding = waiting.result == nullptr && py.layout.minor >= 12;
   } else if ((event == kLine || event == kReturn) && waiting.depth == 0 &&
              IsTimeToEnd(Frame::In(frame).code(), event, value)) {
     EndWaitingFold();

@@ -107,7 +107,9 @@ def test_an_import_before_torch_sees_stacks_workers_and_an_oom():
         import torch
 
         kept = [torch.ones(1000)]
-        assert sum(map(len, torch.utils.data.DataLoader(range(4), num_workers=1))) == 4
+        forked = {"num_workers": 1, "multiprocessing_context": "fork"}
+        loader = torch.utils.data.DataLoader(range(4), **forked)
+        assert sum(map(len, loader)) == 4
         (finding,) = vramtrace.analyze().findings
         assert (finding.holders[0][0], finding.site.line) == ("__main__.kept", 5), finding
         try:

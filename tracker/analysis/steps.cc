@@ -123,6 +123,9 @@ std::string Namer::FirstText(EdgeId id) const {
     return absl::StrCat(ShortFunction(source.name),
                         source.type == "frame" ? "(): " : "() (suspended): ", edge.name);
   }
+  // Python 3.10 keeps a generator's variables in a frame object of its own.
+  if (edge.name == ".gi_frame" || edge.name == ".cr_frame" || edge.name == ".ag_frame")
+    return absl::StrCat(TypeOf(edge.from), edge.name, " (suspended)");
   const std::string label =
       source.name.empty() || source.position != 0 || source.type == "functools.partial"
           ? TypeOf(edge.from)
