@@ -39,21 +39,28 @@ std::vector<EdgeId> StaleWords(const format::Snapshot& snapshot, const HolderGra
   return stale;
 }
 
-const rules::Library* LibraryOf(Scene& scene, const Survivor& survivor) {
-  const bool is_tensor = survivor.block->kind == format::BlockKind::kTensor;
-  for (const Frame& frame : scene.stacks.FramesOf(survivor.block->stack)) {
+const rules::Library* LibraryOnStack(const std::vector<Frame>& frames, bool is_tensor) {
+  for (const Frame& frame : frames) {
     // Beyond the user's code, a library on the stack is only its caller.
     if (frame.is_python || frame.is_user) break;
-    const rules::Library* library = rules::FindLibrary(frame.module, frame.function, is_tensor);
-    if (library == nullptr) continue;
-    if (!library->is_cache_of_tensors || survivor.node == kNone) return library;
-    const std::span<const EdgeId> holders = scene.graph.Incoming(survivor.node);
-    const bool is_in_use = std::any_of(holders.begin(), holders.end(), [&](EdgeId id) {
-      return scene.graph.ClassOf(scene.graph.edge(id).from) == format::NodeClass::kStorage;
-    });
-    return is_in_use ? nullptr : library;
+    if (const rules::Library* library = rules::FindLibrary(frame.module, frame.function, is_tensor))
+      return library;
   }
   return nullptr;
+}
+
+const rules::Library* LibraryOf(Scene& scene, const Survivor& survivor) {
+  const uint32_t stack = survivor.block->stack;
+  const bool is_tensor = survivor.block->kind == format::BlockKind::kTensor;
+  const auto [entry, is_new] = scene.libraries.try_emplace({stack, is_tensor});
+  if (is_new) entry->second = LibraryOnStack(scene.stacks.FramesOf(stack), is_tensor);
+  const rules::Library* library = entry->second;
+  if (library == nullptr || !library->is_cache_of_tensors || survivor.node == kNone) return library;
+  const std::span<const EdgeId> holders = scene.graph.Incoming(survivor.node);
+  const bool is_in_use = std::any_of(holders.begin(), holders.end(), [&](EdgeId id) {
+    return scene.graph.ClassOf(scene.graph.edge(id).from) == format::NodeClass::kStorage;
+  });
+  return is_in_use ? nullptr : library;
 }
 
 }  // namespace

@@ -43,6 +43,8 @@ struct Scene {
 
   const format::Snapshot& snapshot;
   Stacks stacks;
+  // As far as they were asked for: by stack, and whether the block is a tensor.
+  absl::flat_hash_map<std::pair<uint32_t, bool>, const rules::Library*> libraries;
   HolderGraph graph;
   Namer namer;
   std::optional<Fate> fate;

@@ -108,14 +108,15 @@ void Owners::ReadGraph(NodeId block, Ownership& ownership) const {
   if (has_unknown_size) ownership.viewed_bytes = 0;
 }
 
-void Owners::ReadStack(uint32_t stack, Ownership& ownership) {
+Ownership Owners::GuessFromStack(uint32_t stack) {
   std::string model = scene_.stacks.RecordOf(stack).model;
   Role role = Role::kUnknown;
   bool is_beneath_user = false;
   const bool has_python_model = !model.empty();
   for (const Frame& frame : scene_.stacks.FramesOf(stack)) {
     // Operators have functions called forward too, so only the user's and a module's count.
-    const Role found = rules::RoleOfFrame(frame.function, frame.file);
+    const Role found =
+        role == Role::kUnknown ? rules::RoleOfFrame(frame.function, frame.file) : role;
     const bool is_module =
         frame.is_python || frame.is_user || frame.function.starts_with("torch::nn::");
     // An optimizer may call back into the user's code, which then makes no state.
@@ -123,14 +124,20 @@ void Owners::ReadStack(uint32_t stack, Ownership& ownership) {
     if (role == Role::kUnknown && !is_callback && (found != Role::kActivation || is_module))
       role = found;
     is_beneath_user |= frame.is_user;
-    if (const size_t end = frame.function.rfind("::forward");
-        frame.is_user && !has_python_model && end != std::string::npos) {
+    if (!frame.is_user || has_python_model) continue;
+    if (const size_t end = frame.function.rfind("::forward"); end != std::string::npos)
       model = WithoutNamespace(frame.function.substr(0, end));
-    }
   }
-  if (ownership.role == Role::kUnknown) ownership.role = role;
-  if (ownership.model.empty()) ownership.model = model;
-  if (ownership.name.empty()) ownership.name = scene_.stacks.RecordOf(stack).layer;
+  return {model, scene_.stacks.RecordOf(stack).layer, role};
+}
+
+void Owners::ReadStack(uint32_t stack, Ownership& ownership) {
+  const auto [entry, is_new] = guesses_.try_emplace(stack);
+  if (is_new) entry->second = GuessFromStack(stack);
+  const Ownership& guess = entry->second;
+  if (ownership.role == Role::kUnknown) ownership.role = guess.role;
+  if (ownership.model.empty()) ownership.model = guess.model;
+  if (ownership.name.empty()) ownership.name = guess.name;
 }
 
 Ownership Owners::Direct(const Survivor& survivor) {

@@ -30,11 +30,13 @@ class Owners {
   std::vector<NodeId> TensorsOf(NodeId block) const;
   const format::Owner* NotedOwnerOfTensor(NodeId tensor) const;
   void ReadGraph(NodeId block, Ownership& ownership) const;
+  Ownership GuessFromStack(uint32_t stack);
   void ReadStack(uint32_t stack, Ownership& ownership);
   Ownership Direct(const Survivor& survivor);
 
   Scene& scene_;
   absl::flat_hash_map<uint64_t, const format::Owner*> noted_;
+  absl::flat_hash_map<uint32_t, Ownership> guesses_;  // By stack.
   std::map<int, std::set<std::string>> models_by_fold_;
 };
 

@@ -46,14 +46,17 @@ void Stacks::AppendNative(const format::Frame& frame, std::vector<Frame>& frames
     frames.push_back({.module = module});
     return;
   }
-  for (const format::SourceLine& line : found->second->lines) {
+  const auto [named, is_new] = named_.try_emplace(found->second);
+  for (size_t i = 0; is_new && i < found->second->lines.size(); ++i) {
+    const format::SourceLine& line = found->second->lines[i];
     const bool is_user = rules::IsUserSymbol(line.function) && !rules::IsInterpreter(module) &&
                          !absl::StrContains(module, "/lib-dynload/") &&
                          (line.file.empty() ? rules::IsUserModule(module) && !line.function.empty()
                                             : rules::IsUserFile(line.file) && line.file[0] != '.');
-    frames.push_back({line.function, line.file, line.line, module, SourceOf(line.file, line.line),
-                      false, is_user});
+    named->second.push_back({line.function, line.file, line.line, module,
+                             SourceOf(line.file, line.line), false, is_user});
   }
+  frames.insert(frames.end(), named->second.begin(), named->second.end());
 }
 
 uint32_t Stacks::AppendPython(uint32_t id, std::vector<Frame>& frames) const {
@@ -63,8 +66,10 @@ uint32_t Stacks::AppendPython(uint32_t id, std::vector<Frame>& frames) const {
     if (frame.code == 0) continue;
     const format::Code& code = *codes_.at(frame.code);
     const auto line = static_cast<uint32_t>(frame.position);
-    frames.push_back({code.function, code.file, line, "", SourceOf(code.file, line), true,
-                      rules::IsUserFile(code.file)});
+    const auto [is_user, is_new] = is_user_code_.try_emplace(&code);
+    if (is_new) is_user->second = rules::IsUserFile(code.file);
+    frames.push_back(
+        {code.function, code.file, line, "", SourceOf(code.file, line), true, is_user->second});
     if (frame.is_entry) break;
   }
   return id;
@@ -97,8 +102,9 @@ const std::vector<Frame>& Stacks::FramesOf(uint32_t stack) {
   const auto [entry, is_new] = merged_.try_emplace(stack);
   constexpr int kDeepestOrigin = 100;
   for (int depth = 0; is_new && stack != 0 && depth < kDeepestOrigin; ++depth) {
-    const std::vector<Frame> part = Merge(RecordOf(stack));
-    entry->second.insert(entry->second.end(), part.begin(), part.end());
+    std::vector<Frame> part = Merge(RecordOf(stack));
+    entry->second.insert(entry->second.end(), std::make_move_iterator(part.begin()),
+                         std::make_move_iterator(part.end()));
     stack = RecordOf(stack).origin;
   }
   return entry->second;
@@ -107,11 +113,13 @@ const std::vector<Frame>& Stacks::FramesOf(uint32_t stack) {
 const Frame& Stacks::SiteOf(uint32_t stack) {
   static const Frame& none = *new Frame;
   const auto rank = [](const Frame& frame) {
-    if (frame.is_user) return 0;
     if (frame.is_python) return absl::StrContains(frame.file, "/torch/") ? 2 : 1;
     return rules::IsUserModule(frame.module) ? 3 : frame.function.empty() ? 5 : 4;
   };
   const std::vector<Frame>& frames = FramesOf(stack);
+  const auto first_of_user =
+      std::find_if(frames.begin(), frames.end(), [](const Frame& frame) { return frame.is_user; });
+  if (first_of_user != frames.end()) return *first_of_user;
   const auto best = std::min_element(frames.begin(), frames.end(),
                                      [&](auto& a, auto& b) { return rank(a) < rank(b); });
   return best != frames.end() ? *best : none;

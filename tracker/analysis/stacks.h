@@ -46,6 +46,9 @@ class Stacks {
   ById<format::Stack> stacks_;
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, const format::Location*> locations_;
   absl::flat_hash_map<std::pair<std::string, uint32_t>, std::string> sources_;
+  // Stacks share most of their frames, and telling the user's from the rest takes a while.
+  mutable absl::flat_hash_map<const format::Location*, std::vector<Frame>> named_;
+  mutable absl::flat_hash_map<const format::Code*, bool> is_user_code_;
   absl::node_hash_map<uint32_t, std::vector<Frame>> merged_;
 };
 

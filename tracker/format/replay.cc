@@ -102,12 +102,13 @@ bool LogState::Add(Stack stack) {
   Mend(stack.native, frames_);
   Mend(stack.python, frames_);
   Mend(stack.origin, stacks_);
+  if (stack.id == dense_stacks_ + 1) ++dense_stacks_;
   return Define(std::move(stack), stacks_);
 }
 
 bool LogState::Add(Block block) {
   if (block.id == 0 || block.kind > BlockKind::kArray) return false;
-  Mend(block.stack, stacks_);
+  if (block.stack > dense_stacks_) Mend(block.stack, stacks_);
   time_ = std::max(time_, block.time);
   end_block_ = std::max(end_block_, block.id + 1);
   const auto [entry, is_new] = blocks_.try_emplace(block.id, block);
@@ -176,11 +177,16 @@ bool LogState::Take(std::string_view body) {
   return DecodeBody(body, record) && Add(std::move(record));
 }
 
+// Nearly all of a log is these two, and a call for each field would double its time.
+[[gnu::flatten]] bool LogState::TakeEvent(uint8_t tag, std::string_view body) {
+  return tag == Block::kTag ? Take<Block>(body) : Take<Free>(body);
+}
+
 bool LogState::Apply(uint8_t tag, std::string_view body) {
   // clang-format off
   switch (tag) {
-    case Block::kTag: return Take<Block>(body);
-    case Free::kTag: return Take<Free>(body);
+    case Block::kTag:
+    case Free::kTag: return TakeEvent(tag, body);
     case Process::kTag: return Take<Process>(body);
     case Module::kTag: return Take<Module>(body);
     case Code::kTag: return Take<Code>(body);

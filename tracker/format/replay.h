@@ -50,6 +50,7 @@ class LogState {
 
   template <class T>
   bool Take(std::string_view body);
+  bool TakeEvent(uint8_t tag, std::string_view body);
   bool Add(Process process);
   bool Add(Module module);
   bool Add(Code code);
@@ -80,6 +81,7 @@ class LogState {
   ById<Stack> stacks_;
   absl::flat_hash_map<uint64_t, Block> blocks_;
   absl::flat_hash_map<uint64_t, Owner> owners_;
+  uint32_t dense_stacks_ = 0;  // Every stack up to this id is known.
   uint64_t time_ = 0;
   uint64_t end_block_ = 1;
   bool has_ended_ = false;
