@@ -12,8 +12,8 @@ import torch
 
 FOLDS = 3
 STEPS = 20
-losses = []
-samples = []
+losses: list[torch.Tensor] = []
+samples: list[torch.Tensor] = []
 
 
 def train_fold(is_last: bool) -> None:

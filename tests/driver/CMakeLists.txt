@@ -58,6 +58,13 @@ endforeach()
 # The others bind lazily. This one's slots are read-only by the time that they are patched.
 target_link_options(torch_shim_last_test PRIVATE LINKER:-z,now,-z,relro)
 
+# The public header promises C++17.
+vramtrace_shim_test(matcher_test SOURCES matcher_test.cc LIBRARIES vramtrace fake_cuda GTest::gmock_main)
+set_target_properties(matcher_test PROPERTIES CXX_STANDARD 17)
+target_compile_options(matcher_test PRIVATE -g)
+add_dependencies(matcher_test vramtrace_cli)
+vramtrace_add_shim_test(matcher unit ${fakes} $<TARGET_FILE:matcher_test>)
+
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)

@@ -99,6 +99,16 @@ def test_one_ranks_damage_does_not_hide_the_others(job, name, tmp_path):
     assert "left out:" in vramtrace("report", folder).stdout
 
 
+def test_the_rank_that_ran_out_of_memory_is_named_with_its_cause(tmp_path):
+    ranks = [["env", "VRAMTRACE_BUDGET=60m", *stand_in_job(leak=leak)] for leak in (0, 20, 0)]
+    finish(start_ranks(tmp_path, ranks))
+    report = Report("report", tmp_path)
+    assert differences(report)[:2] == [("out_of_memory", [1]), ("leaks_alone", [1])]
+    assert "In rank 1:" in report.text
+    assert "out of memory:" in vramtrace("watch", tmp_path).stdout
+    assert len(report.text.splitlines()) <= 45, report.text
+
+
 LAUNCHERS = {
     "slurm": ("SLURM_PROCID", {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_NTASKS": 2}),
     "open_mpi": ("OMPI_COMM_WORLD_RANK", {"OMPI_COMM_WORLD_SIZE": 2, "PMIX_NAMESPACE": "a/b@1"}),

@@ -40,6 +40,11 @@ int Report(const std::string& path, const PrintOptions& options);
 int Diff(const std::string& before, const std::string& after, const PrintOptions& options);
 int Watch(const std::string& folder, const WatchOptions& options);
 int Snapshot(const std::string& pid);
+// `python` may be empty, for the one on the PATH.
+int Doctor(const std::string& python);
+
+// For Doctor, which runs it under the tracker.
+int DriverProbe();
 
 // For vramtrace::Analyze(): prints the JSON report, a zero byte, and the text report.
 // A `request` of "blocks FIRST END..." limits a snapshot's report to those ranges of ids, and one

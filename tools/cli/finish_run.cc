@@ -73,7 +73,7 @@ void FinishShared(const recording::Claim& claim, const Job& job, bool has_failed
       job.rank >= 0 ? "rank " + std::to_string(job.rank) : recording::ThisHost();
   const std::vector<fs::path> own = OwnProcesses(folder, job);
   recording::Reader reader;
-  reader.NameAll(own);
+  reader.NameAll(own);  // With no bar: a host's ranks share one terminal.
   // The launcher may now kill the other runs before any of them can report.
   const auto has_others = [&] {
     const recording::Runs runs = recording::SurveyRuns(folder, false);

@@ -2,6 +2,7 @@
 #include <backward.hpp>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/help.h"
 
 int main(int argc, char** argv) {
   namespace cli = vramtrace::cli;
@@ -9,10 +10,11 @@ int main(int argc, char** argv) {
                "vramtrace");
   app.set_version_flag("--version", "vramtrace " VRAMTRACE_VERSION);
   app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(24);
 
   cli::RunOptions run_options;
   CLI::App* run = app.add_subcommand("run", "Run a program under the tracker, and report on it");
-  run->add_option("-o,--output", run_options.output, "A new or empty folder for the recording")
+  run->add_option("-o,--output", run_options.output, "A new or empty folder, or its own job's")
       ->type_name("DIR");
   run->add_option("--fold", run_options.fold_function,
                   "Each call of this Python function is a fold")
@@ -28,7 +30,8 @@ int main(int argc, char** argv) {
   run->add_option("--max-log", run_options.max_log,
                   "The most that a process's event log may take (1GiB)")
       ->type_name("SIZE");
-  run->add_option("command", run_options.command, "The program and its arguments, after --");
+  run->add_option("command", run_options.command, "The program and its arguments, after --")
+      ->type_name("");
   run->positionals_at_end();
 
   std::string path;
@@ -58,6 +61,23 @@ int main(int argc, char** argv) {
       app.add_subcommand("snapshot", "Take a snapshot of a running program, and print its path");
   snapshot->add_option("PID", pid, "A tracked process of yours, or one that started some")
       ->required();
+  std::string python;
+  CLI::App* doctor = app.add_subcommand("doctor", "Check what can be tracked on this machine");
+  doctor->add_option("--python", python, "The Python to try (the one on the PATH)")
+      ->type_name("PATH");
+  for (CLI::App* command : {report, diff, watch, snapshot}) {
+    for (CLI::Option* option : command->get_options(&CLI::Option::get_positional))
+      option->type_name("");
+  }
+  app.footer(cli::kHelp);
+  for (const auto& [command, help] : {std::pair(run, cli::kRunHelp),
+                                      {report, cli::kReportHelp},
+                                      {diff, cli::kDiffHelp},
+                                      {snapshot, cli::kSnapshotHelp},
+                                      {watch, cli::kWatchHelp},
+                                      {doctor, cli::kDoctorHelp}})
+    command->footer(help);
+  CLI::App* driver_probe = app.add_subcommand("driver-probe")->group("");
   CLI::App* analyze = app.add_subcommand("analyze")->group("");
   analyze->add_option("PATH", path)->required();
   std::vector<std::string> request;
@@ -70,7 +90,9 @@ int main(int argc, char** argv) {
     app.parse(has_program ? static_cast<int>(dashes - argv) : argc, argv);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
-    return cli::Fail(std::string(error.what()) + "; see vramtrace --help");
+    const std::vector<CLI::App*> given = app.get_subcommands();
+    return cli::Fail(std::string(error.what()) + "; see vramtrace " +
+                     (given.empty() ? "" : given.front()->get_name() + " ") + "--help");
   }
   if (has_program) {
     if (!run_options.command.empty())
@@ -85,6 +107,9 @@ int main(int argc, char** argv) {
   if (*diff) return cli::Diff(path, after, print_options);
   if (*watch) return cli::Watch(path, watch_options);
   if (*snapshot) return cli::Snapshot(pid);
+  if (*doctor) return cli::Doctor(python);
+  if (*driver_probe) return cli::DriverProbe();
   if (*analyze) return cli::Analyze(path, request);
-  return cli::Fail("give a subcommand: run, report or diff; see vramtrace --help");
+  return cli::Fail(
+      "give a subcommand: run, report, diff, snapshot, watch or doctor; see vramtrace --help");
 }

@@ -6,9 +6,9 @@
 #include <csignal>
 #include <filesystem>
 
-#include "absl/strings/str_cat.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/finish_run.h"
+#include "tools/cli/preload.h"
 #include "tools/cli/supervise.h"
 #include "tracker/base/size.h"
 #include "tracker/recording/run_folder.h"
@@ -17,31 +17,6 @@ namespace vramtrace::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-template <class... Parts>
-absl::Status Problem(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
-void Prepend(const char* variable, const std::string& value) {
-  const char* old = std::getenv(variable);
-  setenv(variable, (old != nullptr && *old != '\0' ? value + ":" + old : value).c_str(), 1);
-}
-
-absl::Status PreloadShim() {
-  std::error_code error;
-  const fs::path shim =
-      fs::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "lib/libvramtrace.so";
-  if (!fs::exists(shim, error))
-    return Problem(shim.string(), " is missing; it must be installed beside bin/");
-  if (shim.string().find(':') != std::string::npos)
-    return Problem("the loader cannot preload from a path with a colon: ", shim.string());
-  // LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not.
-  const bool has_space = shim.string().find(' ') != std::string::npos;
-  if (has_space) Prepend("LD_LIBRARY_PATH", shim.parent_path());
-  Prepend("LD_PRELOAD", has_space ? shim.filename() : shim);
-  return absl::OkStatus();
-}
 
 // A shell tells a program that was killed from one that exited, so this dies as the program did.
 int EndAs(int status) {
@@ -65,7 +40,7 @@ int Run(const RunOptions& options) {
   }
   const char* inherited = std::getenv("VRAMTRACE_OUTPUT");
   const char* fallback = inherited != nullptr ? inherited : "";
-  if (const absl::Status status = PreloadShim(); !status.ok())
+  if (const absl::Status status = PreloadShim().status(); !status.ok())
     return Fail(std::string(status.message()));
   const Job job = FindJob();
   const absl::StatusOr<recording::Claim> claim = recording::Claim::Make(

@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/progress_bar.h"
 #include "tracker/base/own_thread.h"
 #include "tracker/base/safe_read.h"
 #include "tracker/format/chunk.h"
@@ -142,7 +143,9 @@ int Snapshot(const std::string& pid_text) {
   if (tracked.empty()) return Fail(std::string(WhyNotTracked(pid).message()));
   int status = 0;
   for (const auto& [process, folder] : tracked) {
+    ProgressBar bar("waiting for the snapshot");
     const absl::StatusOr<fs::path> path = Ask(process, folder);
+    bar.Stop();
     if (!path.ok()) status = Fail(std::string(path.status().message()));
     if (path.ok()) std::printf("%s\n", path->c_str());
   }

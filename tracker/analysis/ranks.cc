@@ -37,6 +37,8 @@ JobRank Summarize(const ProcessResult& process) {
   for (const DeviceResult& device : process.devices) {
     if (counts(device.device) && device.growth && process.folds.size() > 1)
       rank.growth = rank.growth.value_or(0) + *device.growth;
+    if (counts(device.device) && device.growth_per_step && process.folds.size() <= 1)
+      rank.growth = rank.growth.value_or(0) + *device.growth_per_step;
   }
   return rank;
 }
@@ -56,7 +58,7 @@ std::vector<MergedFinding> MergeFindings(const std::vector<JobRank>& ranks) {
     merged.largest = merged.shares.front();
     for (const Share& share : merged.shares) {
       bytes.push_back(share.finding->bytes);
-      if (share.finding->bytes_per_fold) growths.push_back(*share.finding->bytes_per_fold);
+      if (const std::optional<int64_t> growth = share.growth()) growths.push_back(*growth);
       if (share.finding->bytes > merged.largest.finding->bytes) merged.largest = share;
     }
     merged.median_bytes = Median(bytes);
@@ -67,10 +69,6 @@ std::vector<MergedFinding> MergeFindings(const std::vector<JobRank>& ranks) {
     return a.largest.finding->bytes > b.largest.finding->bytes;
   });
   return findings;
-}
-
-int64_t GrowthOf(const Share& share) {
-  return share.rank->process->folds.size() > 1 ? share.finding->bytes_per_fold.value_or(0) : 0;
 }
 
 // A rank that has finished no fold cannot tell whether it would have the finding. Nor can one that
@@ -91,7 +89,7 @@ void CompareShares(const MergedFinding& merged, Job& job) {
     return bytes >= kLeastBytes || growth >= kLeastGrowth;
   };
   const Finding& largest = *merged.largest.finding;
-  const int64_t most_growth = GrowthOf(merged.largest);
+  const int64_t most_growth = merged.largest.growth().value_or(0);
   // A library's one-time workspace is no leak, whoever has it.
   if (!is_large(static_cast<int64_t>(largest.bytes), most_growth) ||
       (largest.verdict == Verdict::kLibrary && most_growth <= 0))
@@ -99,18 +97,15 @@ void CompareShares(const MergedFinding& merged, Job& job) {
   const bool is_rare = merged.shares.size() * 2 <= CountWitnesses(job.ranks, merged);
   Difference difference{is_rare ? Difference::kLeaksAlone : Difference::kLeaksMore, {}, &merged};
   // Where the ranks grow, their sizes also depend on how far each has got.
-  std::vector<int64_t> growths;
-  for (const Share& share : merged.shares) {
-    if (share.rank->process->folds.size() > 1) growths.push_back(GrowthOf(share));
-  }
-  const int64_t usual_growth = growths.empty() ? 0 : std::max<int64_t>(Median(growths), 0);
+  const int64_t usual_growth = std::max<int64_t>(merged.median_growth.value_or(0), 0);
   const auto usual_bytes = static_cast<int64_t>(merged.median_bytes);
   for (const Share& share : merged.shares) {
-    const int64_t growth = GrowthOf(share);
+    const int64_t growth = share.growth().value_or(0);
     const auto bytes = static_cast<int64_t>(share.finding->bytes);
-    const bool is_more = growth > 0
-                             ? growth >= 2 * usual_growth && growth - usual_growth >= kLeastGrowth
-                             : bytes >= 2 * usual_bytes && bytes - usual_bytes >= kLeastBytes;
+    const bool is_more =
+        growth > 0
+            ? growth >= 2 * usual_growth && is_large(bytes - usual_bytes, growth - usual_growth)
+            : bytes >= 2 * usual_bytes && bytes - usual_bytes >= kLeastBytes;
     if (is_rare || is_more) difference.ranks.push_back(share.rank->number);
   }
   if (!difference.ranks.empty()) job.differences.push_back(std::move(difference));
@@ -166,6 +161,10 @@ bool RanOutOfMemory(const ProcessResult& process) {
   return process.oom_count != 0 || !process.ooms.empty();
 }
 
+std::optional<int64_t> Share::growth() const {
+  return rank->process->folds.size() > 1 ? finding->bytes_per_fold : finding->bytes_per_step;
+}
+
 const JobRank* Job::Find(int32_t number) const {
   const auto found = std::partition_point(
       ranks.begin(), ranks.end(), [&](const JobRank& rank) { return rank.number < number; });
@@ -187,6 +186,9 @@ std::optional<Job> MergeRanks(const Result& result) {
   std::stable_sort(job.ranks.begin(), job.ranks.end(),
                    [](const JobRank& a, const JobRank& b) { return a.number < b.number; });
   job.hosts = hosts.size();
+  job.is_by_step = std::any_of(job.ranks.begin(), job.ranks.end(), [](const JobRank& rank) {
+    return rank.growth && rank.process->folds.size() <= 1;
+  });
   job.findings = MergeFindings(job.ranks);
   for (const MergedFinding& merged : job.findings) CompareShares(merged, job);
   CompareFates(job);

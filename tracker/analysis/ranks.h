@@ -15,11 +15,14 @@ struct JobRank {
   int32_t number = 0;
   // On its cards, or on the host if it used none.
   uint64_t peak = 0;
-  uint64_t kept = 0;  // Under every verdict but `library`.
-  std::optional<int64_t> growth;
+  uint64_t kept = 0;              // Under every verdict but `library`.
+  std::optional<int64_t> growth;  // For each fold, or with none, each step.
 };
 
 struct Share {
+  // For each fold or step, if it is known.
+  std::optional<int64_t> growth() const;
+
   const JobRank* rank = nullptr;
   const Finding* finding = nullptr;
 };
@@ -62,6 +65,7 @@ struct Job {
 
   uint32_t world_size = 0;  // 0 if it is not known.
   size_t hosts = 0;
+  bool is_by_step = false;              // No rank has folds, and some grow from step to step.
   std::vector<JobRank> ranks;           // In order.
   std::vector<MergedFinding> findings;  // By the most that a rank has of each.
   std::vector<Difference> differences;

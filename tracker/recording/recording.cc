@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/analyze.h"
 #include "tracker/format/reader.h"
@@ -16,6 +17,8 @@ namespace vramtrace::recording {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr char kWithoutPython[] = ". Memory is tracked, but Python's stacks, holders and folds are not.";
 
 bool HasMarkedFolds(const ProcessFolder& process) {
   return !process.log.folds.empty() && !process.log.folds.front().is_whole_run;
@@ -111,6 +114,9 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportSnapshot(const std::string
   analysis::ProcessResult result = analysis::AnalyzeFolds(*last, previous ? &*previous : nullptr);
   result.folder = folder;
   AddOom(*last, result);
+  if (const std::string& gap = last->info.python_gap; absl::StrContains(gap, "is not supported")) {
+    result.notes.push_back(gap + kWithoutPython);
+  }
   if (fold != nullptr && !previous) {
     result.notes.push_back(absl::StrCat("The growth of each finding needs ", fold->snapshot,
                                         " beside this snapshot."));
@@ -173,9 +179,6 @@ absl::StatusOr<analysis::Result> Reader::ReportFolder(const std::string& path) {
     result.notes.emplace_back(
         "Nothing was recorded: no process allocated a tensor or CUDA memory.");
     NoteUnmatchedMarks(run->process, result.notes);
-  } else if (result.unreadable.empty() &&
-             std::none_of(processes.begin(), processes.end(), HasMarkedFolds)) {
-    NoteUnmatchedMarks(processes.front().log.process, result.notes);
   }
 
   std::vector<absl::StatusOr<analysis::ProcessResult>> found(processes.size());
@@ -191,6 +194,15 @@ absl::StatusOr<analysis::Result> Reader::ReportFolder(const std::string& path) {
   }
   if (result.processes.empty() && !result.unreadable.empty())
     return absl::DataLossError(result.unreadable.front().error);
+  if (!processes.empty() && result.unreadable.empty() &&
+      std::none_of(processes.begin(), processes.end(), HasMarkedFolds)) {
+    format::Process options = processes.front().log.process;
+    const std::vector<std::string>& notes = result.processes.front().notes;
+    if (std::any_of(notes.begin(), notes.end(),
+                    [](const std::string& note) { return note.ends_with(kWithoutPython); }))
+      options.fold_function.clear();
+    NoteUnmatchedMarks(options, result.notes);
+  }
   return result;
 }
 

@@ -64,6 +64,13 @@ Usage UsageOn(const format::Fold& fold, format::Device device) {
   return {};
 }
 
+// Once memory has run out, the fold in which it would is no news.
+std::optional<forecast::Forecast> Trend(const LiveProcess& process, format::Device device) {
+  std::optional<forecast::Forecast> trend = forecast::Predict(process.folds, device);
+  if (trend && process.life != Life::kRunning && CountOoms(process) != 0) trend->oom_fold.reset();
+  return trend;
+}
+
 std::string Name(const LiveProcess& process) {
   return process.is_rank ? absl::StrCat("rank ", process.process.rank)
                          : absl::StrCat("process ", process.process.pid);
@@ -101,7 +108,7 @@ void Processes(Page& page, const LiveRun& run, const Room& room) {
   for (size_t i = 0; i < std::min(run.processes.size(), room.rows); ++i) {
     const LiveProcess& process = run.processes[i];
     const Usage usage = MainUsage(process);
-    const std::optional<forecast::Forecast> trend = forecast::Predict(process.folds, usage.device);
+    const std::optional<forecast::Forecast> trend = Trend(process, usage.device);
     rows.push_back({Name(process),
                     !process.error.empty()           ? "unreadable"
                     : CountOoms(process) != 0        ? "OOM"
@@ -186,7 +193,7 @@ void Warnings(Page& page, const LiveProcess& process, const Room& room) {
          Style::kBad);
   }
   for (const Usage& usage : process.usage) {
-    if (const auto trend = forecast::Predict(process.folds, usage.device))
+    if (const auto trend = Trend(process, usage.device))
       warn("forecast:", forecast::Sentence(*trend, usage.device), Style::kWarning);
     if (const auto overlap = forecast::FindOverlap(process.folds, usage.device))
       warn("overlap:", forecast::Sentence(*overlap, usage.device), Style::kWarning);

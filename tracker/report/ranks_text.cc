@@ -9,6 +9,7 @@
 #include "tracker/base/size.h"
 #include "tracker/report/ending_text.h"
 #include "tracker/report/finding_text.h"
+#include "tracker/report/oom_text.h"
 
 namespace vramtrace::report {
 namespace {
@@ -34,6 +35,8 @@ std::string Signed(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(b
 std::string Count(size_t count, const char* noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
+
+const char* Unit(const Job& job) { return job.is_by_step ? "step" : "fold"; }
 
 std::vector<int32_t> NumbersOf(const MergedFinding& merged) {
   std::vector<int32_t> numbers;
@@ -73,7 +76,7 @@ std::string Headline(const Job& job) {
     const std::string whom = Whom(job, growing);
     return absl::StrCat(start, whom, whom.starts_with("ranks") ? " grow by " : " grows by ",
                         FormatSize(least) == FormatSize(most) ? "" : FormatSize(least) + " to ",
-                        FormatSize(most), " each fold.");
+                        FormatSize(most), " each ", Unit(job), ".");
   }
   if (!has_fold) return start + "none has finished a fold.";
   const std::string amount = kept == 0 ? "nothing" : "up to " + Size(kept) + " a rank";
@@ -81,7 +84,7 @@ std::string Headline(const Job& job) {
                              : amount + " is held at the end.");
 }
 
-std::string LeakText(const Difference& difference, const Shown& shown) {
+std::string LeakText(const Job& job, const Difference& difference, const Shown& shown) {
   const MergedFinding& merged = *difference.finding;
   const analysis::Share* worst = nullptr;
   for (const analysis::Share& share : merged.shares) {
@@ -91,11 +94,11 @@ std::string LeakText(const Difference& difference, const Shown& shown) {
   }
   if (worst == nullptr) return "";
   const analysis::Finding& finding = *worst->finding;
-  const bool grows = worst->rank->growth && finding.bytes_per_fold > 0;
+  const bool grows = worst->growth() > 0;
   const auto place = std::find(shown.begin(), shown.end(), &merged);
   const std::string amount =
       absl::StrCat(difference.ranks.size() > 1 ? "up to " : "",
-                   grows ? Signed(*finding.bytes_per_fold) + " a fold" : Size(finding.bytes));
+                   grows ? Signed(*worst->growth()) + " a " + Unit(job) : Size(finding.bytes));
   const std::string name = place != shown.end()
                                ? absl::StrCat("finding ", place - shown.begin() + 1)
                                : Shortened(finding.what, 30);
@@ -111,10 +114,17 @@ std::string DifferenceText(const Job& job, const Difference& difference, const S
       difference.ranks.size() == 1 && first != nullptr ? first->process : nullptr;
   switch (difference.kind) {
     case Difference::kOutOfMemory:
-      return "ran out of memory";
+      return std::all_of(difference.ranks.begin(), difference.ranks.end(),
+                         [&](int32_t number) {
+                           const std::vector<analysis::OomResult>& ooms =
+                               job.Find(number)->process->ooms;
+                           return !ooms.empty() && ooms.back().was_survived;
+                         })
+                 ? "ran out of memory, and went on"
+                 : "ran out of memory";
     case Difference::kLeaksAlone:
     case Difference::kLeaksMore:
-      return LeakText(difference, shown);
+      return LeakText(job, difference, shown);
     case Difference::kExited:
       return "exited, while most were killed: a launcher does that once one rank has failed";
     case Difference::kKilled:
@@ -186,12 +196,15 @@ void Table(Page& page, const Job& job) {
   for (const JobRank& rank : job.ranks) {
     if (!single.contains(&rank)) groups.back().push_back(&rank);
   }
-  std::vector<std::vector<std::string>> rows = {{"", "folds", "peak", "kept", "a fold"}};
+  std::vector<std::vector<std::string>> rows = {
+      {"", "folds", "peak", "kept", absl::StrCat("a ", Unit(job))}};
   for (const Ranks& ranks : groups) {
     if (ranks.empty()) continue;
     const auto size = [&](uint64_t JobRank::*field) {
       const auto get = [&](const JobRank& rank) {
-        return rank.process->folds.empty() ? std::nullopt : std::optional<int64_t>(rank.*field);
+        return rank.process->folds.empty() && rank.*field == 0
+                   ? std::nullopt
+                   : std::optional<int64_t>(rank.*field);
       };
       return Spread(ranks, get, FormatSize);
     };
@@ -247,13 +260,12 @@ void PrintFinding(Page& page, const Job& job, const MergedFinding& merged, size_
                          ": ", finding.what),
             Style::kHeading);
   page.Mark(verdict, StyleOf(finding.verdict));
-  const bool grows = merged.largest.rank->growth && finding.bytes_per_fold;
+  const std::optional<int64_t> growth = merged.largest.growth();
   page.Line(absl::StrCat(merged.shares.size() > 1 ? "   as in    " : "   in       ", "rank ",
                          merged.largest.rank->number, ", on ", format::DeviceName(finding.device),
-                         !grows ? ""
-                         : finding.bytes_per_fold == 0
-                             ? ", once"
-                             : ", " + Signed(*finding.bytes_per_fold) + " a fold"));
+                         !growth       ? ""
+                         : growth == 0 ? ", once"
+                                       : ", " + Signed(*growth) + " a " + Unit(job)));
   PrintFindingBody(page, finding);
   page.Line();
 }
@@ -276,6 +288,21 @@ void Notes(Page& page, const Job& job) {
     page.Line(absl::StrCat("note: and ", notes.size() - kMostNotes, " more"));
 }
 
+// The first failure that a rank did not get over, since the others may only follow from it.
+void FirstOom(Page& page, const Job& job) {
+  const JobRank* first = nullptr;
+  const auto time = [](const JobRank& rank) {
+    return rank.process->process.start_time + rank.process->ooms.back().record.time;
+  };
+  for (const JobRank& rank : job.ranks) {
+    if (rank.process->ooms.empty() || rank.process->ooms.back().was_survived) continue;
+    if (first == nullptr || time(rank) < time(*first)) first = &rank;
+  }
+  if (first == nullptr || page.in_full()) return;
+  page.Line(absl::StrCat("In rank ", first->number, ":"), Style::kHeading);
+  PrintOoms(page, *first->process, true);
+}
+
 // The rank whose end says most: one that was killed alone, or else the fullest.
 const JobRank* RankToShowEnding(const Job& job) {
   const JobRank* best = nullptr;
@@ -285,6 +312,8 @@ const JobRank* RankToShowEnding(const Job& job) {
                      ending.devices.empty() ? 0 : ending.devices.front().bytes);
   };
   for (const JobRank& rank : job.ranks) {
+    // For one that failed, the cause has said more than its last blocks would.
+    if (!rank.process->ooms.empty() && !rank.process->ooms.back().was_survived) return nullptr;
     if (rank.process->ending && (best == nullptr || merit(rank) > merit(*best))) best = &rank;
   }
   return best;
@@ -313,6 +342,7 @@ void PrintJob(Page& page, const Job& job) {
   Page trial(page.in_full());
   Differences(trial, job, ordered);
   Table(trial, job);
+  FirstOom(trial, job);
   if (stopped != nullptr) PrintEnding(trial, *stopped->process, "", 1);
   Shown shown;
   for (const MergedFinding* merged : ordered) {
@@ -327,6 +357,7 @@ void PrintJob(Page& page, const Job& job) {
   page.Line();
   Differences(page, job, shown);
   Table(page, job);
+  FirstOom(page, job);
   for (size_t i = 0; i < shown.size(); ++i) PrintFinding(page, job, *shown[i], i + 1);
   if (page.in_full()) return;
   if (stopped != nullptr) {

@@ -1,0 +1,49 @@
+// What each --help ends with.
+#pragma once
+
+namespace vramtrace::cli {
+
+inline constexpr char kHelp[] = R"(Examples:
+  vramtrace doctor                      See what can be tracked here
+  vramtrace run -- python train.py      Find what each fold leaves behind, or why it ran out
+  vramtrace report FOLDER               Read that report again
+
+Each subcommand has its own --help. Set NO_COLOR to turn colour off.)";
+
+inline constexpr char kRunHelp[] = R"(Examples:
+  vramtrace run -- python train.py                      Folds are found by themselves
+  vramtrace run --fold train_fold -- python train.py    Each call is a fold
+  vramtrace run --fold-range 'trial *' -- ./search      Each such NVTX range is a fold
+  vramtrace run --budget 16GB -- python train.py        Will it fit on a smaller card?
+  srun vramtrace run -o out -- python train.py          A job's ranks share one folder
+
+A fold is work that should give its memory back, such as one split of a cross-validation.
+The report goes to standard error, and the exit status is the command's own.)";
+
+inline constexpr char kReportHelp[] = R"(Examples:
+  vramtrace report out                           Also while it runs, or after it was killed
+  vramtrace report out --rank 3                  One rank of a job
+  vramtrace report out/HOST-PID/fold-0002.vrt    As that fold ended
+  vramtrace report out --json > report.json)";
+
+inline constexpr char kDiffHelp[] = R"(Examples:
+  vramtrace diff out/HOST-PID/fold-0001.vrt out/HOST-PID/fold-0004.vrt
+  vramtrace diff last-week today        Two runs, compared by allocation site)";
+
+inline constexpr char kSnapshotHelp[] = R"help(Examples:
+  vramtrace report "$(vramtrace snapshot 4211)"
+  a=$(vramtrace snapshot 4211); sleep 600; vramtrace diff "$a" "$(vramtrace snapshot 4211)")help";
+
+inline constexpr char kWatchHelp[] = R"(Examples:
+  vramtrace watch out                             Beside: vramtrace run -o out -- ...
+  vramtrace watch out --once --rank 3
+  vramtrace watch out --interval 60 > memory.txt  Plain frames, as they change)";
+
+inline constexpr char kDoctorHelp[] = R"(Examples:
+  vramtrace doctor
+  vramtrace doctor --python .venv/bin/python
+
+It briefly makes a context on the first card. It exits with 1 if memory that a program
+uses here would not be seen, and with 0 if there is merely no GPU, Python or torch.)";
+
+}  // namespace vramtrace::cli
