@@ -45,4 +45,5 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print()
     for name, *cells in rows:
-        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="   ", flush=True)
+        line = "   ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        print(line.rstrip(), flush=True)
