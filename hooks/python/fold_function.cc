@@ -82,6 +82,9 @@ bool IsTimeToEnd(const Object* code, int event, const Object* value) {
   // From 3.12, a handler's first line may begin before the exception counts as being handled.
   if (std::exchange(waiting.is_unwinding, false) && event == kLine) return false;
   if (event == kReturn) {
+    // Python 3.12 gives None, and not null, for a frame that an exception passes through.
+    if (py.layout.minor == 12 && waiting.result == nullptr && value == py._Py_NoneStruct)
+      return false;
     // The frame's locals still live, and may be what holds the earlier folds' leftovers.
     const bool passes_result =
         value == waiting.result && (is_wrapper || value != py._Py_NoneStruct);
