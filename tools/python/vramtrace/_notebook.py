@@ -1,9 +1,7 @@
 """`%load_ext vramtrace`: each cell is a fold, and `%vramtrace` shows the report."""
 
-import os
 import re
 import sys
-import time
 from typing import Any
 
 from vramtrace import _process
@@ -47,13 +45,13 @@ class _Cells:
         self._unit: Unit | None = None
         self._depth = 0  # %%capture runs a cell inside a cell.
         self._least = 1 << 20
-        self._start = 0.0
+        self._older_ooms: list[str] = []
         self._last: Report | None = None
 
     def before(self, info: Any) -> None:
         self._depth += 1
         if self._depth == 1:
-            self._start = time.time()
+            self._older_ooms = oom_snapshots()
             # Whether the shell has counted this cell yet depends on its version.
             count = len(self._shell.history_manager.input_hist_raw)
             self._unit = Unit(f"In[{count}]" if info.store_history else "a cell")
@@ -81,7 +79,7 @@ class _Cells:
 
     def _tell_of_oom(self) -> None:
         paths = oom_snapshots()
-        if not paths or os.path.getmtime(paths[-1]) < self._start:
+        if not paths or paths[-1] in self._older_ooms:
             return
         report = report_on(paths[-1], [])
         print(f"vramtrace: {report.text.splitlines()[0]} See `%vramtrace oom`.")
