@@ -67,7 +67,7 @@ std::string PlaceText(const std::vector<format::Fold>& open, size_t finished) {
 }
 
 std::string SiteText(const analysis::Frame& site, bool with_source) {
-  const std::string place =
+  std::string place =
       !site.file.empty()     ? absl::StrCat(std::string(rules::BaseName(site.file)), ":", site.line)
       : !site.module.empty() ? std::string(rules::BaseName(site.module))
                              : "no stack";
