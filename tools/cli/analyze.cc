@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "tools/cli/commands.h"
 #include "tracker/analysis/why.h"
+#include "tracker/recording/nearest_graphs.h"
 #include "tracker/recording/recording.h"
 #include "tracker/report/report.h"
 #include "tracker/report/why_text.h"
@@ -30,7 +31,9 @@ int AnalyzeBlocks(const std::string& path, const format::Snapshot& snapshot,
   if (bounds.size() % 2 != 0) return Fail("each range of blocks needs a first id and an end");
   analysis::Scope scope;
   for (size_t i = 0; i < bounds.size(); i += 2) scope.push_back({bounds[i], bounds[i + 1]});
-  analysis::ProcessResult process = analysis::AnalyzeScope(snapshot, scope);
+  recording::Reader reader;
+  analysis::ProcessResult process = analysis::AnalyzeScope(
+      snapshot, scope, recording::FindNearestGraphs(reader, path, snapshot).witnesses);
   process.folder = path.substr(0, path.rfind('/'));
   return Write({{std::move(process)}});
 }
@@ -48,7 +51,8 @@ int AnalyzeObject(const format::Snapshot& snapshot, const std::vector<uint64_t>&
 
 int Analyze(const std::string& path, const std::vector<std::string>& request) {
   if (request.empty()) {
-    absl::StatusOr<analysis::Result> result = recording::Reader({.with_last_states = false}).Report(path);
+    absl::StatusOr<analysis::Result> result =
+        recording::Reader({.with_last_states = false}).Report(path);
     return result.ok() ? Write(*std::move(result)) : Fail(std::string(result.status().message()));
   }
   std::vector<uint64_t> numbers(request.size() - 1);

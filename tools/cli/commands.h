@@ -18,6 +18,7 @@ struct RunOptions {
   std::string fold_function;
   std::string fold_range;
   std::string max_log;
+  std::optional<std::string> graph_every;
   std::optional<std::string> budget;
   bool finds_no_folds = false;
   std::vector<std::string> command;

@@ -24,6 +24,9 @@ int main(int argc, char** argv) {
       ->type_name("GLOB");
   run->add_flag("--no-find-folds", run_options.finds_no_folds,
                 "Where no fold is marked, do not look for folds or steps");
+  run->add_option("--graph-every", run_options.graph_every,
+                  "Read the holders after every Nth fold, however short the folds are")
+      ->type_name("N");
   run->add_option("--budget", run_options.budget,
                   "Fail allocations as a card of this size would; with no GPU, CPU tensors")
       ->type_name("SIZE");

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "absl/strings/numbers.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/finish_run.h"
 #include "tools/cli/preload.h"
@@ -38,6 +39,9 @@ int Run(const RunOptions& options) {
   if (!options.max_log.empty() && !ParseSize(options.max_log)) {
     return Fail("--max-log: '" + options.max_log + "' is not a size such as 512MiB or 1.5g");
   }
+  uint32_t every = 0;
+  if (options.graph_every && (!absl::SimpleAtoi(*options.graph_every, &every) || every == 0))
+    return Fail("--graph-every: '" + *options.graph_every + "' is not a number of folds such as 1");
   const char* inherited = std::getenv("VRAMTRACE_OUTPUT");
   const char* fallback = inherited != nullptr ? inherited : "";
   if (const absl::Status status = PreloadShim().status(); !status.ok())
@@ -57,6 +61,7 @@ int Run(const RunOptions& options) {
                                         std::pair("VRAMTRACE_MAX_LOG", options.max_log)}) {
     if (!value.empty()) setenv(variable, value.c_str(), 1);
   }
+  if (every != 0) setenv("VRAMTRACE_GRAPH_EVERY", std::to_string(every).c_str(), 1);
   if (options.finds_no_folds) setenv("VRAMTRACE_FIND_FOLDS", "0", 1);
   const absl::StatusOr<int> ended = RunToEnd(options.command);
   if (!ended.ok()) {

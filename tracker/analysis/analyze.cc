@@ -9,6 +9,7 @@
 #include "tracker/analysis/describe.h"
 #include "tracker/analysis/devices.h"
 #include "tracker/analysis/found_folds.h"
+#include "tracker/analysis/stage.h"
 #include "tracker/analysis/step_growth.h"
 #include "tracker/base/size.h"
 #include "tracker/rules/fixes.h"
@@ -45,6 +46,7 @@ template <class IsNew>
 Growth Gains(const std::vector<Leak>& leaks, const IsNew& is_new, Scene* earlier,
              const Blocks& gone) {
   std::vector<int64_t> gained(leaks.size());
+  std::vector<bool> keeps_old(leaks.size());
   std::map<std::pair<format::Device, std::string>, size_t> by_key;
   std::map<std::pair<format::Device, uint32_t>, std::vector<size_t>> by_stack;
   for (size_t i = 0; i < leaks.size(); ++i) {
@@ -52,7 +54,10 @@ Growth Gains(const std::vector<Leak>& leaks, const IsNew& is_new, Scene* earlier
     by_key[{device, leaks[i].key}] = i;
     by_key.try_emplace({device, RootOf(leaks[i])}, i);
     for (const Survivor& survivor : leaks[i].blocks) {
-      if (!is_new(*survivor.block)) continue;
+      if (!is_new(*survivor.block)) {
+        keeps_old[i] = true;
+        continue;
+      }
       gained[i] += static_cast<int64_t>(survivor.block->size);
       std::vector<size_t>& users = by_stack[{device, survivor.block->stack}];
       if (users.empty() || users.back() != i) users.push_back(i);
@@ -60,17 +65,22 @@ Growth Gains(const std::vector<Leak>& leaks, const IsNew& is_new, Scene* earlier
   }
   if (gone.empty()) return {gained.begin(), gained.end()};
 
+  // With no graph to say whose it was, it was that of a holder which lets go of its old blocks.
+  const bool has_graph = !earlier->snapshot.nodes.empty();
+  const auto likelihood = [&](size_t i) {
+    return std::pair(!has_graph && !keeps_old[i] && gained[i] > 0, gained[i]);
+  };
   for (const Leak& old : FindLeaks(*earlier, gone, 0)) {
     for (const Survivor& survivor : old.blocks) {
       const Block& block = *survivor.block;
       auto match = by_key.find({block.device, old.key});
       if (match == by_key.end()) match = by_key.find({block.device, RootOf(old)});
       const std::vector<size_t>& users = by_stack[{block.device, block.stack}];
-      if (match != by_key.end()) {
+      if (match != by_key.end() && (has_graph || users.empty())) {
         gained[match->second] -= static_cast<int64_t>(block.size);
       } else if (!users.empty()) {
         gained[*std::max_element(users.begin(), users.end(), [&](size_t a, size_t b) {
-          return gained[a] < gained[b];
+          return likelihood(a) < likelihood(b);
         })] -= static_cast<int64_t>(block.size);
       }
     }
@@ -202,13 +212,15 @@ bool IsSameProcess(const format::Process& a, const format::Process& b) {
   return a.pid == b.pid && a.host == b.host && a.start_time == b.start_time;
 }
 
-ProcessResult AnalyzeFolds(const Snapshot& last, const Snapshot* previous) {
+ProcessResult AnalyzeFolds(const Snapshot& last, const Snapshot* previous,
+                           const Witnesses& witnesses) {
   const uint64_t first_id = last.folds.empty() ? 0 : last.folds.front().first_block;
-  Scene scene(last);
+  Stage stage(last, witnesses);
+  Scene& scene = stage.scene();
   const bool is_found = FoundFoldOf(last) != nullptr;
   Blocks blocks = is_found ? LeftoversOfFoundFolds(scene) : BlocksSince(last, first_id);
   std::vector<Leak> leaks = FindLeaksOfSteps(scene, blocks, kExplainedInDepth);
-  for (Leak& leak : FindLeaks(scene, blocks, kExplainedInDepth)) leaks.push_back(std::move(leak));
+  for (Leak& leak : stage.FindLeaks(blocks, kExplainedInDepth)) leaks.push_back(std::move(leak));
   if (is_found) RemarkOnLoopVariables(scene, leaks);
   const bool is_only_fold =
       last.info.fold != 0 && EndedFolds(last) == 1 && !last.folds.front().is_whole_run;
@@ -243,15 +255,17 @@ ProcessResult AnalyzeFolds(const Snapshot& last, const Snapshot* previous) {
   return result;
 }
 
-ProcessResult AnalyzeScope(const Snapshot& snapshot, const Scope& scope) {
+ProcessResult AnalyzeScope(const Snapshot& snapshot, const Scope& scope,
+                           const Witnesses& witnesses) {
   Blocks blocks = BlocksSince(snapshot, 0);
   std::erase_if(blocks, [&](const Block* block) {
     return std::none_of(scope.begin(), scope.end(), [&](const BlockRange& range) {
       return block->id >= range.first && block->id < range.end;
     });
   });
-  Scene scene(snapshot);
-  const std::vector<Leak> leaks = FindLeaks(scene, blocks, kExplainedInDepth);
+  Stage stage(snapshot, witnesses);
+  Scene& scene = stage.scene();
+  const std::vector<Leak> leaks = stage.FindLeaks(blocks, kExplainedInDepth);
   const bool is_everything = !scope.empty() && scope.front().first == 0;
   Growth growth(leaks.size());
   for (size_t i = 0; i < leaks.size() && !is_everything; ++i)
@@ -264,8 +278,10 @@ ProcessResult AnalyzeScope(const Snapshot& snapshot, const Scope& scope) {
   return result;
 }
 
-ProcessResult AnalyzeDifference(const Snapshot& before, const Snapshot& after) {
-  Scene scene(after);
+ProcessResult AnalyzeDifference(const Snapshot& before, const Snapshot& after,
+                                const Witnesses& witnesses) {
+  Stage stage(after, witnesses);
+  Scene& scene = stage.scene();
   const bool is_same = IsSameProcess(before.process, after.process);
   Blocks blocks = BlocksSince(after, is_same ? before.info.end_block : 0);
   if (!is_same) {
@@ -280,7 +296,7 @@ ProcessResult AnalyzeDifference(const Snapshot& before, const Snapshot& after) {
       return true;
     });
   }
-  const std::vector<Leak> leaks = FindLeaks(scene, blocks, kExplainedInDepth);
+  const std::vector<Leak> leaks = stage.FindLeaks(blocks, kExplainedInDepth);
   const int64_t folds = is_same ? static_cast<int64_t>(EndedFolds(after) - EndedFolds(before)) : 0;
   Growth growth(leaks.size());
   if (folds > 0) {

@@ -13,6 +13,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "tracker/format/brief_reader.h"
 #include "tracker/format/replay.h"
 
 namespace vramtrace::format {
@@ -205,18 +206,25 @@ absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
   }
 }
 
-absl::StatusOr<Snapshot> ReadSnapshot(const std::string& path) {
-  Snapshot snapshot;
+absl::StatusOr<SnapshotFile> ReadSnapshotFile(const std::string& path) {
+  SnapshotFile file;
+  Snapshot& snapshot = file.contents;
   const absl::StatusOr<bool> ended =
       ReadRecords(path, FileKind::kSnapshot, [&](uint8_t tag, std::string_view body) {
         if (tag == Process::kTag) return DecodeBody(body, snapshot.process);
         if (tag == SnapshotInfo::kTag) return DecodeBody(body, snapshot.info);
+        if (tag == Basis::kTag) return DecodeBody(body, file.basis.emplace());
         return std::apply([&](auto&... list) { return (AppendIfMatches(tag, body, list) && ...); },
                           ListsOf(snapshot));
       });
   if (!ended.ok()) return ended.status();
   if (!*ended) return CutShort(path);
-  if (const char* kind = FindBadReference(snapshot)) {
+  return file;
+}
+
+absl::StatusOr<Snapshot> ReadSnapshot(const std::string& path) {
+  absl::StatusOr<Snapshot> snapshot = AssembleSnapshot(path);
+  if (const char* kind = snapshot.ok() ? FindBadReference(*snapshot) : nullptr) {
     return Fault(path, "the file is damaged: one ", kind, " record refers to nothing");
   }
   return snapshot;

@@ -1,9 +1,14 @@
+#include "tracker/format/brief.h"
 #include "tracker/format/chunk.h"
 #include "tracker/format/snapshot.h"
 
 namespace vramtrace::format {
 
 int WriteSnapshot(const Snapshot& snapshot, const std::string& path) {
+  return WriteSnapshot(snapshot, nullptr, path);
+}
+
+int WriteSnapshot(const Snapshot& snapshot, const Basis* basis, const std::string& path) {
   constexpr size_t kChunkBytes = 64 << 10;
   std::string file = EncodeHeader(FileKind::kSnapshot);
   std::string payload;
@@ -17,6 +22,7 @@ int WriteSnapshot(const Snapshot& snapshot, const std::string& path) {
   };
   Encode(snapshot.process, payload);
   Encode(snapshot.info, payload);
+  if (basis != nullptr) Encode(*basis, payload);
   std::apply([&](const auto&... list) { (add_all(list), ...); }, ListsOf(snapshot));
   Encode(End{snapshot.info.time}, payload);
   AppendChunk(payload, file);

@@ -273,7 +273,8 @@ uint64_t Recorder::FirstBlockOfFolds() {
   return folds_.empty() ? 0 : folds_.front().first_block;
 }
 
-format::Snapshot Recorder::Export(uint32_t ending_fold, const Surroundings& surroundings) {
+format::Snapshot Recorder::Export(uint32_t ending_fold, const Surroundings& surroundings,
+                                  size_t skipped_folds) {
   format::Snapshot snapshot{.cards = surroundings.cards, .ooms = surroundings.ooms};
   const MutexLock lock(mutex_);
   Log();
@@ -285,7 +286,7 @@ format::Snapshot Recorder::Export(uint32_t ending_fold, const Surroundings& surr
     snapshot.info.time = fold.end_time;
     snapshot.info.name = fold.name;
   }
-  snapshot.folds = folds_;
+  snapshot.folds.assign(folds_.begin() + static_cast<std::ptrdiff_t>(skipped_folds), folds_.end());
   snapshot.notes = notes_;
   blocks_.Export(snapshot);
   stacks_.Export(snapshot);
@@ -313,7 +314,8 @@ uint32_t Recorder::InternModule(const format::Module& module) {
   return id;
 }
 
-std::string Recorder::Save(format::Snapshot& snapshot, const char* file) {
+std::string Recorder::Save(format::Snapshot& snapshot, const char* file,
+                           const format::Basis* basis) {
   const uint32_t fold = snapshot.info.fold;
   std::string path;
   {
@@ -325,7 +327,7 @@ std::string Recorder::Save(format::Snapshot& snapshot, const char* file) {
             : !snapshot.ooms.empty() ? snapshot.ooms.front().snapshot
                                      : FileName("snapshot", snapshot_count_++));
   }
-  if (const int error = format::WriteSnapshot(snapshot, path)) {
+  if (const int error = format::WriteSnapshot(snapshot, basis, path)) {
     throw std::system_error(error, std::generic_category(), "cannot write " + path);
   }
   const MutexLock lock(mutex_);

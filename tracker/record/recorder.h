@@ -11,7 +11,7 @@
 
 #include "tracker/base/guard.h"
 #include "tracker/base/mutex.h"
-#include "tracker/format/snapshot.h"
+#include "tracker/format/brief.h"
 #include "tracker/record/block_table.h"
 #include "tracker/record/event_log.h"
 #include "tracker/stack/stack_table.h"
@@ -104,13 +104,16 @@ class Recorder {
   void WithdrawFoundFolds();
 
   // The state now, with no graph and no modules. If `ending_fold` is given, it ends here.
-  format::Snapshot Export(uint32_t ending_fold, const Surroundings& surroundings = {});
+  // The first `skipped_folds` are not listed.
+  format::Snapshot Export(uint32_t ending_fold, const Surroundings& surroundings = {},
+                          size_t skipped_folds = 0);
   // Drops the blocks that other threads have freed since Export, and brings in newer owners.
   void Refresh(format::Snapshot& snapshot);
   uint32_t InternModule(const format::Module& module);
   // Adds the modules and writes the file. Only then does the log say that its fold has ended.
   // Returns the path.
-  std::string Save(format::Snapshot& snapshot, const char* file = nullptr);
+  std::string Save(format::Snapshot& snapshot, const char* file = nullptr,
+                   const format::Basis* basis = nullptr);
 
   uint64_t FootprintOutsidePools();
   uint64_t FootprintOn(format::Device device);

@@ -11,6 +11,7 @@
 #include "tracker/format/reader.h"
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
+#include "tracker/recording/nearest_graphs.h"
 #include "tracker/recording/ooms.h"
 
 namespace vramtrace::recording {
@@ -18,7 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char kWithoutPython[] = ". Memory is tracked, but Python's stacks, holders and folds are not.";
+constexpr char kWithoutPython[] =
+    ". Memory is tracked, but Python's stacks, holders and folds are not.";
 
 bool HasMarkedFolds(const ProcessFolder& process) {
   return !process.log.folds.empty() && !process.log.folds.front().is_whole_run;
@@ -111,7 +113,8 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportSnapshot(const std::string
     if (analysis::IsSameProcess(loaded->process, last->process) && loaded->info.fold == fold->id)
       previous = *std::move(loaded);
   }
-  analysis::ProcessResult result = analysis::AnalyzeFolds(*last, previous ? &*previous : nullptr);
+  analysis::ProcessResult result = analysis::AnalyzeFolds(
+      *last, previous ? &*previous : nullptr, FindNearestGraphs(*this, path, *last).witnesses);
   result.folder = folder;
   AddOom(*last, result);
   if (const std::string& gap = last->info.python_gap; absl::StrContains(gap, "is not supported")) {
@@ -217,22 +220,25 @@ absl::StatusOr<analysis::Result> Reader::Report(const std::string& path) {
 
 absl::StatusOr<analysis::Result> Reader::Diff(const std::string& before, const std::string& after) {
   std::vector<format::Snapshot> snapshots;
-  fs::path folder;
+  fs::path file;
   for (const std::string& given : {before, after}) {
     const absl::StatusOr<fs::path> path = ChooseSnapshot(given);
     if (!path.ok()) return path.status();
     absl::StatusOr<format::Snapshot> snapshot = Load(*path);
     if (!snapshot.ok()) return snapshot.status();
     snapshots.push_back(*std::move(snapshot));
-    folder = path->parent_path();
+    file = *path;
   }
   if (analysis::IsSameProcess(snapshots[0].process, snapshots[1].process) &&
       snapshots[0].info.time > snapshots[1].info.time) {
     return absl::InvalidArgumentError(
         absl::StrCat(before, " was taken after ", after, "; give the earlier snapshot first"));
   }
-  analysis::Result result{{analysis::AnalyzeDifference(snapshots[0], snapshots[1])}};
-  result.processes.front().folder = folder;
+  const NearestGraphs nearest = FindNearestGraphs(*this, file, snapshots[1]);
+  analysis::Result result{
+      {analysis::AnalyzeDifference(snapshots[0], snapshots[1], nearest.witnesses)}};
+  result.processes.front().folder = file.parent_path();
+  if (!nearest.note.empty()) result.processes.front().notes.push_back(nearest.note);
   return result;
 }
 
@@ -243,7 +249,7 @@ void Reader::NameAll(const std::vector<fs::path>& process_folders) {
       if (file.extension() == ".vrt" && file.filename() != format::kLogFile) files.push_back(file);
     }
   }
-  const auto name = [&](size_t i) { Load(files[i]).IgnoreError(); };
+  const auto name = [&](size_t i) { NameSnapshot(*this, files[i]); };
   ForEachInParallel(files.size(), name, options_.progress, "naming snapshots");
 }
 

@@ -14,6 +14,7 @@
 #include "tracker/search/recogniser.h"
 #include "tracker/search/step_counter.h"
 #include "tracker/session/outlook.h"
+#include "tracker/session/pacer.h"
 #include "tracker/session/take.h"
 #include "tracker/snapshot/libtorch_layout.h"
 
@@ -24,10 +25,9 @@ using format::Ending;
 using record::Recorder;
 using Trend = search::StepCounter::Trend;
 
-// Beyond the first few, snapshots get a twentieth of the program's time.
+// Beyond these, snapshots are held to their share of the program's time.
 constexpr int kFreeFoldSnapshots = 8;
 constexpr int kFreeStepSnapshots = 2;
-constexpr int kRunTimePerSnapshotTime = 20;
 constexpr int kLongestWaitInMilliseconds = 60'000;
 
 // What every event touches. No snapshot is taken under this lock.
@@ -84,7 +84,12 @@ class Turn {
 };
 
 bool MaySnapshot(const Folds& folds, int taken, int free) {
-  return taken < free || folds.allowance.IsWithin({}, kRunTimePerSnapshotTime);
+  return taken < free || folds.allowance.IsWithin({}, kRunTimePerGraphTime);
+}
+
+bool MaySnapshotFold(const Folds& folds) {
+  return GraphEvery() != 0 ? (folds.count - 1) % GraphEvery() == 0
+                           : MaySnapshot(folds, folds.fold_snapshots, kFreeFoldSnapshots);
 }
 
 void RemoveStepSnapshot(const Folds& folds) {
@@ -159,8 +164,7 @@ void Repeat(Folds& folds, const search::Repetition& repetition, const search::Pl
   const bool is_new_loop =
       !folds.is_open && earlier.block >= folds.end_block && repetition.is_first;
   if (is_new_loop) folds.early_stacks = earlier.stack_count;
-  const bool has_snapshot =
-      is_new_loop || MaySnapshot(folds, folds.fold_snapshots, kFreeFoldSnapshots);
+  const bool has_snapshot = is_new_loop || MaySnapshotFold(folds);
 
   // A pass may allocate before it builds its model. It did so from the same stacks the first time.
   std::optional<uint64_t> first_block;
@@ -307,7 +311,7 @@ void EndLoop() {
   Folds& folds = turn.folds;
   if (!turn || !IsOn() || !folds.is_open || signs.loop_thread != gettid()) return;
   // Only an inner loop ends again and again. The fold then goes on until the next model.
-  if (folds.has_ended_loop && !MaySnapshot(folds, folds.fold_snapshots, kFreeFoldSnapshots)) return;
+  if (folds.has_ended_loop && !MaySnapshotFold(folds)) return;
   folds.has_ended_loop = true;
   signs.loop_thread = 0;
   End(folds, Ending::kEndOfLoop, TakeLeftAt(), true);

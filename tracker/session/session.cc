@@ -11,7 +11,7 @@
 #include "tracker/record/recorder.h"
 #include "tracker/session/found_folds.h"
 #include "tracker/session/listener.h"
-#include "tracker/session/outlook.h"
+#include "tracker/session/marked_folds.h"
 #include "tracker/session/room.h"
 #include "tracker/session/take.h"
 #include "tracker/snapshot/capture.h"
@@ -54,40 +54,44 @@ record::Surroundings SurroundingsOf(const std::vector<format::Pool>& pools) {
   return around;
 }
 
+}  // namespace
+
 std::vector<format::Pool> LivePools() {
   return probes.live_pools != nullptr ? probes.live_pools() : std::vector<format::Pool>();
 }
-
-void TakeEndOf(uint32_t fold) {
-  format::Snapshot snapshot = Capture(fold, LookAround(), Recorder::Get().FirstBlockOfFolds());
-  Recorder::Get().Save(snapshot);
-  if (!PerProcess<State>().has_ended) WarnOfOutlook(snapshot.folds);
-}
-
-}  // namespace
 
 Scenery LookAround() {
   std::vector<format::Pool> pools = LivePools();
   return {SurroundingsOf(pools), std::move(pools)};
 }
 
-format::Snapshot Capture(uint32_t ending_fold, const Scenery& scenery, uint64_t first_block,
-                         uint64_t end_block) {
-  format::Snapshot snapshot = Recorder::Get().Export(ending_fold, scenery.surroundings);
+format::Snapshot CaptureBlocks(uint32_t ending_fold, const Scenery& scenery, size_t skipped_folds) {
+  format::Snapshot snapshot =
+      Recorder::Get().Export(ending_fold, scenery.surroundings, skipped_folds);
   snapshot.info.thread = IsOwnThread(gettid()) ? getpid() : gettid();
   snapshot.info.steps = found::StepsSoFar();
   snapshot.pools = scenery.pools;
+  return snapshot;
+}
+
+bool NeedsHolders(const format::Snapshot& snapshot, uint64_t first_block, uint64_t end_block) {
   // Older blocks need a graph only if they may be garbage that keeps a segment, or if a snapshot
   // that was asked for may be compared with this one.
   const bool needs_all = PerProcess<State>().has_extra_snapshots;
-  if (first_block != kNoHolders &&
-      std::any_of(snapshot.blocks.begin(), snapshot.blocks.end(), [&](const format::Block& block) {
-        const bool is_cached = block.kind == format::BlockKind::kTensor && block.device >= 0;
-        const bool is_wanted = needs_all || (block.id >= first_block && block.id < end_block);
-        return is_cached || (!block.is_segment && is_wanted);
-      })) {
-    snapshot::CaptureHolders(snapshot);
-  }
+  return first_block != kNoHolders &&
+         std::any_of(
+             snapshot.blocks.begin(), snapshot.blocks.end(), [&](const format::Block& block) {
+               const bool is_cached = block.kind == format::BlockKind::kTensor && block.device >= 0;
+               const bool is_wanted =
+                   needs_all || (block.id >= first_block && block.id < end_block);
+               return is_cached || (!block.is_segment && is_wanted);
+             });
+}
+
+format::Snapshot Capture(uint32_t ending_fold, const Scenery& scenery, uint64_t first_block,
+                         uint64_t end_block) {
+  format::Snapshot snapshot = CaptureBlocks(ending_fold, scenery);
+  if (NeedsHolders(snapshot, first_block, end_block)) snapshot::CaptureHolders(snapshot);
   return snapshot;
 }
 
@@ -111,7 +115,7 @@ void EndFold(uint32_t fold) {
     const MutexLock lock(state.mutex);
     if (state.open_folds.erase(fold) == 0) return;
   }
-  TakeEndOf(fold);
+  TakeEndOfFold(fold, state.has_ended);
 }
 
 std::string TakeSnapshot(const std::string& name) {
@@ -146,8 +150,9 @@ void EndOfProgram() {
   if (state.has_ended.exchange(true) || Recorder::Get().Folder().empty() || found::EndAtExit())
     return;
   const std::vector<format::Fold> folds = Recorder::Get().Folds();
-  if (folds.empty()) TakeEndOf(Recorder::Get().BeginWholeRunFold());
+  if (folds.empty()) TakeEndOfFold(Recorder::Get().BeginWholeRunFold(), true);
   for (const format::Fold& fold : folds) EndFold(fold.id);
+  TakeLateGraph("exit");
 }
 
 }  // namespace vramtrace::session

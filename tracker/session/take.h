@@ -14,6 +14,13 @@ struct Scenery {
 };
 
 Scenery LookAround();
+std::vector<format::Pool> LivePools();
+
+// The first two stages of Capture.
+format::Snapshot CaptureBlocks(uint32_t ending_fold, const Scenery& scenery,
+                               size_t skipped_folds = 0);
+bool NeedsHolders(const format::Snapshot& snapshot, uint64_t first_block,
+                  uint64_t end_block = UINT64_MAX);
 
 // The state now, ready to be saved. Blocks outside [first_block, end_block) need no holders for
 // their own sake.
