@@ -199,7 +199,7 @@ extern "C" {
 // AddressSanitizer would refuse to start behind a preload, although every call is passed on to it.
 const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 
-void* malloc(size_t size) noexcept {
+[[gnu::hot]] void* malloc(size_t size) noexcept {
   if (!Enter()) return next.malloc(size);
   const size_t mark = MarkBytes(__builtin_return_address(0), size);
   if (mark == 0) [[likely]]
@@ -227,7 +227,7 @@ void* realloc(void* chunk, size_t size) noexcept {
   return Mark(moved, mark);
 }
 
-void free(void* chunk) noexcept {
+[[gnu::hot]] void free(void* chunk) noexcept {
   if (chunk == nullptr) return;
   // The key stays, so that glibc still notices a second free.
   if (Enter() && Words(chunk)[1] != thread_cache_key.load(std::memory_order_relaxed)) {
@@ -244,7 +244,7 @@ void* aligned_alloc(size_t alignment, size_t size) noexcept {
   return Enter() ? Clear(next.aligned_alloc(alignment, size)) : next.aligned_alloc(alignment, size);
 }
 
-int posix_memalign(void** chunk, size_t alignment, size_t size) noexcept {
+[[gnu::hot]] int posix_memalign(void** chunk, size_t alignment, size_t size) noexcept {
   if (std::exchange(refuse_next_aligned, false)) [[unlikely]]
     return ENOMEM;
   const bool is_glibc = Enter();

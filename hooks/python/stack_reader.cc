@@ -13,9 +13,18 @@ namespace vramtrace::python {
 namespace {
 
 // Shutdown frees the frames of daemon threads that still run.
-Frame InnermostFrame() {
-  const Thread* thread = py.is_finalizing() == 0 ? py.PyGILState_GetThisThreadState() : nullptr;
-  return thread != nullptr ? Frame::InnermostOf(thread) : Frame(0);
+[[gnu::always_inline]] inline Frame InnermostFrame() {
+  // From 3.11 the first thread's state is a part of the interpreter's, and is never freed.
+  static constinit thread_local const Thread* lasting = nullptr;
+  if (py.is_finalizing() != 0) return Frame(0);
+  if (lasting != nullptr) return Frame::InnermostOf(lasting);
+  const Thread* thread = py.PyGILState_GetThisThreadState();
+  if (thread == nullptr) return Frame(0);
+  if (static constinit thread_local bool is_asked = false; !std::exchange(is_asked, true)) {
+    const stack::Range interpreter = stack::CurrentModules()->Find(AddressOf(py.Py_IncRef))->range;
+    if (interpreter.Contains(AddressOf(thread))) lasting = thread;
+  }
+  return Frame::InnermostOf(thread);
 }
 
 // A call of a model is known by its first allocation: the first from a new call site, or one from
@@ -33,7 +42,7 @@ void CountModelCalls(uint64_t hash, uint32_t flags, Frame model) {
 
 }  // namespace
 
-uint64_t HashStack() {
+[[gnu::hot]] uint64_t HashStack() {
   uint64_t hash = 0;
   uint32_t flags = 0;
   size_t depth = 0;

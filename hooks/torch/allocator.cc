@@ -16,13 +16,13 @@
 
 namespace vramtrace::torch {
 
-using record::Level;
 using record::Recorder;
 
 VRAMTRACE_SYMBOL(free_cpu, "_ZN3c108free_cpuEPv");
 
 VRAMTRACE_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
-  const bool has_budget = GetSettings().budget != 0 && size != 0 && size <= PTRDIFF_MAX;
+  static const bool is_limited = GetSettings().budget != 0;
+  const bool has_budget = is_limited && size != 0 && size <= PTRDIFF_MAX;
   if (has_budget) Guarded([&] { refuse_next_aligned = !session::Admit(format::kCpu, size); });
   cpu_request = size;
   void* data = VRAMTRACE_REAL(AllocCpu)(size);
@@ -34,7 +34,7 @@ VRAMTRACE_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
   cpu_request = 0;
   if (data == nullptr) return data;
   Guarded([&] {
-    Recorder::Get().Add({.address = AddressOf(data), .size = size, .device = format::kCpu});
+    Recorder::Get().AddTensor(AddressOf(data), size, format::kCpu);
     if (has_budget) session::Settle();
     loader::RetryAttach();
   });
@@ -42,7 +42,7 @@ VRAMTRACE_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
 }
 
 VRAMTRACE_HOOK(void, FreeCpu, "_ZN3c108free_cpuEPv", void* data) {
-  if (data != nullptr) Guarded([&] { Recorder::Get().Remove(Level::kTensor, AddressOf(data)); });
+  if (data != nullptr) Guarded([&] { Recorder::Get().RemoveTensor(AddressOf(data)); });
   VRAMTRACE_REAL(FreeCpu)(data);
 }
 
@@ -51,14 +51,12 @@ VRAMTRACE_HOOK(void, ReportMemoryUsage, "_ZN3c1027reportMemoryUsageToProfilerEPv
                void* data, int64_t size, size_t allocated, size_t reserved, Device device) {
   if (device.type == Device::kCuda && size > 0) {
     Guarded([&] {
-      Recorder::Get().Add(
-          {.address = AddressOf(data), .size = static_cast<uint64_t>(size), .device = device.index},
-          allocated);
+      Recorder::Get().AddTensor(AddressOf(data), size, device.index, allocated);
       if (cuda::IsAnyCaptureActive()) cuda::NoteTensorInCapture(AddressOf(data));
       loader::RetryAttach();
     });
   } else if (device.type == Device::kCuda && size < 0) {
-    Guarded([&] { Recorder::Get().Remove(Level::kTensor, AddressOf(data), allocated); });
+    Guarded([&] { Recorder::Get().RemoveTensor(AddressOf(data), allocated); });
   }
   VRAMTRACE_REAL(ReportMemoryUsage)(data, size, allocated, reserved, device);
 }

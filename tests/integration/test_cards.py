@@ -130,7 +130,8 @@ def test_the_card_reports_the_budget_and_only_device_memory_counts_against_it():
         ]
         fits = [allocate(mib) is not None for mib in (902, 900)]
         use(1)
-        print(json.dumps([free_bytes.value, total.value, size.value, errors, fits, not allocate(900)]))
+        sizes = [free_bytes.value, total.value, size.value]
+        print(json.dumps([*sizes, errors, fits, not allocate(900)]))
         """,
         "--budget",
         "1g",

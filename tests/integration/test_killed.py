@@ -53,13 +53,6 @@ def test_a_process_that_still_runs_is_not_called_killed(tmp_path):
     assert Report("report", tmp_path).process["live_at_end"] is None
 
 
-def test_a_full_log_is_not_passed_off_as_the_end():
-    command = stand_in_job(folds=2, leak=2, churn=1000, stop="kill")
-    report = track(command, options=["--max-log", "16k"], check=False).report
-    assert report.process["live_at_end"]["log_was_full"]
-    assert "as its log filled up" in report.text
-
-
 def test_a_fold_that_the_log_lacks_is_found_by_its_snapshot(killed, tmp_path):
     folder = shutil.copytree(killed.folder, tmp_path / "run")
     (log,) = folder.glob("*/events.vrt")

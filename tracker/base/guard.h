@@ -11,6 +11,7 @@ namespace vramtrace {
 
 namespace internal {
 inline constinit thread_local bool in_tracker = false;
+inline constinit thread_local int* errno_address = nullptr;  // Saves a call into libc.
 inline constinit std::atomic<bool> is_stopped = false;
 inline constinit std::atomic<uint32_t> fork_count = 0;
 }  // namespace internal
@@ -30,13 +31,15 @@ template <class Work>
 [[gnu::noinline]] void Guarded(Work&& work) noexcept {
   if (internal::in_tracker || !IsTracking()) return;
   internal::in_tracker = true;
-  const int saved_errno = errno;
+  if (internal::errno_address == nullptr) [[unlikely]]
+    internal::errno_address = &errno;
+  const int saved_errno = *internal::errno_address;
   try {
     work();
   } catch (const std::exception& error) {
     StopTracking(error.what());
   }
-  errno = saved_errno;
+  *internal::errno_address = saved_errno;
   internal::in_tracker = false;
 }
 
@@ -53,9 +56,13 @@ T& PerProcess() {
   const uint32_t fork_count = internal::fork_count.load(std::memory_order_relaxed);
   Holder* holder = current.load(std::memory_order_acquire);
   if (holder == nullptr || holder->fork_count != fork_count) [[unlikely]] {
-    auto* fresh = new Holder{fork_count, {}};
-    if (current.compare_exchange_strong(holder, fresh)) return fresh->value;
-    delete fresh;
+    holder = [](Holder * old, uint32_t count) __attribute__((noinline)) {
+      auto* fresh = new Holder{count, {}};
+      if (current.compare_exchange_strong(old, fresh)) return fresh;
+      delete fresh;
+      return old;
+    }
+    (holder, fork_count);
   }
   return holder->value;
 }

@@ -1,7 +1,8 @@
-// A mutex that needs no constructor or destructor, so hooks can use it at any time.
+// A mutex that needs no constructor or destructor, so hooks can use it at any time. It is made for
+// sections of a few dozen nanoseconds: nobody is woken, so unlocking is a plain store.
 #pragma once
 
-#include <pthread.h>
+#include <atomic>
 
 #include "absl/base/thread_annotations.h"
 
@@ -9,12 +10,17 @@ namespace vramtrace {
 
 class ABSL_LOCKABLE Mutex {
  public:
-  void Lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() { pthread_mutex_lock(&mutex_); }
-  void Unlock() ABSL_UNLOCK_FUNCTION() { pthread_mutex_unlock(&mutex_); }
+  void Lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() {
+    if (!TryLock()) [[unlikely]]
+      LockSlowly();
+  }
+  void Unlock() ABSL_UNLOCK_FUNCTION() { is_held_.store(false, std::memory_order_release); }
 
  private:
-  // It spins briefly before it sleeps, which suits sections of a few dozen nanoseconds.
-  pthread_mutex_t mutex_ = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+  bool TryLock() { return !is_held_.exchange(true, std::memory_order_acquire); }
+  void LockSlowly();
+
+  std::atomic<bool> is_held_ = false;
 };
 
 class ABSL_SCOPED_LOCKABLE MutexLock {

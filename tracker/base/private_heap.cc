@@ -86,7 +86,9 @@ void Release(void* pointer) {
 
 // Another thread may have held a class at the fork, so the child starts with empty ones.
 [[gnu::constructor(101)]] void ForgetClassesOnFork() {
-  pthread_atfork(nullptr, nullptr, [] { classes.fill({}); });
+  pthread_atfork(nullptr, nullptr, [] {
+    for (SizeClass& size_class : classes) new (&size_class) SizeClass;
+  });
 }
 
 }  // namespace

@@ -29,8 +29,15 @@ class WordMap {
   }
 
   void Erase(uint64_t key) {
+    Value ignored;
+    Extract(key, ignored);
+  }
+
+  // Returns false if the key is not there.
+  bool Extract(uint64_t key, Value& value) {
     size_t hole = SlotOf(key);
-    if (slots_[hole].key == 0) return;
+    if (slots_[hole].key == 0) return false;
+    value = slots_[hole].value;
     // Later keys move back into the hole if their search passes it, so that none is cut off.
     for (size_t at = Wrap(hole + 1); slots_[at].key != 0; at = Wrap(at + 1)) {
       if (Wrap(at - HomeOf(slots_[at].key)) < Wrap(at - hole)) continue;
@@ -39,12 +46,13 @@ class WordMap {
     }
     slots_[hole].key = 0;
     --size_;
+    return true;
   }
 
   template <class Visit>
   void ForEach(const Visit& visit) const {
     for (const Slot& slot : slots_) {
-      if (slot.key != 0) visit(slot.value);
+      if (slot.key != 0) visit(slot.key, slot.value);
     }
   }
 

@@ -1,7 +1,6 @@
 #include "tracker/format/chunk.h"
 
 #include <fcntl.h>
-#include <nmmintrin.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -11,19 +10,11 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "tracker/format/checksum.h"
+
 namespace vramtrace::format {
 
-[[gnu::target("sse4.2")]] uint32_t Checksum(std::string_view bytes, uint32_t crc) {
-  uint64_t state = ~crc;
-  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
-    uint64_t word = 0;
-    std::memcpy(&word, bytes.data(), 8);
-    state = _mm_crc32_u64(state, word);
-  }
-  crc = static_cast<uint32_t>(state);
-  for (const char byte : bytes) crc = _mm_crc32_u8(crc, static_cast<uint8_t>(byte));
-  return ~crc;
-}
+uint32_t Checksum(std::string_view bytes, uint32_t crc) { return ChecksumInline(bytes, crc); }
 
 std::string EncodeHeader(FileKind kind) {
   FileHeader header{.version = kVersion, .kind = kind};

@@ -267,7 +267,12 @@ bool SeemsComplete(const std::string& path) {
 absl::Status LogTail::Advance(const RecordVisitor& visit) {
   const File file = Open(path_);
   if (!file) return Fault(path_, std::strerror(errno));
-  if (chunk_offset_ == 0) {
+  ChunkHeader first{};
+  ReadAt(file, sizeof(FileHeader), &first, sizeof first);
+  if (chunk_offset_ == 0 || first.size != first_.size || first.checksum != first_.checksum) {
+    first_ = first;
+    seen_ = {};
+    chunk_offset_ = 0;
     if (absl::Status status = ReadHeader(file.get(), path_, FileKind::kLog); !status.ok())
       return status;
     chunk_offset_ = sizeof(FileHeader);

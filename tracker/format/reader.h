@@ -42,7 +42,8 @@ absl::StatusOr<Process> ReadLogProcess(const std::string& path);
 // A guess, from the log's last bytes alone, at whether it has its End.
 bool SeemsComplete(const std::string& path);
 
-// Reads a log that is still being written, each record once. It keeps no file open.
+// Reads a log that is still being written, each record once, and starts again when it is thinned.
+// It keeps no file open.
 class LogTail {
  public:
   explicit LogTail(std::string path) : path_(std::move(path)) {}
@@ -54,6 +55,7 @@ class LogTail {
  private:
   std::string path_;
   size_t chunk_offset_ = 0;  // 0 until the file's header is read.
+  ChunkHeader first_{};      // Tells the file from one that has replaced it.
   ChunkHeader seen_{};       // How much of that chunk was visited.
 };
 

@@ -71,13 +71,38 @@ void LogState::Mend(uint32_t& id, const ById<T>& known) {
   has_gaps_ = true;
 }
 
+Usage& LogState::UsageOn(Device device) {
+  const auto usage = std::find_if(usage_.begin(), usage_.end(),
+                                  [&](const Usage& other) { return other.device == device; });
+  return usage != usage_.end() ? *usage : usage_.emplace_back(Usage{device});
+}
+
 void LogState::Count(const Block& block, bool is_added) {
   if (block.is_segment) return;
-  auto usage = std::find_if(usage_.begin(), usage_.end(),
-                            [&](const Usage& other) { return other.device == block.device; });
-  if (usage == usage_.end()) usage = usage_.insert(usage, {.device = block.device});
-  usage->live += is_added ? block.size : -block.size;
-  usage->peak = std::max(usage->peak, usage->live);
+  Usage& usage = UsageOn(block.device);
+  usage.live += is_added ? block.size : -block.size;
+  usage.peak = std::max(usage.peak, usage.live);
+}
+
+bool LogState::Add(const Sample& sample) {
+  for (const Usage& then : sample.usage) {
+    Usage& usage = UsageOn(then.device);
+    usage.peak = std::max(usage.peak, then.peak);
+  }
+  return true;
+}
+
+// A reader that follows the log has the old one's state, which the records after this replace.
+bool LogState::Add(Thinned thinned) {
+  blocks_.clear();
+  owners_.clear();
+  notes_.clear();
+  folds_.clear();
+  for (Usage& usage : usage_) usage.live = 0;
+  time_ = std::max(time_, thinned.time);
+  end_block_ = std::max(end_block_, thinned.end_block);
+  thinned_ = thinned;
+  return true;
 }
 
 bool LogState::Add(Process process) {
@@ -198,6 +223,8 @@ bool LogState::Apply(uint8_t tag, std::string_view body) {
     case Owner::kTag: return Take<Owner>(body);
     case Card::kTag: return Take<Card>(body);
     case Oom::kTag: return Take<Oom>(body);
+    case Sample::kTag: return Take<Sample>(body);
+    case Thinned::kTag: return Take<Thinned>(body);
     default: return true;
   }
   // clang-format on

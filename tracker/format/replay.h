@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "tracker/format/snapshot.h"
+#include "tracker/format/timeline.h"
 
 namespace vramtrace::format {
 
@@ -32,8 +33,9 @@ class LogState {
   uint64_t time() const { return time_; }            // Of the latest record that has one.
   uint64_t end_block() const { return end_block_; }  // Every block so far has a lower id.
   bool has_ended() const { return has_ended_; }      // The process exited.
-  // The log reached its size limit, and the blocks are as they were then.
+  // The log is from a release that stopped at the size limit, and the blocks are as they were then.
   bool is_full() const { return is_full_; }
+  const Thinned& thinned() const { return thinned_; }  // All zeros unless the log was.
   // Some record referred to a stack, or a part of one, that the log lacks.
   bool has_gaps() const { return has_gaps_; }
 
@@ -64,6 +66,9 @@ class LogState {
   bool Add(Owner owner);
   bool Add(Card card);
   bool Add(Oom oom);
+  bool Add(const Sample& sample);
+  bool Add(Thinned thinned);
+  Usage& UsageOn(Device device);
 
   void Count(const Block& block, bool is_added);
   template <class T>
@@ -86,6 +91,7 @@ class LogState {
   uint64_t end_block_ = 1;
   bool has_ended_ = false;
   bool is_full_ = false;
+  Thinned thinned_;
   bool has_gaps_ = false;
 };
 

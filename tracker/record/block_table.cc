@@ -1,6 +1,7 @@
 #include "tracker/record/block_table.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tracker/format/pages.h"
 
@@ -9,78 +10,43 @@ namespace {
 
 using format::Block;
 
-std::optional<Block> Extract(WordMap<Block>& blocks, uintptr_t address) {
-  const Block* found = blocks.Find(address);
-  if (found == nullptr) return std::nullopt;
-  const Block block = *found;
-  blocks.Erase(address);
-  return block;
-}
-
-std::optional<Block> Extract(std::map<uintptr_t, Block>& blocks, uintptr_t address) {
-  const auto node = blocks.extract(address);
-  return node ? std::optional(node.mapped()) : std::nullopt;
-}
-
 uint64_t FootprintOf(const Block& block) {
-  switch (block.kind) {
-    case format::BlockKind::kTensor:
-      return block.device == format::kCpu ? block.size : 0;
-    case format::BlockKind::kManaged:  // The driver pages it out to make room.
-      return 0;
-    case format::BlockKind::kStreamOrdered:
-      return block.size;
-    default:
-      return format::RoundedByDriver(block.size);
-  }
+  if (block.kind == format::BlockKind::kManaged) return 0;  // The driver pages it out to make room.
+  return block.kind == format::BlockKind::kStreamOrdered ? block.size
+                                                         : format::RoundedByDriver(block.size);
 }
 
 }  // namespace
 
-BlockTable::DeviceState& BlockTable::StateOf(format::Device device) {
-  for (DeviceState& state : devices_) {
-    if (state.usage.device == device) return state;
-  }
-  return devices_.emplace_back(DeviceState{{.device = device}});
+BlockTable::DeviceState& BlockTable::AddDevice(format::Device device) {
+  return devices_.emplace_back(DeviceState{device});
 }
 
+void BlockTable::ForgetOwner(uint64_t block) { owners_freed_ += owners_.erase(block); }
+
 std::optional<Block> BlockTable::Add(const Block& block) {
-  const Level level = block.kind == format::BlockKind::kTensor ? Level::kTensor : Level::kDriver;
-  const auto insert = [&] {
-    return level == Level::kTensor ? tensors_.Insert(block.address, block)
-                                   : driver_.try_emplace(block.address, block).second;
-  };
-  std::optional<Block> replaced;
-  if (!insert()) {
-    replaced = Remove(level, block.address);
-    insert();
+  const bool is_tensor = block.kind == format::BlockKind::kTensor;
+  const std::optional<Block> replaced =
+      Remove(is_tensor ? Level::kTensor : Level::kDriver, block.address);
+  if (is_tensor) {
+    AddTensor(block, std::nullopt);
+    return replaced;
   }
+  driver_.emplace(block.address, block);
   DeviceState& state = StateOf(block.device);
-  state.footprint += FootprintOf(block);
-  if (block.is_segment) return replaced;
-  state.usage.live += block.size;
-  if (block.id >= first_young_) state.young += block.size;
+  state.from_driver += FootprintOf(block);
+  if (!block.is_segment) CountIn(block, state);
   return replaced;
 }
 
 std::optional<Block> BlockTable::Remove(Level level, uintptr_t address) {
-  const std::optional<Block> block =
-      level == Level::kTensor ? Extract(tensors_, address) : Extract(driver_, address);
-  if (!block) return block;
-  DeviceState& state = StateOf(block->device);
-  state.footprint -= FootprintOf(*block);
-  if (block->is_segment) return block;
-  // Peaks are noted on the way down, by when a new segment has been told from a plain block.
-  format::Usage& usage = state.usage;
-  usage.peak = std::max(usage.peak, usage.live);
-  usage.live -= block->size;
-  if (block->id >= first_young_) {
-    state.young_peak = std::max(state.young_peak, state.young);
-    state.young -= block->size;
-  } else {
-    state.overlap = std::min(state.overlap + block->size, std::max(state.overlap, state.young));
-  }
-  if (block->id <= last_owned_) owners_freed_ += owners_.erase(block->id);
+  if (level == Level::kTensor) return RemoveTensor(address, std::nullopt);
+  const auto node = driver_.extract(address);
+  if (!node) return std::nullopt;
+  const Block& block = node.mapped();
+  DeviceState& state = StateOf(block.device);
+  state.from_driver -= FootprintOf(block);
+  if (!block.is_segment) CountOut(block, state);
   return block;
 }
 
@@ -93,7 +59,7 @@ std::vector<Block> BlockTable::MarkSegments(const Block& tensor) {
     if (block.is_segment) continue;
     block.is_segment = true;
     DeviceState& state = StateOf(block.device);
-    state.usage.live -= block.size;
+    state.live -= block.size;
     if (block.id >= first_young_) state.young -= block.size;
     marked.push_back(block);
   }
@@ -108,30 +74,27 @@ const Block* BlockTable::DriverBlockAround(uintptr_t address) const {
 }
 
 format::Owner* BlockTable::OwnerAt(uintptr_t address) {
-  const Block* block = tensors_.Find(address);
-  if (block == nullptr) block = DriverBlockAround(address);
+  const std::optional<Block> tensor = tensors_.Find(address);
+  const Block* block = tensor ? &*tensor : DriverBlockAround(address);
   if (block == nullptr || block->is_segment || block->address != address) return nullptr;
   last_owned_ = std::max(last_owned_, block->id);
   return &owners_.try_emplace(block->id, format::Owner{block->id}).first->second;
 }
 
-void BlockTable::SetAllocatorTotal(format::Device device, uint64_t allocated) {
-  StateOf(device).allocator_total = allocated;
-}
-
-std::vector<format::Usage> BlockTable::TakeUsage() {
+std::vector<format::Usage> BlockTable::Take(uint64_t DeviceState::*peak) {
   std::vector<format::Usage> usages;
   for (DeviceState& state : devices_) {
-    format::Usage& usage = state.usage;
-    usages.push_back({usage.device, usage.live, std::max(usage.peak, usage.live)});
-    usage.peak = 0;
+    state.fold_peak = std::max(state.fold_peak, state.peak);
+    state.sample_peak = std::max(state.sample_peak, std::exchange(state.peak, 0));
+    usages.push_back(
+        {state.device, state.live, std::max(std::exchange(state.*peak, 0), state.live)});
   }
   return usages;
 }
 
 uint64_t BlockTable::FootprintOn(format::Device device) const {
   for (const DeviceState& state : devices_) {
-    if (state.usage.device == device) return state.footprint;
+    if (state.device == device) return device == format::kCpu ? state.live : state.from_driver;
   }
   return 0;
 }
@@ -147,7 +110,7 @@ uint64_t BlockTable::SegmentBytesOn(format::Device device) const {
 std::vector<format::Device> BlockTable::Devices() const {
   std::vector<format::Device> devices;
   devices.reserve(devices_.size());
-  for (const DeviceState& state : devices_) devices.push_back(state.usage.device);
+  for (const DeviceState& state : devices_) devices.push_back(state.device);
   return devices;
 }
 
@@ -171,7 +134,7 @@ void BlockTable::NoteMostCarvedSegment(format::Usage& usage) const {
 void BlockTable::EndGeneration(uint64_t end_block, std::vector<format::Usage>& usages) {
   for (format::Usage& usage : usages) {
     DeviceState& state = StateOf(usage.device);
-    usage.own_peak = state.usage.live - state.young + std::max(state.young_peak, state.young);
+    usage.own_peak = state.live - state.young + std::max(state.young_peak, state.young);
     usage.overlap = state.overlap;
     if (usage.device >= 0 && state.young != 0) NoteMostCarvedSegment(usage);
   }
@@ -181,7 +144,7 @@ void BlockTable::EndGeneration(uint64_t end_block, std::vector<format::Usage>& u
 
 void BlockTable::ForgetGenerations() {
   for (DeviceState& state : devices_) {
-    state.young = state.young_peak = state.usage.live;
+    state.young = state.young_peak = state.live;
     state.overlap = 0;
   }
   first_young_ = 0;
@@ -189,7 +152,7 @@ void BlockTable::ForgetGenerations() {
 
 uint64_t BlockTable::LiveBytes() const {
   uint64_t bytes = 0;
-  for (const DeviceState& state : devices_) bytes += state.usage.live;
+  for (const DeviceState& state : devices_) bytes += state.live;
   return bytes;
 }
 
@@ -219,7 +182,7 @@ void BlockTable::Export(format::Snapshot& snapshot) const {
   for (const auto& [id, owner] : owners_) snapshot.owners.push_back(owner);
   for (const DeviceState& state : devices_) {
     if (state.allocator_total) {
-      snapshot.totals.push_back({state.usage.device, *state.allocator_total});
+      snapshot.totals.push_back({state.device, *state.allocator_total});
     }
   }
   std::sort(snapshot.blocks.begin(), snapshot.blocks.end(),

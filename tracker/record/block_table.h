@@ -1,14 +1,15 @@
 // The live blocks and their totals. Not thread-safe.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
-#include "tracker/base/word_map.h"
 #include "tracker/format/snapshot.h"
+#include "tracker/record/tensor_table.h"
 
 namespace vramtrace::record {
 
@@ -21,10 +22,26 @@ class BlockTable {
   std::optional<format::Block> Add(const format::Block& block);
   std::optional<format::Block> Remove(Level level, uintptr_t address);
 
+  // The same for a tensor. Adding fails, and changes nothing, if its address is taken.
+  bool AddTensor(const format::Block& tensor, std::optional<uint64_t> allocator_total) {
+    if (!tensors_.Insert(tensor)) return false;
+    DeviceState& state = StateOf(tensor.device);
+    CountIn(tensor, state);
+    if (allocator_total) state.allocator_total = allocator_total;
+    return true;
+  }
+  std::optional<format::Block> RemoveTensor(uintptr_t address,
+                                            std::optional<uint64_t> allocator_total) {
+    const std::optional<format::Block> tensor = tensors_.Extract(address);
+    if (!tensor) return tensor;
+    DeviceState& state = StateOf(tensor->device);
+    CountOut(*tensor, state);
+    if (allocator_total) state.allocator_total = allocator_total;
+    return tensor;
+  }
+
   // Marks as segments the driver's blocks that `tensor` lies in, and returns those newly marked.
   std::vector<format::Block> MarkSegments(const format::Block& tensor);
-
-  bool HasTensor(uintptr_t address) { return tensors_.Find(address) != nullptr; }
 
   // The driver's block that contains `address`, or null.
   const format::Block* DriverBlockAround(uintptr_t address) const;
@@ -34,10 +51,13 @@ class BlockTable {
 
   uint64_t owners_freed() const { return owners_freed_; }
 
-  void SetAllocatorTotal(format::Device device, uint64_t allocated);
+  void SetAllocatorTotal(format::Device device, uint64_t total) {
+    StateOf(device).allocator_total = total;
+  }
 
-  // Each device's live bytes, and its peak since the last call.
-  std::vector<format::Usage> TakeUsage();
+  // Each device's live bytes, and its peak since the last call of the same function.
+  std::vector<format::Usage> TakeUsage() { return Take(&DeviceState::fold_peak); }
+  std::vector<format::Usage> TakeSample() { return Take(&DeviceState::sample_peak); }
 
   // What the device has lost to blocks: the driver's, as it rounds them, or the CPU's tensors.
   uint64_t FootprintOn(format::Device device) const;
@@ -52,7 +72,7 @@ class BlockTable {
   void ForgetGenerations();
 
   uint64_t LiveBytes() const;  // On all devices.
-  const format::Block* TensorAt(uintptr_t address) { return tensors_.Find(address); }
+  std::optional<format::Block> TensorAt(uintptr_t address) { return tensors_.Find(address); }
   std::vector<format::Block> BlocksSince(uint64_t id) const;  // In no order, and no segments.
 
   // Bytes taken from the driver or as CPU tensors. Pools keep theirs after a free, so
@@ -61,25 +81,67 @@ class BlockTable {
 
   void Export(format::Snapshot& snapshot) const;
 
+  // The blocks in no order, and then their owners.
+  template <class Visit>
+  void ForEachRecord(const Visit& visit) const {
+    tensors_.ForEach(visit);
+    for (const auto& [address, block] : driver_) visit(block);
+    for (const auto& [id, owner] : owners_) visit(owner);
+  }
+
  private:
+  // What an allocation touches comes first.
   struct DeviceState {
-    format::Usage usage;
-    std::optional<uint64_t> allocator_total;
-    uint64_t footprint = 0;
+    format::Device device = 0;
+    uint64_t live = 0;
+    uint64_t peak = 0;   // Since it was last handed on to the two below.
     uint64_t young = 0;  // Live bytes of this generation.
     uint64_t young_peak = 0;
+    std::optional<uint64_t> allocator_total;
     uint64_t overlap = 0;
+    uint64_t fold_peak = 0;
+    uint64_t sample_peak = 0;
+    uint64_t from_driver = 0;  // As it rounds them.
   };
-  DeviceState& StateOf(format::Device device);
+
+  DeviceState& StateOf(format::Device device) {
+    for (DeviceState& state : devices_) {
+      if (state.device == device) return state;
+    }
+    return AddDevice(device);
+  }
+  DeviceState& AddDevice(format::Device device);
+
+  void CountIn(const format::Block& block, DeviceState& state) const {
+    state.live += block.size;
+    if (block.id >= first_young_) state.young += block.size;
+  }
+
+  // Peaks are noted on the way down, by when a new segment has been told from a plain block.
+  void CountOut(const format::Block& block, DeviceState& state) {
+    state.peak = std::max(state.peak, state.live);
+    state.live -= block.size;
+    if (block.id >= first_young_) {
+      state.young_peak = std::max(state.young_peak, state.young);
+      state.young -= block.size;
+    } else {
+      state.overlap = std::min(state.overlap + block.size, std::max(state.overlap, state.young));
+    }
+    if (block.id <= last_owned_) [[unlikely]]
+      ForgetOwner(block.id);
+  }
+  void ForgetOwner(uint64_t block);
+
+  std::vector<format::Usage> Take(uint64_t DeviceState::*peak);
   void NoteMostCarvedSegment(format::Usage& usage) const;
 
-  WordMap<format::Block> tensors_;
-  std::map<uintptr_t, format::Block> driver_;
-  std::unordered_map<uint64_t, format::Owner> owners_;  // By block id.
-  uint64_t last_owned_ = 0;  // Later blocks, as most that are freed are, need no lookup.
-  uint64_t owners_freed_ = 0;
+  TensorTable tensors_;
   std::vector<DeviceState> devices_;
   uint64_t first_young_ = 0;
+  uint64_t last_owned_ = 0;  // Later blocks, as most that are freed are, need no lookup.
+  std::map<uintptr_t, format::Block> driver_;
+  std::unordered_map<uint64_t, format::Owner> owners_;  // By block id.
+  uint64_t owners_freed_ = 0;
 };
 
 }  // namespace vramtrace::record

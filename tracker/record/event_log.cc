@@ -7,8 +7,10 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
 #include <system_error>
+#include <utility>
 
 namespace vramtrace::record {
 namespace {
@@ -24,9 +26,11 @@ void ThrowIfFailed(int error, const std::string& path) {
 
 }  // namespace
 
-EventLog::EventLog(std::string path, std::string_view first_record) : path_(std::move(path)) {
+EventLog::EventLog(std::string path, std::string_view first_records, uint64_t limit)
+    : path_(std::move(path)),
+      largest_window_(std::clamp(limit / 16 / kPage * kPage, kPage, kLargestWindow)) {
   std::string start = format::EncodeHeader(format::FileKind::kLog);
-  format::AppendChunk(first_record, start);
+  format::AppendChunk(first_records, start);
   ThrowIfFailed(format::WriteWholeFile(start, path_), path_);
   StartChunk(start.size(), 0);
 }
@@ -36,21 +40,30 @@ EventLog::~EventLog() {
   [[maybe_unused]] const int ignored = truncate(path_.c_str(), static_cast<off_t>(size()));
 }
 
+void EventLog::Replace(EventLog& other) {
+  ThrowIfFailed(std::rename(path_.c_str(), other.path_.c_str()) != 0 ? errno : 0, other.path_);
+  path_ = std::exchange(other.path_, "");
+}
+
 void EventLog::AppendEncoded(std::string_view record) {
-  if (record.size() > capacity_ - header_.size) [[unlikely]] {
-    StartChunk(header_.size == 0 ? chunk_offset_ : size(), record.size());
-  }
+  if (!HasRoomFor(record.size())) Grow(record.size());
   std::memcpy(chunk_ + sizeof header_ + header_.size, record.data(), record.size());
-  header_.size += record.size();
-  header_.checksum = format::Checksum(record, header_.checksum);
-  std::atomic_ref(*reinterpret_cast<format::ChunkHeader*>(chunk_))
-      .store(header_, std::memory_order_release);
+  Commit(record);
+}
+
+size_t EventLog::FileBytesAfterGrowing(size_t bytes) const {
+  return WindowEnd(NextChunkOffset(), bytes);
+}
+
+size_t EventLog::WindowEnd(size_t offset, size_t first_record_size) const {
+  const size_t start = offset / kPage * kPage;
+  return start + std::min(std::max(start, kSmallestWindow), largest_window_) +
+         (first_record_size + kPage - 1) / kPage * kPage;
 }
 
 void EventLog::StartChunk(size_t offset, size_t first_record_size) {
   const size_t start = offset / kPage * kPage;
-  const size_t size = std::clamp(start, kSmallestWindow, kLargestWindow) +
-                      (first_record_size + kPage - 1) / kPage * kPage;
+  const size_t size = WindowEnd(offset, first_record_size) - start;
   ThrowIfFailed(format::WithinFileSizeLimit(start + size) ? 0 : EFBIG, path_);
   const int fd = open(path_.c_str(), O_RDWR | O_CLOEXEC);
   ThrowIfFailed(fd < 0 ? errno : 0, path_);

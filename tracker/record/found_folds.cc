@@ -8,15 +8,13 @@
 namespace vramtrace::record {
 
 Recorder::Position Recorder::PositionNow() {
-  const uint64_t time = Now();
   const MutexLock lock(mutex_);
-  return {time, next_block_, stacks_.size(), blocks_.LiveBytes()};
+  return {clock_.Now(), next_block_, stacks_.size(), blocks_.LiveBytes()};
 }
 
 uint64_t Recorder::TensorAt(uintptr_t address) {
   const MutexLock lock(mutex_);
-  const format::Block* block = blocks_.TensorAt(address);
-  return block != nullptr ? block->id : 0;
+  return blocks_.TensorAt(address).value_or(format::Block()).id;
 }
 
 Recorder::Sites Recorder::SitesOfFirstStacks(uint32_t count) {
@@ -60,7 +58,7 @@ format::Fold Recorder::EndFoundFold(std::optional<uint64_t> end_block,
 void Recorder::ReviseFoundFold(const format::Fold& fold) {
   const MutexLock lock(mutex_);
   folds_.at(fold.id - 1) = fold;
-  if (fold.snapshot.empty() && log_) log_->Append(fold);
+  if (fold.snapshot.empty() && log_) LogFold(fold);
 }
 
 void Recorder::WithdrawFoundFolds() {
@@ -72,7 +70,7 @@ void Recorder::WithdrawFoundFolds() {
   ended_folds_ = 0;
   blocks_.ForgetGenerations();
   // An open fold 1 withdraws the log's records, and whatever comes next takes its place.
-  if (log_) log_->Append(format::Fold{.id = 1, .first_block = 1, .is_whole_run = true});
+  if (log_) LogFold(format::Fold{.id = 1, .first_block = 1, .is_whole_run = true});
 }
 
 }  // namespace vramtrace::record

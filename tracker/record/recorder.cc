@@ -1,13 +1,11 @@
 #include "tracker/record/recorder.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <span>
 #include <system_error>
 
 #include "tracker/base/settings.h"
-#include "tracker/base/size.h"
 #include "tracker/record/process_folder.h"
 
 namespace vramtrace::record {
@@ -30,43 +28,44 @@ size_t DepthOf(const format::Owner& owner) {
 
 }  // namespace
 
-uint64_t Recorder::MonotonicMicroseconds() {
-  return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::microseconds(1);
-}
-
-uint64_t Recorder::Now() const { return MonotonicMicroseconds() - start_; }
-
-EventLog* Recorder::Log() {
-  if (!log_ && !is_closed_) [[unlikely]] {
+bool Recorder::Open() {
+  if (log_ == nullptr && !is_closed_) {
     process_ = DescribeProcess();
     folder_ = MakeProcessFolder(GetSettings().output, process_);
     max_log_bytes_ = GetSettings().max_log_bytes;
     std::string first;
     format::Encode(process_, first);
-    log_.emplace(folder_ + "/" + format::kLogFile, first);
+    log_ = std::make_unique<EventLog>(folder_ + "/" + format::kLogFile, first, max_log_bytes_);
   }
-  return log_ ? &*log_ : nullptr;
+  return log_ != nullptr;
 }
 
-template <class Event>
-void Recorder::LogEvent(const Event& event) {
-  EventLog* log = Log();
-  if (log == nullptr || is_log_full_) return;
-  log->AppendSmall(event);
-  if (log->size() < max_log_bytes_) return;
-  is_log_full_ = true;
-  AddNoteLocked("The event log reached " + FormatSize(static_cast<int64_t>(max_log_bytes_)) +
-                " (VRAMTRACE_MAX_LOG) and lacks later events. Folds and snapshots are whole.");
+[[gnu::noinline]] bool Recorder::Prepare(size_t bytes) {
+  if (!Open()) return false;
+  if (!log_->HasRoomFor(bytes)) MakeRoom(bytes);
+  return true;
+}
+
+void Recorder::LogEncoded(const std::string& record) {
+  if (Prepare(record.size())) log_->AppendEncoded(record);
+}
+
+void Recorder::LogBlock(const Block& block) {
+  if (!Prepare(EventLog::kMostEventBytes)) return;
+  std::apply([&](auto... field) { log_->AppendEvent(Block::kTag, field...); }, block.Fields());
+}
+
+void Recorder::LogFree(uint64_t block) {
+  if (HasRoomForEvent() || Prepare(EventLog::kMostEventBytes))
+    log_->AppendEvent(format::Free::kTag, block, clock_.Roughly());
 }
 
 void Recorder::FlushStackRecords() {
-  EventLog* log = Log();
-  for (const std::string& record : stacks_.TakeNewRecords()) {
-    if (log != nullptr && !is_log_full_) log->AppendEncoded(record);
-  }
+  Open();
+  for (const std::string& record : stacks_.TakeNewRecords()) LogEncoded(record);
 }
 
-uint32_t Recorder::StackId(uint64_t hash) {
+[[gnu::noinline]] uint32_t Recorder::StackId(uint64_t hash) {
   if (const uint32_t known = stacks_.Find(hash)) [[likely]] {
     return known;
   }
@@ -86,28 +85,53 @@ uint32_t Recorder::CurrentStack() {
 }
 
 void Recorder::Insert(const Block& block) {
-  if (const std::optional<Block> replaced = blocks_.Add(block)) {
-    LogEvent(format::Free{replaced->id, block.time});
-  }
-  LogEvent(block);
+  if (const std::optional<Block> replaced = blocks_.Add(block)) LogFree(replaced->id);
+  LogBlock(block);
 }
 
-void Recorder::Add(Block block, std::optional<uint64_t> allocator_total) {
-  const uint64_t hash = stack::Hash();
-  block.time = Now();
-  const MutexLock lock(mutex_);
+[[gnu::noinline]] void Recorder::AddSlowly(Block block, uint64_t hash) {
   block.stack = StackId(hash);
   block.id = next_block_++;
+  block.time = clock_.Roughly();
   if (block.kind != format::BlockKind::kTensor) {
     made_driver_block = true;
   } else if (made_driver_block && block.device >= 0) {
     made_driver_block = false;
-    for (const Block& segment : blocks_.MarkSegments(block)) LogEvent(segment);
+    for (const Block& segment : blocks_.MarkSegments(block)) LogBlock(segment);
   }
   Insert(block);
-  if (allocator_total) blocks_.SetAllocatorTotal(block.device, *allocator_total);
-  if (block.id == 1) [[unlikely]]
-    AnnounceFirstRecord();
+  if (block.id == 1) AnnounceFirstRecord();
+}
+
+void Recorder::Add(Block block) {
+  const uint64_t hash = stack::Hash();
+  const MutexLock lock(mutex_);
+  AddSlowly(block, hash);
+}
+
+// Between two allocations the program's own code has filled the processor's caches, so the usual
+// case is one straight run of instructions.
+[[gnu::flatten, gnu::hot]] void Recorder::AddTensor(uintptr_t address, uint64_t size,
+                                                    format::Device device,
+                                                    std::optional<uint64_t> allocator_total) {
+  const uint64_t hash = stack::Hash();
+  const MutexLock lock(mutex_);
+  const Block block{next_block_, address, size, clock_.Roughly(), device, stacks_.Find(hash)};
+  if (block.stack != 0 && block.id != 1 && !(made_driver_block && device >= 0) &&
+      HasRoomForEvent() && blocks_.AddTensor(block, allocator_total)) [[likely]] {
+    ++next_block_;
+    log_->AppendEvent(Block::kTag, block.id, address, size, block.time, device, block.stack);
+    return;
+  }
+  AddSlowly(block, hash);
+  if (allocator_total) blocks_.SetAllocatorTotal(device, *allocator_total);
+}
+
+[[gnu::flatten, gnu::hot]] void Recorder::RemoveTensor(uintptr_t address,
+                                                       std::optional<uint64_t> allocator_total) {
+  const MutexLock lock(mutex_);
+  if (const std::optional<Block> block = blocks_.RemoveTensor(address, allocator_total))
+    LogFree(block->id);
 }
 
 void Recorder::AnnounceFirstRecord() {
@@ -116,14 +140,10 @@ void Recorder::AnnounceFirstRecord() {
   if (on_first_record != nullptr) on_first_record();
 }
 
-std::optional<Block> Recorder::Remove(Level level, uintptr_t address,
-                                      std::optional<uint64_t> allocator_total) {
-  const uint64_t time = Now();
+std::optional<Block> Recorder::Remove(Level level, uintptr_t address) {
   const MutexLock lock(mutex_);
   const std::optional<Block> block = blocks_.Remove(level, address);
-  if (!block) return block;
-  LogEvent(format::Free{block->id, time});
-  if (allocator_total) blocks_.SetAllocatorTotal(block->device, *allocator_total);
+  if (block) LogFree(block->id);
   return block;
 }
 
@@ -134,9 +154,9 @@ void Recorder::Restore(const Block& block) {
 }
 
 void Recorder::Adopt(Block block) {
-  block.time = Now();
   const MutexLock lock(mutex_);
-  if (block.kind == format::BlockKind::kTensor && blocks_.HasTensor(block.address)) return;
+  block.time = clock_.Now();
+  if (block.kind == format::BlockKind::kTensor && blocks_.TensorAt(block.address)) return;
   block.id = next_block_++;
   Insert(block);
   if (block.id == 1) AnnounceFirstRecord();
@@ -163,7 +183,7 @@ void Recorder::SetOwner(uintptr_t address, const format::Owner& owner) {
   known->name = owner.name;
   known->role = owner.role;
   known->is_mangled = owner.is_mangled;
-  if (log_ && !is_log_full_) log_->Append(*known);
+  Log(*known);
 }
 
 uint64_t Recorder::OwnersFreed() {
@@ -176,7 +196,7 @@ bool Recorder::SetGivenName(uintptr_t address, const std::string& name) {
   format::Owner* known = blocks_.OwnerAt(address);
   if (known == nullptr) return false;
   known->given_name = name;
-  if (log_ && !is_log_full_) log_->Append(*known);
+  Log(*known);
   return true;
 }
 
@@ -189,23 +209,25 @@ void Recorder::AddNoteLocked(const std::string& text) {
   if (std::any_of(notes_.begin(), notes_.end(), [&](auto& note) { return note.text == text; })) {
     return;
   }
+  Log(format::Note{text});
   notes_.push_back({text});
-  if (EventLog* log = Log()) log->Append(notes_.back());
 }
 
 void Recorder::AddOom(format::Oom& oom, bool has_snapshot) {
   const MutexLock lock(mutex_);
   if (has_snapshot) oom.snapshot = FileName("oom", oom_count_);
-  oom.id = ++oom_count_;
-  oom.time = Now();
+  oom.id = oom_count_ + 1;
+  oom.time = clock_.Now();
   oom.end_block = next_block_;
-  if (EventLog* log = Log(); log != nullptr && (has_snapshot || !is_log_full_)) log->Append(oom);
+  LogOom(oom);
+  ++oom_count_;  // Only now, or a thinning on the way would count it as dropped.
 }
 
 void Recorder::MarkRetry(format::Oom oom) {
   const MutexLock lock(mutex_);
   oom.is_retry = true;
-  if (log_ && (!oom.snapshot.empty() || !is_log_full_)) log_->Append(oom);
+  LogOom(oom);
+  ++oom_retries_;
 }
 
 void Recorder::CountRetry() {
@@ -234,13 +256,13 @@ void Recorder::UpdateOpenFolds() {
 uint32_t Recorder::Begin(format::Fold fold) {
   fold.id = folds_.size() + 1;
   if (fold.name.empty()) fold.name = "fold " + std::to_string(folds_.size());
-  if (EventLog* log = Log()) log->Append(fold);
+  LogFold(fold);
   return folds_.emplace_back(std::move(fold)).id;
 }
 
 void Recorder::End(format::Fold& fold, uint64_t end_block, const Surroundings& surroundings) {
   UpdateOpenFolds();
-  fold.end_time = Now();
+  fold.end_time = clock_.Now();
   fold.end_block = end_block;
   fold.snapshot = FileName("fold", fold.id - 1);
   fold.retries = retries_;
@@ -255,7 +277,7 @@ void Recorder::End(format::Fold& fold, uint64_t end_block, const Surroundings& s
 uint32_t Recorder::BeginFold(const std::string& name) {
   const MutexLock lock(mutex_);
   UpdateOpenFolds();
-  return Begin({.name = name, .begin_time = Now(), .first_block = next_block_});
+  return Begin({.name = name, .begin_time = clock_.Now(), .first_block = next_block_});
 }
 
 uint32_t Recorder::BeginWholeRunFold() {
@@ -277,9 +299,9 @@ format::Snapshot Recorder::Export(uint32_t ending_fold, const Surroundings& surr
                                   size_t skipped_folds) {
   format::Snapshot snapshot{.cards = surroundings.cards, .ooms = surroundings.ooms};
   const MutexLock lock(mutex_);
-  Log();
+  Open();
   snapshot.process = process_;
-  snapshot.info = {.time = Now(), .end_block = next_block_, .fold = ending_fold};
+  snapshot.info = {.time = clock_.Now(), .end_block = next_block_, .fold = ending_fold};
   if (ending_fold != 0) {
     format::Fold& fold = folds_.at(ending_fold - 1);
     End(fold, next_block_, surroundings);
@@ -332,10 +354,8 @@ std::string Recorder::Save(format::Snapshot& snapshot, const char* file,
   }
   const MutexLock lock(mutex_);
   if (fold == 0 || !log_) return path;
-  if (!is_log_full_) {
-    for (const format::Card& card : snapshot.cards) log_->Append(card);
-  }
-  log_->Append(folds_[fold - 1]);
+  for (const format::Card& card : snapshot.cards) Log(logged_cards_[card.device] = card);
+  LogFold(folds_[fold - 1]);
   return path;
 }
 
@@ -366,7 +386,7 @@ std::string Recorder::Folder() {
 
 void Recorder::Close() {
   const MutexLock lock(mutex_);
-  if (log_) log_->Append(format::End{Now()});
+  if (log_) log_->Append(format::End{clock_.Now()});
   log_.reset();
   is_closed_ = true;
 }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_set>
@@ -13,7 +14,9 @@
 #include "tracker/base/mutex.h"
 #include "tracker/format/brief.h"
 #include "tracker/record/block_table.h"
+#include "tracker/record/clock.h"
 #include "tracker/record/event_log.h"
+#include "tracker/record/timeline.h"
 #include "tracker/stack/stack_table.h"
 
 namespace vramtrace::record {
@@ -35,13 +38,16 @@ class Recorder {
  public:
   static Recorder& Get() { return PerProcess<Recorder>(); }
 
-  // Records a block with the caller's stack, after the real allocation. Give its address, size,
-  // device, kind and pool. The caching allocator also gives its own running total.
-  void Add(format::Block block, std::optional<uint64_t> allocator_total = std::nullopt);
+  // Each records a block with the caller's stack, after the real allocation. For one of the
+  // driver's, give its address, size, device, kind and pool. The caching allocator also gives its
+  // own running total.
+  void Add(format::Block block);
+  void AddTensor(uintptr_t address, uint64_t size, format::Device device,
+                 std::optional<uint64_t> allocator_total = std::nullopt);
 
   // Call before the real free, or another thread's reuse of the address could come first.
-  std::optional<format::Block> Remove(Level level, uintptr_t address,
-                                      std::optional<uint64_t> allocator_total = std::nullopt);
+  std::optional<format::Block> Remove(Level level, uintptr_t address);
+  void RemoveTensor(uintptr_t address, std::optional<uint64_t> allocator_total = std::nullopt);
 
   // Puts back a removed block under its old id: after a free that failed, or at a new address.
   void Restore(const format::Block& block);
@@ -127,12 +133,29 @@ class Recorder {
   void Close();
 
  private:
-  uint64_t Now() const;
-  EventLog* Log() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Makes the folder and the log if need be. Returns false once the log is closed.
+  bool Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // The same, and sees that the log has room for that many bytes.
+  bool Prepare(size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void MakeRoom(size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void LogEncoded(const std::string& record) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  template <format::Record T>
+  void Log(const T& record) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    std::string bytes;
+    format::Encode(record, bytes);
+    LogEncoded(bytes);
+  }
+  // These also keep the record, for when the log is thinned.
+  void LogFold(const format::Fold& fold) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void LogOom(const format::Oom& oom) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool HasRoomForEvent() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return log_ != nullptr && log_->HasRoomFor(EventLog::kMostEventBytes);
+  }
+  void LogBlock(const format::Block& block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void LogFree(uint64_t block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddSlowly(format::Block block, uint64_t hash) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AnnounceFirstRecord() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void FlushStackRecords() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  template <class Event>
-  void LogEvent(const Event& event) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Insert(const format::Block& block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   uint32_t StackId(uint64_t hash) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddNoteLocked(const std::string& text) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -140,13 +163,13 @@ class Recorder {
   void End(format::Fold& fold, uint64_t end_block, const Surroundings& surroundings)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void UpdateOpenFolds() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  static uint64_t MonotonicMicroseconds();
 
-  const uint64_t start_ = MonotonicMicroseconds();
   Mutex mutex_;
+  Clock clock_ ABSL_GUARDED_BY(mutex_);
+  uint64_t next_block_ ABSL_GUARDED_BY(mutex_) = 1;
+  std::unique_ptr<EventLog> log_ ABSL_GUARDED_BY(mutex_);
   BlockTable blocks_ ABSL_GUARDED_BY(mutex_);
   stack::StackTable stacks_ ABSL_GUARDED_BY(mutex_);
-  uint64_t next_block_ ABSL_GUARDED_BY(mutex_) = 1;
   std::vector<format::Fold> folds_ ABSL_GUARDED_BY(mutex_);
   size_t ended_folds_ ABSL_GUARDED_BY(mutex_) = 0;  // No fold before this one is open.
   std::vector<format::Note> notes_ ABSL_GUARDED_BY(mutex_);
@@ -155,10 +178,16 @@ class Recorder {
   uint32_t retries_ ABSL_GUARDED_BY(mutex_) = 0;
   format::Process process_ ABSL_GUARDED_BY(mutex_);
   std::string folder_ ABSL_GUARDED_BY(mutex_);
-  std::optional<EventLog> log_ ABSL_GUARDED_BY(mutex_);
   uint64_t max_log_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool is_log_full_ ABSL_GUARDED_BY(mutex_) = false;
   bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;
+
+  // What a thinned log is made of, beside the tables above.
+  Timeline timeline_ ABSL_GUARDED_BY(mutex_);
+  std::vector<format::Fold> logged_folds_ ABSL_GUARDED_BY(mutex_);
+  std::map<uint32_t, format::Oom> logged_ooms_ ABSL_GUARDED_BY(mutex_);
+  std::map<format::Device, format::Card> logged_cards_ ABSL_GUARDED_BY(mutex_);
+  uint32_t oom_retries_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t thinned_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace vramtrace::record

@@ -59,13 +59,16 @@ class Gatherer {
     size_t next = 0;
     const auto visit = [&](uint8_t tag, std::string_view body) {
       if (!state.Apply(tag, body)) return false;
-      if (tag == Oom::kTag && next < wanted_.size() && state.ooms().back().id == wanted_[next])
-        Weigh(state, ++next == wanted_.size());
+      if (tag == Oom::kTag && next < wanted_.size() && state.ooms().back().id == wanted_[next]) {
+        // The blocks that were alive at a failure are gone from a log that was thinned after it.
+        if (wanted_[next++] > state.thinned().ooms) Weigh(state, next == wanted_.size());
+      }
       return true;
     };
     // What is wrong with the log has been said by whoever read its summary.
     format::ReadRecords(folder_ / format::kLogFile, format::FileKind::kLog, visit).IgnoreError();
     NameSites(state);
+    thinned_ = state.thinned();
     std::vector<OomResult> results;
     for (auto& [id, result] : results_) {
       result.was_survived = state.end_block() > result.record.end_block || state.is_full();
@@ -73,6 +76,8 @@ class Gatherer {
     }
     return results;
   }
+
+  const format::Thinned& thinned() const { return thinned_; }
 
  private:
   void Weigh(const format::LogState& state, bool is_last) {
@@ -116,6 +121,7 @@ class Gatherer {
   std::map<uint32_t, Evidence> evidence_;  // By its failure's id. The one at 0 is empty.
   std::map<uint32_t, OomResult> results_;
   std::vector<uint32_t> wanted_;
+  format::Thinned thinned_;
 };
 
 bool IsWorkspaceTrial(const OomResult& oom) {
@@ -142,7 +148,12 @@ void AddOoms(const std::string& folder, const format::LogSummary& log, const Nam
   result.ooms = gatherer.Finish();
   const size_t trials = std::erase_if(result.ooms, IsWorkspaceTrial);
   result.retries += trials;
-  result.oom_count = failures.size() - trials;
+  const format::Thinned& thinned = gatherer.thinned();
+  const size_t newer = std::count_if(failures.begin(), failures.end(),
+                                     [&](const Oom* oom) { return oom->id > thinned.ooms; });
+  result.oom_count =
+      std::max(failures.size(), newer + thinned.ooms - std::min(thinned.ooms, thinned.retries)) -
+      trials;
   if (result.ooms.empty() || result.ooms.back().was_survived) return;
   // The fold that the program died in never reached its peak, or gave anything back.
   std::vector<format::Fold> whole = log.folds;

@@ -2,7 +2,7 @@
 
 namespace vramtrace::stack {
 
-[[gnu::noinline]] uint64_t Hash() {
+[[gnu::noinline, gnu::hot]] uint64_t Hash() {
   const uint64_t python = python_reader.hash != nullptr ? python_reader.hash() : 0;
   return Mix(Mix(HashNativeStack(Start(__builtin_frame_address(0))), python), origin) | 1;
 }

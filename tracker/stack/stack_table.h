@@ -33,6 +33,15 @@ class StackTable {
     return stacks_[id - 1].python != 0 ? stacks_[id - 1].python : stacks_[id - 1].native;
   }
 
+  // Each comes after those that it refers to.
+  template <class Visit>
+  void ForEachRecord(const Visit& visit) const {
+    for (const format::Module& module : modules_) visit(module);
+    for (const format::Code& code : codes_) visit(code);
+    for (const format::Frame& frame : frames_) visit(frame);
+    for (const format::Stack& stack : stacks_) visit(stack);
+  }
+
   // The encoded records that were made since the last call, for the log.
   std::vector<std::string> TakeNewRecords() { return std::move(new_records_); }
 

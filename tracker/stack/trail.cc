@@ -74,7 +74,7 @@ constinit thread_local std::array<uint64_t, 2> last_hashes = {};
 
 }  // namespace
 
-uint64_t HashNativeStack(Start start) {
+[[gnu::hot]] uint64_t HashNativeStack(Start start) {
   std::atomic<const Trail*>& guess =
       by_history[Mix(last_hashes[0] + 3 * last_hashes[1], start.sp) % kSlots];
   const Trail* trail = guess.load(std::memory_order_acquire);

@@ -95,8 +95,9 @@ TEST(Records, MayGainFieldsAtTheirEnd) {
   ASSERT_TRUE(Decode(bytes, free));
   EXPECT_EQ(free.time, 4U);
 
-  char earlier[kSmallRecordBytes];
-  bytes = {earlier, EncodeSmall(Free{5, 6}, earlier)};
+  std::string earlier;
+  Encode(Free{5, 6}, earlier);
+  bytes = earlier;
   LaterFree read;
   ASSERT_TRUE(Decode(bytes, read));
   EXPECT_EQ(read.Fields(), std::tuple(5U, 6U, "new"));
@@ -107,8 +108,8 @@ TEST_F(Files, TheLogOfAKilledProcessHasEveryRecord) {
   if (fork() == 0) {
     std::string first;
     Encode(Process{.pid = 7}, first);
-    record::EventLog log(path_, first);
-    for (uint64_t id = 0; id < kEvents; ++id) log.AppendSmall(Free{id, id});
+    record::EventLog log(path_, first, 1 << 30);
+    for (uint64_t id = 0; id < kEvents; ++id) log.Append(Free{id, id});
     log.Append(Note{std::string(100'000, 'x')});
     std::raise(SIGKILL);
   }
@@ -162,9 +163,9 @@ TEST_F(Files, ALogCanBeReadWhileItIsWritten) {
   constexpr uint64_t kEvents = 2'000'000;
   std::string first;
   Encode(Process{.pid = 7}, first);
-  record::EventLog log(path_, first);
+  record::EventLog log(path_, first, 1 << 30);
   const std::jthread writer([&] {
-    for (uint64_t id = 0; id < kEvents; ++id) log.AppendSmall(Free{id, id});
+    for (uint64_t id = 0; id < kEvents; ++id) log.Append(Free{id, id});
   });
   LogTail tail(path_);
   for (uint64_t count = 0; count < kEvents;) {

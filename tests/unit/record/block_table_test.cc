@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "tracker/record/timeline.h"
+
 namespace vramtrace::record {
 namespace {
 
@@ -32,6 +34,29 @@ TEST(BlockTable, AnAddressUsedAgainEndsTheBlockWhoseFreeWasMissed) {
   EXPECT_EQ(snapshot.blocks.size(), 1U);
   EXPECT_TRUE(snapshot.owners.empty());
   EXPECT_EQ(table.TakeUsage().at(0).live, 4U);
+}
+
+TEST(TensorTable, GivesBackEveryFieldAtItsLargest) {
+  TensorTable table;
+  const uint64_t most = (uint64_t{1} << 48) - 1;
+  const Block tensor{most - 1, 0x7fff'ffff'f000, most - 2, most - 3, format::kCpu, 0xfedc'ba98};
+  ASSERT_TRUE(table.Insert(tensor));
+  EXPECT_EQ(table.Extract(tensor.address)->Fields(), tensor.Fields());
+  EXPECT_FALSE(table.Find(tensor.address));
+}
+
+TEST(Timeline, StaysBoundedAndKeepsEachPeakNearItsTime) {
+  Timeline timeline;
+  constexpr uint64_t kEnd = 5000;
+  for (uint64_t time = 1; time <= kEnd; ++time)
+    timeline.Add({time, {{.peak = time == 777 ? 1000U : 1U}}});
+  const std::vector<format::Sample>& samples = timeline.samples();
+  ASSERT_EQ(samples.size(), Timeline::kMostSamples);
+  const auto peak = std::find_if(samples.begin(), samples.end(),
+                                 [](auto& sample) { return sample.usage[0].peak == 1000; });
+  ASSERT_NE(peak, samples.end());
+  EXPECT_NEAR(peak->time, 777 + 50, 50);
+  EXPECT_LT(kEnd - samples.end()[-2].time, samples[1].time - samples[0].time);
 }
 
 // Returns the second generation's usage. It has a model of 100 bytes and then works with 30 more.

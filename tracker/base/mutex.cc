@@ -1,0 +1,31 @@
+#include "tracker/base/mutex.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <ctime>
+
+namespace vramtrace {
+
+// Waiters stay away for ever longer, so that the holder keeps the cache lines and gets through
+// several sections in a row. That is faster for all than taking turns.
+void Mutex::LockSlowly() {
+  constexpr uint64_t kShortestWait = 1 << 11;  // In cycles.
+  constexpr uint64_t kLongestWait = 1 << 16;
+  for (uint64_t wait = kShortestWait; wait <= kLongestWait; wait *= 2) {
+    for (const uint64_t start = __builtin_ia32_rdtsc(); __builtin_ia32_rdtsc() - start < wait;)
+      __builtin_ia32_pause();
+    if (!is_held_.load(std::memory_order_relaxed) && TryLock()) return;
+  }
+  const int saved_errno = errno;
+  // Not through nanosleep(), at which the thread could be cancelled.
+  for (timespec nap{.tv_nsec = 20'000}; !TryLock();
+       nap.tv_nsec = std::min<int64_t>(nap.tv_nsec * 2, 1'000'000)) {
+    syscall(SYS_nanosleep, &nap, nullptr);
+  }
+  errno = saved_errno;
+}
+
+}  // namespace vramtrace
