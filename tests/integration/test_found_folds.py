@@ -114,6 +114,13 @@ CLEAN = {
                     spare = mebibyte()
         main()
     """,
+    "data_of_an_outer_loop": """
+        for dataset in range(1):
+            data = mebibyte()
+            for k in range(3):
+                fit(Net())
+                part = data[:8]
+    """,
     "a_thread_each": """
         for k in range(3):
             thread = threading.Thread(target=lambda: fit(Net()))
@@ -242,6 +249,46 @@ OTHERS = {
             fit(nn.Linear(256, 1), steps=1)
             kept.append(torch.zeros(1024, device=DEVICE))
     """,
+    "many_in_variables": """
+        kept = []
+        for k in range(30):
+            data = mebibyte()
+            model = Net()
+            loss = fit(model).item()
+            kept.append(torch.zeros(1024, device=DEVICE))
+    """,
+    "best_is_first": """
+        best = None
+        for k in range(3):
+            model = Net()
+            fit(model)
+            if k == 0:
+                best = model
+    """,
+    "best_is_last_but_one": """
+        def main():
+            for k in range(3):
+                model = Net()
+                fit(model)
+                if k == 1:
+                    best = model
+        main()
+    """,
+    "leak_after_the_loop": """
+        for k in range(2):
+            fit(Net())
+        kept = [mebibyte() for _ in range(20)]
+    """,
+    "leak_after_the_loop_inside_main": """
+        def main():
+            for k in range(2):
+                fit(Net())
+            model, kept = Net(), []
+            for step in range(22):
+                fit(model, steps=1)
+                kept.append(mebibyte())
+        main()
+    """,
     "watched": """
         def main():
             seen = []
@@ -268,6 +315,7 @@ def test_a_clean_loop_has_its_folds_and_leaves_nothing(scripts, name):
     assert script.report.findings(DEVICE) == [], script.report.text
     assert len({fold["devices"][DEVICE]["live_bytes"] for fold in script.folds}) == 1
     assert "each fold leaves" not in script.stderr
+    assert "after the last fold" not in " ".join(script.report.process["notes"])
 
 
 @pytest.mark.parametrize("name", LEAKY)
@@ -349,6 +397,37 @@ def test_hundreds_of_folds_are_counted_and_only_some_have_snapshots(scripts):
     assert script.folds[-1]["snapshot"] is not None
     assert sum(fold["snapshot"] is not None for fold in script.folds) < 100
     assert (script.report.surviving(DEVICE), script.report.growth(DEVICE)) == (300 * 4096, 4096)
+
+
+def test_a_fold_with_no_snapshot_ends_before_the_next_ones_data_and_model(scripts):
+    script = scripts["many_in_variables"]
+    assert script.folds[-2]["snapshot"] is None or script.folds[-3]["snapshot"] is None
+    (finding,) = script.report.findings(DEVICE)
+    assert (finding["bytes"], finding["bytes_per_fold"]) == (30 * 4096, 4096), script.report.text
+
+
+@pytest.mark.parametrize("name", ["best_is_first", "best_is_last_but_one"])
+def test_an_earlier_folds_model_is_retained_once(scripts, name):
+    report = scripts[name].report
+    (finding,) = report.findings(DEVICE)
+    assert (finding["verdict"], finding["bytes"]) == ("retained", 2 * MIB), report.text
+    assert "best" in finding["holders"][0][0]
+    assert finding["bytes_per_fold"] == report.process["devices"][DEVICE]["growth_per_fold"] == 0
+    assert "each fold leaves" not in scripts[name].stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("leak_after_the_loop", f"20.0 MiB more was live on {DEVICE} at the end of the run"),
+        ("leak_after_the_loop_inside_main", "Live memory rose by 20.0 MiB during the 22 steps"),
+    ],
+)
+def test_a_rise_after_the_loop_has_a_note(scripts, name, start):
+    report = scripts[name].report
+    (note,) = (note for note in report.process["notes"] if "--no-find-folds" in note)
+    assert note.startswith(start)
+    assert note in " ".join(report.text.split())
 
 
 def test_the_program_sees_nothing_of_the_search(scripts):

@@ -114,6 +114,24 @@ int64_t BytesLeftOnce(const format::Fold& fold, const Snapshot& previous,
   return gain == static_cast<int64_t>(BytesOf(blocks)) ? gain : std::min(gain, early);
 }
 
+// Which leaks are what Python keeps of one earlier fold, such as the best model so far. They would
+// look like growth as they cease to be the loop's own. If most of the `folds` left one, they are.
+std::vector<bool> KeptOfOneFold(const Snapshot& last, const std::vector<Leak>& leaks,
+                                const Growth& gains, int64_t folds) {
+  const format::Fold& fold = *FoundFoldOf(last);
+  std::vector<bool> kept(leaks.size());
+  std::set<int> sources;
+  for (size_t i = 0; i < leaks.size() && fold.stack == 0; ++i) {
+    const std::vector<Survivor>& blocks = leaks[i].blocks;
+    kept[i] = leaks[i].verdict == Verdict::kRetained && *gains[i] > 0 &&
+              std::all_of(blocks.begin(), blocks.end(), [&](const Survivor& one) {
+                return one.fold == blocks.front().fold && one.block->id < fold.first_block;
+              });
+    if (kept[i]) sources.insert(blocks.front().fold);
+  }
+  return 2 * std::ssize(sources) <= folds + 1 ? kept : std::vector<bool>(leaks.size());
+}
+
 // A block may be old and yet a new leftover, if the loop's variables held it at `previous`.
 // `net` gets the change on each device.
 Growth GrowthOfFoundFolds(const Snapshot& previous, const Snapshot& last,
@@ -135,9 +153,10 @@ Growth GrowthOfFoundFolds(const Snapshot& previous, const Snapshot& last,
 
   const format::Fold& fold = *FoundFoldOf(last);
   const int64_t folds = std::max<int64_t>(int64_t{fold.id} - previous.info.fold, 1);
+  const std::vector<bool> kept = KeptOfOneFold(last, leaks, growth, folds);
   for (size_t i = 0; i < leaks.size(); ++i) {
     const std::vector<Survivor>& blocks = leaks[i].blocks;
-    const int64_t once = BytesLeftOnce(fold, previous, blocks, *growth[i]);
+    const int64_t once = kept[i] ? *growth[i] : BytesLeftOnce(fold, previous, blocks, *growth[i]);
     growth[i] = (*growth[i] - once) / folds;
     net[blocks.front().block->device] += static_cast<int64_t>(BytesOf(blocks)) - once;
   }

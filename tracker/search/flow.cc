@@ -7,8 +7,8 @@ namespace {
 
 enum class Way { kForwards, kOnlyOnwards, kBackwards };
 
-// What is one or more moves away from `start`.
-Flow::Set Reach(const Flow& flow, size_t start, Way way) {
+// What is one or more moves away from `start`. No move leads on from one of the `ends`.
+Flow::Set Reach(const Flow& flow, size_t start, Way way, const Flow::Set& ends = {}) {
   const size_t count = flow.instructions.size();
   std::vector<std::vector<size_t>> moves(count);
   const auto add = [&](size_t from, size_t to) {
@@ -28,6 +28,7 @@ Flow::Set Reach(const Flow& flow, size_t start, Way way) {
   for (std::vector<size_t> work = {start}; !work.empty();) {
     const size_t from = work.back();
     work.pop_back();
+    if (!ends.empty() && ends[from]) continue;
     for (const size_t to : moves[from]) {
       if (!reached[to]) work.push_back(to);
       reached[to] = true;
@@ -74,6 +75,17 @@ std::vector<Variable> Flow::VariablesOfLoop(size_t at) const {
     }
   }
   return own;
+}
+
+bool Flow::AssignsBefore(size_t at, const Variable& variable) const {
+  Set stores = LoopAround(at);
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    const std::vector<Instruction::Use>& uses = instructions[i].uses;
+    stores[i] = stores[i] && std::any_of(uses.begin(), uses.end(), [&](auto& use) {
+                  return use.is_store && use.variable == variable;
+                });
+  }
+  return !Reach(*this, 0, Way::kForwards, stores)[at];
 }
 
 bool Flow::HandsOnResult(size_t at) const {

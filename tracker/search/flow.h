@@ -49,6 +49,9 @@ struct Flow {
   // What the loop around `at` assigns before it reads, so that no pass hands it to the next.
   std::vector<Variable> VariablesOfLoop(size_t at) const;
 
+  // Whether the loop around `at` assigns the variable on every way there.
+  bool AssignsBefore(size_t at, const Variable& variable) const;
+
   // Whether the call at `at`, or a comprehension around it, is returned with no variable to hold
   // it.
   bool HandsOnResult(size_t at) const;

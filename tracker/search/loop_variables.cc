@@ -19,30 +19,46 @@ bool Names(const Edge& edge, const std::vector<Variable>& variables, bool is_glo
          variables.end();
 }
 
-// What the chosen edges of Python's roots lead to.
-std::vector<bool> Reach(const format::Snapshot& snapshot, bool through_loop_variables) {
-  std::vector<std::vector<uint32_t>> targets(snapshot.nodes.size());
-  std::vector<uint32_t> work;
-  for (const Edge& edge : snapshot.edges) {
-    const bool is_exact =
-        edge.evidence == Evidence::kExact || edge.evidence == Evidence::kTraversed;
-    if (edge.is_loop_variable) {
-      if (through_loop_variables && is_exact) work.push_back(edge.to);
-    } else if (!format::IsRoot(snapshot.nodes[edge.from].kind)) {
-      if (edge.evidence != Evidence::kLeftover) targets[edge.from].push_back(edge.to);
-    } else if (is_exact && !through_loop_variables) {
-      work.push_back(edge.to);
+// The graph, cut at the marked edges.
+struct Paths {
+  explicit Paths(const format::Snapshot& snapshot) : targets(snapshot.nodes.size()) {
+    for (const Edge& edge : snapshot.edges) {
+      const bool is_exact =
+          edge.evidence == Evidence::kExact || edge.evidence == Evidence::kTraversed;
+      if (edge.is_loop_variable) {
+        if (is_exact) from_variables.push_back(edge.to);
+      } else if (!format::IsRoot(snapshot.nodes[edge.from].kind)) {
+        if (edge.evidence != Evidence::kLeftover) targets[edge.from].push_back(edge.to);
+      } else if (is_exact) {
+        from_roots.push_back(edge.to);
+      }
     }
   }
-  std::vector<bool> reached(snapshot.nodes.size());
-  while (!work.empty()) {
-    const uint32_t node = work.back();
-    work.pop_back();
-    if (!reached[node]) work.insert(work.end(), targets[node].begin(), targets[node].end());
-    reached[node] = true;
+
+  // Adds what `work` leads to, and returns the nodes that are new to `reached`.
+  std::vector<uint32_t> Spread(std::vector<uint32_t> work, std::vector<bool>& reached) const {
+    std::vector<uint32_t> added;
+    while (!work.empty()) {
+      const uint32_t node = work.back();
+      work.pop_back();
+      if (reached[node]) continue;
+      reached[node] = true;
+      added.push_back(node);
+      work.insert(work.end(), targets[node].begin(), targets[node].end());
+    }
+    return added;
   }
-  return reached;
-}
+
+  std::vector<bool> Reach(const std::vector<uint32_t>& starts) const {
+    std::vector<bool> reached(targets.size());
+    Spread(starts, reached);
+    return reached;
+  }
+
+  std::vector<std::vector<uint32_t>> targets;
+  std::vector<uint32_t> from_variables;
+  std::vector<uint32_t> from_roots;  // Python's.
+};
 
 }  // namespace
 
@@ -52,6 +68,7 @@ LoopVariables::LoopVariables(const Place& place, const Loop& loop) {
     is_native_ = call.flow == nullptr;
     if (is_native_) return;
     Scope scope{call.flow, call.globals, !loop.call || i > *loop.call};
+    scope.position = call.position;
     if (!scope.is_whole) scope.variables = call.flow->VariablesOfLoop(call.position);
     if (scope.is_whole || !scope.variables.empty()) scopes_.push_back(std::move(scope));
   }
@@ -90,10 +107,57 @@ void LoopVariables::Mark(format::Snapshot& snapshot) const {
   }
 }
 
+void LoopVariables::UnmarkKeepers(format::Snapshot& snapshot, uint64_t first_block,
+                                  const format::Fold& fold) const {
+  const auto is_block_in = [&](uint32_t index, uint64_t begin, uint64_t end) {
+    const format::Node& node = snapshot.nodes[index];
+    return node.kind == NodeKind::kBlock && node.id >= begin && node.id < end;
+  };
+  // What is assigned on the way to every model is in use however old, as an outer loop's data is.
+  const auto may_keep = [&](const Edge& edge) {
+    for (const Scope& scope : scopes_) {
+      for (const Variable& variable : scope.variables) {
+        if (Names(edge, {variable}, variable.is_global))
+          return !scope.flow->AssignsBefore(scope.position, variable);
+      }
+    }
+    return false;
+  };
+  if (is_native_ || fold.first_block <= first_block) return;
+  const Paths paths(snapshot);
+  std::vector<bool> held = paths.Reach(paths.from_roots);
+  std::vector<Edge*> keepers;
+  std::vector<uint32_t> working;
+  for (Edge& edge : snapshot.edges) {
+    if (!edge.is_loop_variable) continue;
+    bool has_old = false;
+    bool has_new = false;
+    for (const uint32_t node : paths.Spread({edge.to}, held)) {
+      held[node] = false;
+      has_old |= is_block_in(node, first_block, fold.first_block);
+      has_new |= is_block_in(node, fold.first_block, UINT64_MAX);
+    }
+    if (has_old && !has_new && may_keep(edge)) {
+      keepers.push_back(&edge);
+    } else {
+      working.push_back(edge.to);
+    }
+  }
+  // A batch may be a view of data that is in use.
+  paths.Spread(working, held);
+  for (Edge* edge : keepers) {
+    for (const uint32_t node : paths.Spread({edge->to}, held)) {
+      held[node] = false;
+      if (is_block_in(node, first_block, fold.first_block)) edge->is_loop_variable = false;
+    }
+  }
+}
+
 std::map<format::Device, uint64_t> BytesInLoopVariables(const format::Snapshot& snapshot,
                                                         uint64_t first_block, uint64_t end_block) {
-  const std::vector<bool> in_loop = Reach(snapshot, true);
-  const std::vector<bool> elsewhere = Reach(snapshot, false);
+  const Paths paths(snapshot);
+  const std::vector<bool> in_loop = paths.Reach(paths.from_variables);
+  const std::vector<bool> elsewhere = paths.Reach(paths.from_roots);
   std::unordered_set<uint64_t> ids;
   for (size_t i = 0; i < snapshot.nodes.size(); ++i) {
     if (snapshot.nodes[i].kind == NodeKind::kBlock && in_loop[i] && !elsewhere[i])

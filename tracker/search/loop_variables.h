@@ -20,12 +20,18 @@ class LoopVariables {
   // Sets Edge::is_loop_variable.
   void Mark(format::Snapshot& snapshot) const;
 
+  // Call after Mark. A variable that holds an earlier fold's blocks and none of `fold`'s, as the
+  // best model so far does, is a holder. `first_block` is the first fold's.
+  void UnmarkKeepers(format::Snapshot& snapshot, uint64_t first_block,
+                     const format::Fold& fold) const;
+
  private:
   struct Scope {
     std::shared_ptr<const Flow> flow;
     std::string globals;
     bool is_whole = false;
     std::vector<Variable> variables;
+    size_t position = 0;
   };
 
   std::vector<Scope> scopes_;

@@ -13,6 +13,7 @@
 #include "tracker/search/loop_variables.h"
 #include "tracker/search/recogniser.h"
 #include "tracker/search/step_counter.h"
+#include "tracker/session/aftermath.h"
 #include "tracker/session/outlook.h"
 #include "tracker/session/pacer.h"
 #include "tracker/session/take.h"
@@ -37,6 +38,7 @@ struct Signs {
   search::StepCounter counter ABSL_GUARDED_BY(mutex);
   uint64_t last_step ABSL_GUARDED_BY(mutex) = 0;  // The next block as it began.
   uint64_t last_work ABSL_GUARDED_BY(mutex) = 0;  // The same of the last that trained a parameter.
+  Aftermath aftermath ABSL_GUARDED_BY(mutex);
   Trend trend ABSL_GUARDED_BY(mutex) = Trend::kNotDue;  // That has not been acted on.
   std::atomic<uint64_t> left_at = 0;                    // The first block after the loop.
   std::atomic<pid_t> loop_thread = 0;  // Of the open fold, unless several threads have had folds.
@@ -53,8 +55,8 @@ struct Folds {
   bool has_many_threads = false;
   uint64_t first_block = 0;
   uint64_t end_block = 0;
-  uint32_t early_stacks = 0;  // How many stacks there were as the loop made its first parameter.
-  search::Place place;        // Where the latest began.
+  Recorder::Sites early_sites;  // Those that had been used as the loop made its first parameter.
+  search::Place place;          // Where the latest began.
   search::Loop loop;
   std::map<format::Device, uint64_t> discount;  // What the last snapshot took off Usage.live.
   Allowance allowance;
@@ -109,7 +111,7 @@ void Begin(Folds& folds, const std::string& boundary, uint64_t time, uint64_t fi
   folds.is_open = true;
 }
 
-// Blocks from `end_block` on are not the fold's. With no snapshot, it ends at the present block.
+// Blocks from `end_block` on are not the fold's.
 void End(Folds& folds, Ending ending, std::optional<uint64_t> end_block, bool has_snapshot) {
   Recorder& recorder = Recorder::Get();
   const auto start = Allowance::Clock::now();
@@ -119,11 +121,18 @@ void End(Folds& folds, Ending ending, std::optional<uint64_t> end_block, bool ha
   fold.ending = ending;
   folds.is_open = false;
   folds.end_block = fold.end_block;
+  if (ending != Ending::kNextModel) {
+    Signs& signs = PerProcess<Signs>();
+    const MutexLock lock(signs.mutex);
+    signs.aftermath = Aftermath(fold, late);
+  }
   std::optional<format::Snapshot> snapshot;
   if (has_snapshot) {
     snapshot = Capture(0, scenery, folds.first_block, fold.end_block);
-    search::LoopVariables(folds.place, folds.loop).Mark(*snapshot);
+    const search::LoopVariables variables(folds.place, folds.loop);
+    variables.Mark(*snapshot);
     folds.discount = search::BytesInLoopVariables(*snapshot, folds.first_block, fold.end_block);
+    variables.UnmarkKeepers(*snapshot, folds.first_block, fold);
     for (const auto& [device, bytes] : late) folds.discount[device] += bytes;
   } else {
     fold.snapshot.clear();
@@ -163,29 +172,26 @@ void Repeat(Folds& folds, const search::Repetition& repetition, const search::Pl
   const search::Moment& earlier = repetition.earlier;
   const bool is_new_loop =
       !folds.is_open && earlier.block >= folds.end_block && repetition.is_first;
-  if (is_new_loop) folds.early_stacks = earlier.stack_count;
+  if (is_new_loop) folds.early_sites = recorder.SitesOfFirstStacks(earlier.stack_count);
   const bool has_snapshot = is_new_loop || MaySnapshotFold(folds);
 
   // A pass may allocate before it builds its model. It did so from the same stacks the first time.
-  std::optional<uint64_t> first_block;
-  if (has_snapshot) {
-    const Recorder::Sites sites = recorder.SitesOfFirstStacks(folds.early_stacks);
-    Recorder::Sites used;
-    first_block =
-        recorder.FirstBlockFrom(sites, std::max(now.last_work, folds.end_block), now.block, &used);
-    if (is_new_loop) {
-      Begin(folds, repetition.earlier_text, earlier.time,
-            recorder.FirstBlockFrom(used, std::max(earlier.last_work, folds.end_block),
-                                    earlier.block),
-            stack);
-    }
+  // Every boundary must be exact: any fold may turn out to be the last, or to be what is kept.
+  Recorder::Sites used;
+  const uint64_t first_block = recorder.FirstBlockFrom(
+      folds.early_sites, std::max(now.last_work, folds.end_block), now.block, &used);
+  if (is_new_loop) {
+    Begin(
+        folds, repetition.earlier_text, earlier.time,
+        recorder.FirstBlockFrom(used, std::max(earlier.last_work, folds.end_block), earlier.block),
+        stack);
   }
   folds.place = place;
   folds.loop = repetition.loop;
   TakeLeftAt();
   if (folds.is_open) End(folds, Ending::kNextModel, first_block, has_snapshot);
-  Begin(folds, place.text, recorder.PositionNow().time,
-        std::max(first_block.value_or(0), folds.end_block), stack);
+  Begin(folds, place.text, recorder.PositionNow().time, std::max(first_block, folds.end_block),
+        stack);
 
   folds.is_untrained = !internal::has_trained;
   folds.has_many_threads |= folds.thread != 0 && folds.thread != gettid();
@@ -203,6 +209,7 @@ bool AddStep(bool is_forward) {
   const MutexLock lock(signs.mutex);
   signs.last_step = position.next_block;
   signs.recogniser.AddModelCall();
+  signs.aftermath.AddStep(position.live_bytes);
   if (!signs.recogniser.has_learner()) signs.last_work = signs.last_step;
   if (!is_forward && signs.counter.steps().is_forward) signs.counter = search::StepCounter(false);
   const Trend trend = signs.counter.Add(position.next_block, position.live_bytes);
@@ -220,6 +227,16 @@ void AddTrainingPlace() {
   const search::Place place = search::NativePlace(stack::Describe().return_addresses);
   const MutexLock lock(signs.mutex);
   signs.recogniser.AddTrainingPlace(place);
+}
+
+void NoteAftermath() {
+  Signs& signs = PerProcess<Signs>();
+  const Aftermath aftermath = [&] {
+    const MutexLock lock(signs.mutex);
+    return signs.aftermath;
+  }();
+  for (const std::string& note : aftermath.Notes(Recorder::Get().LiveBlocks()))
+    Recorder::Get().AddNote(note);
 }
 
 [[gnu::constructor(110)]] void Start() {
@@ -320,7 +337,12 @@ void EndLoop() {
 bool EndAtExit() {
   const bool was_on = internal::is_on.exchange(false);
   const Turn turn(kLongestWaitInMilliseconds);
-  if (was_on && turn && turn.folds.is_open) End(turn.folds, Ending::kExit, TakeLeftAt(), true);
+  if (was_on && turn && turn.folds.count != 0) {
+    // A loop that was left on another thread ends here too, with what came after it.
+    const bool was_left = !turn.folds.is_open || PerProcess<Signs>().left_at != 0;
+    if (turn.folds.is_open) End(turn.folds, Ending::kExit, TakeLeftAt(), true);
+    if (was_left) NoteAftermath();
+  }
   return PerProcess<Signs>().has_folds;
 }
 
