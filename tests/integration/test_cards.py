@@ -215,3 +215,28 @@ def test_a_previous_model_that_outlives_the_next_ones_birth_is_reported_without_
         "peak_bytes_without": 80 * MIB,
     }
     assert run.stderr.startswith("vramtrace: 64.0 MiB of the previous fold is still alive")
+
+
+def test_the_forecast_neither_kills_the_program_nor_lands_in_its_files(tmp_path):
+    source = f"""
+    import os, signal, sys
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if sys.argv[1:] == []:
+        reader, writer = os.pipe()
+        os.close(reader)
+        os.dup2(writer, 2)
+        os.execv(sys.executable, [sys.executable, "-S", sys.argv[0], "with a broken pipe"])
+    def train_fold(device):
+        use(device)
+        kept.append(allocate(50))
+    kept = []
+    for device in (0, 0, 0):
+        train_fold(device)
+    os.close(2)
+    assert os.open({str(tmp_path / "results")!r}, os.O_WRONLY | os.O_CREAT) == 2
+    for device in (1, 1, 1, 1, 1):
+        train_fold(device)
+    """
+    devices = on_stand_in(source).report.process["devices"]
+    assert devices["cuda:1"]["forecast"]["bytes_per_fold"] == 50 * MIB
+    assert (tmp_path / "results").read_text() == ""

@@ -124,3 +124,32 @@ def test_a_libtorch_program_that_aborts_is_explained():
     assert (oom["device"], oom["cause"], oom["fold"]) == (DEVICE, "retained", 1)
     assert "checkpoints" in oom["findings"][0]["holders"][0][0]
     assert lines_in(oom, "native_leaks.cc")
+
+
+UNMARKED = f"""
+import torch
+from torch import nn
+
+def run(model, steps, history):
+    for _ in range(steps):
+        model(torch.ones(256, {UNIT // 1024}, device="{DEVICE}")).sum().backward()
+        history.append(torch.ones({UNIT // 16}, device="{DEVICE}"))
+
+def build(outputs):
+    return nn.Linear({UNIT // 1024}, outputs, bias=False, device="{DEVICE}")
+"""
+
+
+def test_a_loop_that_fails_as_it_builds_its_second_model_blames_the_first():
+    loop = "for _ in range(2):\n    model = build(896)\n    run(model, 1, [])"
+    oom = only_oom(track(UNMARKED + loop, options=BUDGET, check=False))
+    assert (oom["cause"], oom["findings"][0]["holders"][0][0]) == ("retained", "__main__.model")
+
+
+def test_what_piles_up_from_step_to_step_is_named_and_not_put_down_to_the_batch():
+    run = track(UNMARKED + "run(build(4), 100, [])", options=BUDGET, check=False)
+    oom = only_oom(run)
+    finding = oom["findings"][0]
+    assert (finding["bytes_per_step"], oom["fix"]) == (UNIT // 4, finding["fix"])
+    assert "history" in finding["holders"][0][0]
+    assert "because memory piles up from step to step" in run.report.text

@@ -8,7 +8,10 @@
 #include "tracker/analysis/fit.h"
 #include "tracker/analysis/ledger.h"
 #include "tracker/analysis/oom_advice.h"
+#include "tracker/analysis/previous_pass.h"
 #include "tracker/analysis/segments.h"
+#include "tracker/analysis/step_growth.h"
+#include "tracker/rules/fixes.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -94,6 +97,7 @@ class PostMortem::Judge {
       }
     }
     earlier_end_ = std::min(earlier_end_, first_open);
+ if (!has_folds()) previous_pass_ = BlocksOfPreviousPass(state, oom);
     if (oom.source == format::OomSource::kDriver && oom.requested != 0) {
       const Caller caller = CallerAt(oom.stack);
       if (!caller.is_library && caller.allocator != &rules::TorchAllocator()) asker_ = caller;
@@ -102,9 +106,10 @@ class PostMortem::Judge {
   }
 
   std::optional<int> open_fold() const { return open_fold_; }
+ bool has_folds() const { return earlier_begin_ != UINT64_MAX; }
 
   Cause operator()(const Block& block) const {
-    const bool is_earlier = block.id >= earlier_begin_ && block.id < earlier_end_;
+    const bool is_earlier = (block.id >= earlier_begin_ && block.id < earlier_end_) || previous_pass_.contains(block.id);
     if (block.is_segment) return is_earlier ? Cause::kRetained : Cause::kWorkingSet;
     const auto known = evidence_.leak_of_block_.find(block.id);
     const Leak* leak = known != evidence_.leak_of_block_.end() ? known->second : nullptr;
@@ -145,7 +150,8 @@ class PostMortem::Judge {
   Scene& state_;
   uint64_t earlier_begin_ = UINT64_MAX;
   uint64_t earlier_end_ = 0;
-  std::optional<int> open_fold_;
+  absl::flat_hash_set<uint64_t> previous_pass_;
+ std::optional<int> open_fold_;
   bool is_for_torch_ = false;
   std::optional<Caller> asker_;
   mutable absl::flat_hash_map<uint32_t, Caller> callers_;
@@ -198,6 +204,18 @@ OomResult PostMortem::Explain(Scene& state) {
   if (result.cause == Cause::kFragmentation) result.pins = PinsOf(state, oom.device);
   AddFindings(judge, state.snapshot, result);
 
+  if (!judge.has_folds() && result.cause == Cause::kRetained) {
+    result.confidence = std::max(result.confidence, Confidence::kLikely);
+    result.remarks.emplace_back(
+        "The program has come round to a line that it ran before it trained, and what that made "
+        "the first time is taken for an earlier fold's.");
+  } else if (!judge.has_folds() && result.cause == Cause::kWorkingSet && !IsPileUp(result) &&
+             state.snapshot.info.steps.count > 1) {
+    result.remarks.emplace_back(
+        "No folds were marked or found, so all that is alive counts as the work's. If the program "
+        "trains several models, name the function that trains one with --fold.");
+  }
+
   // Whatever else is put down to other allocators is LibTorch's: its tensors, and its cache.
   for (const Remedy& remedy : result.remedies) {
     if (remedy.cause != Cause::kOtherAllocator) continue;
@@ -218,7 +236,9 @@ void PostMortem::AddFindings(const Judge& judge, const format::Snapshot& state, 
   std::erase_if(blocks, [&](const Block* block) {
     return !alive.contains(block->id) || judge(*block) != result.cause;
   });
-  std::vector<Leak> leaks = FindLeaks(scene_, blocks, kMostFindings);
+  std::vector<Leak> leaks;
+  if (result.cause == Cause::kWorkingSet) leaks = FindLeaksOfSteps(scene_, blocks, kMostFindings);
+  for (Leak& leak : FindLeaks(scene_, blocks, kMostFindings)) leaks.push_back(std::move(leak));
   std::stable_sort(leaks.begin(), leaks.end(),
                    [](auto& a, auto& b) { return BytesOf(a.blocks) > BytesOf(b.blocks); });
   leaks.resize(std::min(leaks.size(), kMostFindings));
@@ -229,6 +249,7 @@ void PostMortem::AddFindings(const Judge& judge, const format::Snapshot& state, 
         leak.blocks.begin(), leak.blocks.end(), [](auto& a, auto& b) { return a.fold < b.fold; });
     Finding finding = Describe(scene_, owners, leak, first->fold != last->fold ? 1 : 0);
     finding.bytes_per_fold.reset();
+ if ((leak.traits & rules::kEachStep) != 0) finding.bytes_per_step = BytesPerStep(scene_.snapshot.info.steps, leak.blocks);
     result.findings.push_back(std::move(finding));
   }
   if (result.cause <= Cause::kRetained && !result.findings.empty())

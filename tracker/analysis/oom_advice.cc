@@ -81,7 +81,16 @@ std::string AdviseOnOom(const OomResult& oom, const rules::Allocator* other) {
     case Cause::kWorkingSet:
       break;
   }
-  return ForWorkingSet(oom);
+  return IsPileUp(oom) ? of_finding : ForWorkingSet(oom);
+}
+
+bool IsPileUp(const OomResult& oom) {
+  uint64_t piled = 0;
+  for (const Finding& finding : oom.findings) {
+    if (!finding.bytes_per_step) break;
+    piled += finding.bytes;
+  }
+  return oom.cause == Cause::kWorkingSet && piled > oom.working_bytes / 4 && piled >= oom.needed;
 }
 
 void NoteBorrowedHolders(OomResult& oom) {

@@ -11,6 +11,9 @@ namespace vramtrace::analysis {
 // `other` is the allocator that holds most of what other allocators do, if it is a known one.
 std::string AdviseOnOom(const OomResult& oom, const rules::Allocator* other);
 
+// Whether much of the work's memory has piled up from step to step, in its largest findings.
+bool IsPileUp(const OomResult& oom);
+
 // For a failure that was judged with the holders of another.
 void NoteBorrowedHolders(OomResult& oom);
 

@@ -77,7 +77,8 @@ std::optional<Overlap> FindOverlap(std::span<const format::Fold> folds, format::
   if (series.size() < 2) return std::nullopt;
   const Usage& last = series.back();
   if (last.overlap < std::max(kLeastBytes, last.own_peak / 20)) return std::nullopt;
-  return Overlap{last.overlap, last.peak, std::min(last.peak, last.own_peak)};
+  const bool is_raised = last.peak >= last.own_peak + std::max(kLeastBytes, last.peak / 100);
+ return Overlap{last.overlap, last.peak, is_raised ? last.own_peak : last.peak};
 }
 
 std::string Sentence(const Forecast& forecast, format::Device device) {
@@ -91,7 +92,7 @@ std::string Sentence(const Forecast& forecast, format::Device device) {
 std::string Sentence(const Overlap& overlap, format::Device device) {
   std::string text = Size(overlap.bytes) + " of the previous fold is still alive on " +
                      format::DeviceName(device) + " while the next is built";
-  if (overlap.peak_without >= overlap.peak) return text;
+  if (overlap.peak_without >= overlap.peak) return text + ", though not at the peak";
   return text + ", which raises the peak from " + Size(overlap.peak_without) + " to " +
          Size(overlap.peak);
 }

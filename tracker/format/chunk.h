@@ -8,7 +8,8 @@
 namespace vramtrace::format {
 
 inline constexpr std::string_view kMagic = "VRAMTRC\n";
-inline constexpr uint16_t kVersion = 1;
+// A file has the lowest version whose readers would understand it. Version 2 has brief snapshots.
+inline constexpr uint16_t kVersion = 2;
 
 // The files of a run: DIR/run.vrt, and DIR/HOST-PID/ with events.vrt and the snapshots.
 inline constexpr char kRunFile[] = "run.vrt";
@@ -36,7 +37,7 @@ constexpr size_t Padded(size_t size) { return (size + 7) & ~size_t{7}; }
 // CRC-32C. Pass an earlier result as `crc` to continue it.
 uint32_t Checksum(std::string_view bytes, uint32_t crc = 0);
 
-std::string EncodeHeader(FileKind kind);
+std::string EncodeHeader(FileKind kind, uint16_t version = 1);
 void AppendChunk(std::string_view payload, std::string& out);
 
 // Whether a file may grow to `size`. Going past the limit would raise SIGXFSZ in the program.

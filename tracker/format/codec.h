@@ -64,20 +64,6 @@ void Encode(const T& record, std::string& out) {
   Encode(body, out);
 }
 
-// Room for any record that EncodeSmall accepts.
-inline constexpr size_t kSmallRecordBytes = 128;
-
-// Encodes a record of numbers, as Encode would, without allocating. Returns its length.
-template <Record T>
-size_t EncodeSmall(const T& record, char (&out)[kSmallRecordBytes]) {
-  static_assert(2 + std::tuple_size_v<decltype(record.Fields())> * kMaxVarintBytes <= sizeof out);
-  char* end = out + 2;
-  std::apply([&](const auto&... field) { ((end = PutNumber(field, end)), ...); }, record.Fields());
-  out[0] = static_cast<char>(T::kTag);
-  out[1] = static_cast<char>(end - out - 2);
-  return end - out;
-}
-
 // Each Decode consumes its value from the front of `in`, and returns false if it is malformed.
 template <Number T>
 bool Decode(std::string_view& in, T& value) {

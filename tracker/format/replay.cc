@@ -37,7 +37,7 @@ class Picker {
 template <class T>
 bool Define(T record, absl::flat_hash_map<uint32_t, T>& table) {
   const uint32_t id = record.id;
-  if (id != 0) table.try_emplace(id, std::move(record));
+  if (id != 0) table.insert({id, std::move(record)});
   return id != 0;
 }
 

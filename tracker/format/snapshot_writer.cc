@@ -10,7 +10,7 @@ int WriteSnapshot(const Snapshot& snapshot, const std::string& path) {
 
 int WriteSnapshot(const Snapshot& snapshot, const Basis* basis, const std::string& path) {
   constexpr size_t kChunkBytes = 64 << 10;
-  std::string file = EncodeHeader(FileKind::kSnapshot);
+  std::string file = EncodeHeader(FileKind::kSnapshot, basis != nullptr ? 2 : 1);
   std::string payload;
   const auto add_all = [&](const auto& records) {
     for (const auto& record : records) {

@@ -11,8 +11,8 @@ void Timeline::Add(format::Sample sample) {
   // The sample whose loss leaves the shortest stretch for its age goes.
   const auto cost = [&](size_t i) {
     const uint64_t stretch = samples_[i + 1].time - (i > 0 ? samples_[i - 1].time : 0);
-    const uint64_t age = samples_.back().time - samples_[i].time;
-    return static_cast<double>(stretch) / static_cast<double>(age + samples_.back().time / 16 + 1);
+    const uint64_t age = samples_.back().time - samples_[i].time + samples_.back().time / 16 + 1;
+    return static_cast<double>(stretch) / static_cast<double>(age);
   };
   size_t cheapest = 0;
   for (size_t i = 1; i + 1 < samples_.size(); ++i) {

@@ -119,7 +119,7 @@ absl::StatusOr<Claim> Claim::Make(const fs::path& folder, const Job& job,
     return absl::InvalidArgumentError(
         absl::StrCat("cannot make the folder ", folder.string(), ": ", error.message()));
   }
-  const absl::Status status = job.name.empty() ? claim.TakeAlone() : claim.TakeShared(job);
+  absl::Status status = job.name.empty() ? claim.TakeAlone() : claim.TakeShared(job);
   if (!status.ok()) return status;
   return claim;
 }

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "tracker/analysis/oom_advice.h"
 #include "tracker/base/size.h"
 #include "tracker/report/finding_text.h"
 #include "tracker/report/ledger_text.h"
@@ -48,7 +49,7 @@ void Headline(Page& page, const OomResult& oom) {
                             oom.confidence == analysis::Confidence::kWeak ? "perhaps "
                             : oom.needs_several                           ? "mostly "
                                                                           : "",
-                            "because ", WordsFor(oom.cause).because, "."),
+                            "because ", analysis::IsPileUp(oom) ? "memory piles up from step to step" : WordsFor(oom.cause).because, "."),
                Style::kHeading);
   page.Mark("ran out of memory", Style::kBad);
 }
@@ -140,10 +141,10 @@ void Holders(Page& page, const OomResult& oom) {
   for (const analysis::Finding& finding : oom.findings) {
     const bool is_first = &finding == &oom.findings.front();
     if (!is_first && !page.in_full() &&
-        (finding.bytes < oom.findings.front().bytes / 4 || &finding > &oom.findings[1]))
+        (finding.bytes < oom.findings.front().bytes / 4 || (oom.cause == Cause::kWorkingSet && !finding.bytes_per_step) || &finding > &oom.findings[1]))
       break;
     page.Line(absl::StrCat(FormatSize(finding.bytes), " ", std::string(NameOf(finding.verdict)),
-                           ": ", finding.what),
+                           ": ", finding.what, finding.bytes_per_step ? ", +" + FormatSize(*finding.bytes_per_step) + " a step" : ""),
               Style::kHeading);
     PrintFindingBody(page, finding);
     page.Line();
@@ -164,13 +165,14 @@ void PrintOom(Page& page, const OomResult& oom, bool is_brief) {
   Headline(page, oom);
   page.Line();
   Request(page, oom, is_brief);
-  const bool has_holders = oom.cause <= Cause::kLibrary && !oom.findings.empty() && !is_brief;
+  const bool is_pile_up = analysis::IsPileUp(oom);
+ const bool has_holders = (oom.cause <= Cause::kLibrary || is_pile_up) && !oom.findings.empty() && !is_brief;
   if (!is_brief) {
     Arithmetic(page, oom);
     page.Line();
     // A remedy that frees a little buys little, where the work nearly fills the device.
     const bool is_nearly_full = oom.record.total > 0 && oom.working_bytes > oom.record.total * 0.8;
-    if (oom.cause == Cause::kWorkingSet || is_nearly_full || page.in_full()) WorkingSet(page, oom);
+    if ((!is_pile_up && (oom.cause == Cause::kWorkingSet || is_nearly_full)) || page.in_full()) WorkingSet(page, oom);
     Pins(page, oom);
     if (oom.cause == Cause::kOtherAllocator && !oom.findings.empty())
       Places(page, Sized("taken at", oom.findings.front().bytes), oom.findings.front().stack, 2);

@@ -21,6 +21,9 @@ constexpr Rule kRules[] = {
      "The notebook keeps each result as Out[N], _N and _. Run `%vramtrace release out`."},
     {"notebook-traceback", kRetained, kNotebookError, "",
      "The notebook keeps the last error's frames. Run `%vramtrace release traceback`."},
+    {"uncaught-exception", kRetained, 0, "sys.last_",
+     "The exception that nobody caught keeps its frames, with their locals. If it ended the "
+     "program, this is what was in use at that moment."},
     {"stored-exception", kRetained, 0, "tb_frame",
      "An exception's traceback keeps every frame that it passed through, with their locals. Store "
      "its text in {holder} instead, or call traceback.clear_frames(error.__traceback__)."},

@@ -38,7 +38,8 @@ void WarnOfOutlook(std::span<const format::Fold> folds) {
   }
   for (const format::Device device : devices) {
     TellOnce(forecast::Predict(folds, device), device, Topic::kGrowth);
-    TellOnce(forecast::FindOverlap(folds, device), device, Topic::kOverlap);
+    const std::optional<forecast::Overlap> overlap = forecast::FindOverlap(folds, device);
+ if (overlap && overlap->peak > overlap->peak_without) TellOnce(overlap, device, Topic::kOverlap);
   }
 }
 
