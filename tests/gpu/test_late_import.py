@@ -80,6 +80,7 @@ def test_figures_equal_pytorchs_and_holders_are_found(early, settings):
         assert by_verdict["retained"][2] == bool(early or state is after)
         assert by_verdict["collectable"][0] == garbage
         assert "leaked" not in by_verdict
+        assert all(size != 32 * MIB for _, size, _, _ in state["findings"])  # cuBLAS's workspace.
     assert after["reclaimable"] == [by_cache, by_gc]
     assert reclaimed == by_gc - by_cache > 0
 

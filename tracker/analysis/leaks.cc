@@ -49,12 +49,20 @@ const rules::Library* LibraryOnStack(const std::vector<Frame>& frames, bool is_t
   return nullptr;
 }
 
+constexpr rules::Library kEarlyWorkspaces = {
+    .name = "workspaces from before the tracking began",
+    .fix = "No tensor uses this memory, so it is most likely cuBLAS's, and a one-time cost.",
+    .is_cache_of_tensors = true};
+
 const rules::Library* LibraryOf(Scene& scene, const Survivor& survivor) {
   const uint32_t stack = survivor.block->stack;
   const bool is_tensor = survivor.block->kind == format::BlockKind::kTensor;
   const auto [entry, is_new] = scene.libraries.try_emplace({stack, is_tensor});
   if (is_new) entry->second = LibraryOnStack(scene.stacks.FramesOf(stack), is_tensor);
-  const rules::Library* library = entry->second;
+  // Only libraries take memory from the caching allocator and put no tensor around it.
+  const bool is_bare = stack == 0 && is_tensor && survivor.block->device >= 0 &&
+                       survivor.node != kNone && scene.Gap().empty();
+  const rules::Library* library = is_bare ? &kEarlyWorkspaces : entry->second;
   if (library == nullptr || !library->is_cache_of_tensors || survivor.node == kNone) return library;
   const std::span<const EdgeId> holders = scene.graph.Incoming(survivor.node);
   const bool is_in_use = std::any_of(holders.begin(), holders.end(), [&](EdgeId id) {
