@@ -34,6 +34,7 @@ struct Cards {
   Mutex mutex;
   std::map<Device, Known> known ABSL_GUARDED_BY(mutex);
   Allowance allowance;
+  std::atomic<int64_t> gauges = 0;
 };
 
 template <class Change>
@@ -144,7 +145,9 @@ std::optional<Gauge> ReadGauge(Device device) {
   Allowance& allowance = PerProcess<Cards>().allowance;
   if (IsExiting()) return std::nullopt;
   const Known known = Recall(device);
-  if (known.has_context && !allowance.IsWithin(std::chrono::milliseconds(300), 500))
+  // The first calls take most of the memory, and NVML is slowest just then, as a job's ranks start.
+  constexpr int kAlwaysMeasured = 64;
+  if (++PerProcess<Cards>().gauges > kAlwaysMeasured && known.has_context && !allowance.IsWithin(std::chrono::seconds(1), 500))
     return std::nullopt;
   const auto begin = Allowance::Clock::now();
   std::optional<Gauge> gauge = GaugeOf(Read(known));

@@ -100,7 +100,8 @@ def check(findings, expected):
 
 @pytest.fixture(scope="module")
 def python_leak():
-    run = track([sys.executable, Path(__file__).parent / "programs/python_leaks.py", DEVICE])
+    command = [sys.executable, Path(__file__).parent / "programs/python_leaks.py", DEVICE]
+    run = track(command, options=["--graph-every", "1"])
 
     def report(shape, fixed=False):
         snapshots = [fold["snapshot"] for fold in run.report.process["folds"]]

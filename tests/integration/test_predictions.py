@@ -24,6 +24,7 @@ SEEDS = range(int(os.environ.get("VRAMTRACE_TEST_SEEDS", "30")))
 @contextlib.contextmanager
 def subject(command, folder):
     env = {**os.environ, "LD_PRELOAD": str(SHIM), "VRAMTRACE_OUTPUT": str(folder)}
+    env["VRAMTRACE_GRAPH_EVERY"] = "1"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*command, DEVICE], env=env, text=True, **pipes) as process:
 

@@ -24,7 +24,9 @@ def test_a_preload_and_two_variables_are_enough(tmp_path):
     folder = tmp_path / "run"
     variables = {"VRAMTRACE_OUTPUT": str(folder), "VRAMTRACE_FOLD": "train_fold"}
     done = execute(python(source), {"LD_PRELOAD": str(SHIM), **variables})
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert (done.returncode, done.stdout) == (0, "")
+    (forecast,) = done.stderr.splitlines()
+    assert forecast.startswith("vramtrace: each fold leaves 2.0 MiB more on cpu")
 
     report = Report("report", folder)
     assert report.process["complete"]

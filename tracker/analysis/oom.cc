@@ -232,13 +232,25 @@ OomResult PostMortem::Explain(Scene& state) {
 void PostMortem::AddFindings(const Judge& judge, const format::Snapshot& state, OomResult& result) {
   absl::flat_hash_set<uint64_t> alive;
   for (const Block& block : state.blocks) alive.insert(block.id);
-  Blocks blocks = BlocksOn(scene_.snapshot, result.record.device);
-  std::erase_if(blocks, [&](const Block* block) {
-    return !alive.contains(block->id) || judge(*block) != result.cause;
-  });
+  const auto blocks_of = [&](Cause cause) {
+    Blocks blocks = BlocksOn(scene_.snapshot, result.record.device);
+    std::erase_if(blocks, [&](const Block* block) {
+      return !alive.contains(block->id) || judge(*block) != cause;
+    });
+    return blocks;
+  };
+  // A pile-up fills the device, and then any small thing may be what tips it over.
+  Blocks working = blocks_of(Cause::kWorkingSet);
   std::vector<Leak> leaks;
-  if (result.cause == Cause::kWorkingSet) leaks = FindLeaksOfSteps(scene_, blocks, kMostFindings);
-  for (Leak& leak : FindLeaks(scene_, blocks, kMostFindings)) leaks.push_back(std::move(leak));
+  if (result.cause > Cause::kRetained) leaks = FindLeaksOfSteps(scene_, working, kMostFindings);
+  const Blocks own = result.cause == Cause::kWorkingSet ? working : blocks_of(result.cause);
+  if (result.cause != Cause::kWorkingSet) {
+    uint64_t least = 0;
+    for (const Block* block : own) least += block->size;
+    least = std::max({least, result.working_bytes / 4, result.needed});
+    std::erase_if(leaks, [&](const Leak& leak) { return BytesOf(leak.blocks) <= least; });
+  }
+  for (Leak& leak : FindLeaks(scene_, own, kMostFindings)) leaks.push_back(std::move(leak));
   std::stable_sort(leaks.begin(), leaks.end(),
                    [](auto& a, auto& b) { return BytesOf(a.blocks) > BytesOf(b.blocks); });
   leaks.resize(std::min(leaks.size(), kMostFindings));

@@ -63,6 +63,7 @@ std::string ForOtherProcess(const OomResult& oom) {
 
 std::string AdviseOnOom(const OomResult& oom, const rules::Allocator* other) {
   const std::string of_finding = oom.findings.empty() ? "" : oom.findings.front().fix;
+  if (IsPileUp(oom)) return of_finding;
   switch (oom.cause) {
     case Cause::kCollectable:
       return of_finding.empty() ? "Call gc.collect() before this line." : of_finding;
@@ -81,7 +82,7 @@ std::string AdviseOnOom(const OomResult& oom, const rules::Allocator* other) {
     case Cause::kWorkingSet:
       break;
   }
-  return IsPileUp(oom) ? of_finding : ForWorkingSet(oom);
+  return ForWorkingSet(oom);
 }
 
 bool IsPileUp(const OomResult& oom) {
@@ -90,7 +91,7 @@ bool IsPileUp(const OomResult& oom) {
     if (!finding.bytes_per_step) break;
     piled += finding.bytes;
   }
-  return oom.cause == Cause::kWorkingSet && piled > oom.working_bytes / 4 && piled >= oom.needed;
+  return piled > oom.working_bytes / 4 && piled >= oom.needed;
 }
 
 void NoteBorrowedHolders(OomResult& oom) {

@@ -1,26 +1,22 @@
 #include "tracker/base/guard.h"
 
+#include <fcntl.h>
 #include <pthread.h>
-#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
-#include <optional>
 #include <span>
-#include <utility>
 
 namespace vramtrace {
 namespace {
 
-using FileId = std::pair<dev_t, ino_t>;
-constinit std::optional<FileId> first_stderr;
+constinit bool began_without_stderr = false;
 
-FileId StderrNow() {
-  struct stat info {};
-  return fstat(STDERR_FILENO, &info) == 0 ? FileId(info.st_dev, info.st_ino) : FileId();
-}
+// Once the program has closed it, the number may go to a file of its results. One that it redirects
+// on purpose stays open across exec.
+bool HasStderr() { return !began_without_stderr && fcntl(STDERR_FILENO, F_GETFD) == 0; }
 
 // A pipe with no reader, or a file at its size limit, would otherwise end the program.
 void WriteWithoutSignals(std::span<const iovec> parts) {
@@ -44,8 +40,7 @@ void WriteWithoutSignals(std::span<const iovec> parts) {
 
 // It allocates nothing, because the cause may be a lack of memory.
 void WriteLine(std::string_view message, std::string_view ending) {
-  // Once the program has closed or replaced it, the descriptor may be a file of its results.
-  if (first_stderr && *first_stderr != StderrNow()) return;
+  if (!HasStderr()) return;
   const auto part = [](std::string_view text) {
     return iovec{const_cast<char*>(text.data()), text.size()};
   };
@@ -54,7 +49,7 @@ void WriteLine(std::string_view message, std::string_view ending) {
 }
 
 [[gnu::constructor(101)]] void Start() {
- first_stderr = StderrNow();
+ began_without_stderr = fcntl(STDERR_FILENO, F_GETFD) < 0;
   pthread_atfork(nullptr, nullptr, [] { ++internal::fork_count; });
 }
 

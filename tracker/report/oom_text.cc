@@ -141,7 +141,7 @@ void Holders(Page& page, const OomResult& oom) {
   for (const analysis::Finding& finding : oom.findings) {
     const bool is_first = &finding == &oom.findings.front();
     if (!is_first && !page.in_full() &&
-        (finding.bytes < oom.findings.front().bytes / 4 || (oom.cause == Cause::kWorkingSet && !finding.bytes_per_step) || &finding > &oom.findings[1]))
+        (finding.bytes < oom.findings.front().bytes / 4 || (oom.findings.front().bytes_per_step && !finding.bytes_per_step) || &finding > &oom.findings[1]))
       break;
     page.Line(absl::StrCat(FormatSize(finding.bytes), " ", std::string(NameOf(finding.verdict)),
                            ": ", finding.what, finding.bytes_per_step ? ", +" + FormatSize(*finding.bytes_per_step) + " a step" : ""),
@@ -173,11 +173,11 @@ void PrintOom(Page& page, const OomResult& oom, bool is_brief) {
     // A remedy that frees a little buys little, where the work nearly fills the device.
     const bool is_nearly_full = oom.record.total > 0 && oom.working_bytes > oom.record.total * 0.8;
     if ((!is_pile_up && (oom.cause == Cause::kWorkingSet || is_nearly_full)) || page.in_full()) WorkingSet(page, oom);
-    Pins(page, oom);
-    if (oom.cause == Cause::kOtherAllocator && !oom.findings.empty())
+    if (!is_pile_up) Pins(page, oom);
+ if (oom.cause == Cause::kOtherAllocator && !is_pile_up && !oom.findings.empty())
       Places(page, Sized("taken at", oom.findings.front().bytes), oom.findings.front().stack, 2);
     if (has_holders) Holders(page, oom);
-    if (oom.cause != Cause::kWorkingSet && is_nearly_full) {
+    if (oom.cause != Cause::kWorkingSet && is_nearly_full && !is_pile_up) {
       page.Wrapped(Label("note"),
                    "The work itself nearly fills the device, so a later request may still fail.");
     }

@@ -53,15 +53,16 @@ TEST(Loader, DlsymSearchesFromItsCaller) {
   // From the program the shim is next. From the shim it would not be.
   EXPECT_NE(dlsym(RTLD_NEXT, "vramtrace_snapshot"), nullptr);
   const Plugin plugin;
-  EXPECT_TRUE(plugin.Finds(RTLD_NEXT, "cuInit"));
-  EXPECT_TRUE(plugin.Finds(RTLD_DEFAULT, "cuInit"));
+  EXPECT_TRUE(plugin.Finds(RTLD_NEXT, "cuDeviceGetCount"));
+  EXPECT_TRUE(plugin.Finds(RTLD_DEFAULT, "cuDeviceGetCount"));
   EXPECT_FALSE(plugin.Finds(RTLD_NEXT, "PluginFinds"));
-  EXPECT_EQ(dlsym(RTLD_DEFAULT, "cuInit"), nullptr);
+  EXPECT_EQ(dlsym(RTLD_DEFAULT, "cuDeviceGetCount"), nullptr);
 }
 
 TEST(Loader, HooksLeaveErrnoAndDlerrorAlone) {
   const Plugin plugin;
   auto* allocate = reinterpret_cast<CUdeviceptr (*)(size_t)>(plugin.Find("AllocateInPlugin"));
+  allocate(1);  // Starting CUDA loads libraries, with or without the shim.
   EXPECT_NE(plugin.Find("cuMemAlloc_v2"), nullptr);
   EXPECT_EQ(dlerror(), nullptr);
   EXPECT_EQ(plugin.Find("no_such_function"), nullptr);
@@ -78,14 +79,14 @@ TEST(Loader, LocalDriverIsFollowedWhenItIsLoadedAgainElsewhere) {
   {
     const Plugin plugin;
     EXPECT_THAT(BlockAt(plugin.Allocate(100)), IsBlock(format::BlockKind::kPlain, 100));
-    old_function = plugin.Find("cuInit");
+    old_function = plugin.Find("cuDeviceGetCount");
     ASSERT_NE(dladdr(old_function, &driver), 0);
   }
   ASSERT_EQ(mmap(driver.dli_fbase, 4096, PROT_NONE,
                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0),
             driver.dli_fbase);
   const Plugin plugin;
-  ASSERT_NE(plugin.Find("cuInit"), old_function);
+  ASSERT_NE(plugin.Find("cuDeviceGetCount"), old_function);
   EXPECT_THAT(BlockAt(plugin.Allocate(200)), IsBlock(format::BlockKind::kPlain, 200));
 }
 
