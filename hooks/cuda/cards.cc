@@ -146,8 +146,9 @@ std::optional<Gauge> ReadGauge(Device device) {
   if (IsExiting()) return std::nullopt;
   const Known known = Recall(device);
   // The first calls take most of the memory, and NVML is slowest just then, as a job's ranks start.
-  constexpr int kAlwaysMeasured = 64;
-  if (++PerProcess<Cards>().gauges > kAlwaysMeasured && known.has_context && !allowance.IsWithin(std::chrono::seconds(1), 500))
+  constexpr int kAlwaysMeasured = 256;
+  if (++PerProcess<Cards>().gauges > kAlwaysMeasured && known.has_context &&
+      !allowance.IsWithin(std::chrono::seconds(1), 500))
     return std::nullopt;
   const auto begin = Allowance::Clock::now();
   std::optional<Gauge> gauge = GaugeOf(Read(known));
