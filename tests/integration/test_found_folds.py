@@ -343,8 +343,8 @@ def test_a_second_holder_that_is_the_loops_own_is_explained(scripts):
 
 
 def test_the_model_that_is_still_bound_overlaps_with_the_next(scripts):
-    assert "of the previous fold is still alive" in scripts["top_level"].stderr
-    assert "of the previous fold" not in scripts["pretrain_and_tune"].stderr
+    assert "of the previous fold is still alive" in scripts["top_level"].report.text
+    assert "of the previous fold" not in scripts["pretrain_and_tune"].report.text
 
 
 def test_garbage_counts_once_its_variable_has_let_go(scripts):
