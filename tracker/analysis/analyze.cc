@@ -204,7 +204,7 @@ ProcessResult Conclude(Scene& scene, const std::vector<Leak>& leaks, const Growt
   }
 
   std::vector<std::pair<uint64_t, size_t>> order;
- order.reserve(leaks.size());
+  order.reserve(leaks.size());
   for (size_t i = 0; i < leaks.size(); ++i) order.emplace_back(BytesOf(leaks[i].blocks), i);
   std::stable_sort(order.begin(), order.end(), [](auto& a, auto& b) { return a.first > b.first; });
   Owners owners(scene, leaks);

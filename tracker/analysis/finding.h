@@ -70,7 +70,7 @@ struct Finding {
   size_t blocks = 0;
   std::optional<int64_t> bytes_per_fold;
   std::optional<int64_t> bytes_per_step;  // Only where there are no folds.
-  std::vector<int> folds;  // In which its blocks were allocated, from 0.
+  std::vector<int> folds;                 // In which its blocks were allocated, from 0.
   std::string owner;
   std::string what;  // Such as "weights and gradients of Net".
   std::vector<Path> holders;

@@ -140,10 +140,13 @@ std::vector<Leak> FindLeaks(Scene& scene, const std::vector<const format::Block*
       leak.remarks = {absl::StrCat(
           "Its holders could not be read: ", gap.empty() ? "the graph lacks it" : gap, ".")};
       leak.blocks.push_back(survivor);
-    } else if (const rules::Allocator* pool = !rooted[node] && lasting[node] ? PoolOf(scene, *block) : nullptr) {
+    } else if (const rules::Allocator* pool =
+                   !rooted[node] && lasting[node] ? PoolOf(scene, *block) : nullptr) {
       Leak& leak = unexplained[{block->device, std::string(pool->name)}];
       leak.confidence = Confidence::kWeak;
-      leak.remarks = {absl::StrCat(std::string(pool->name), " has it, for an array or for reuse, and does not show which. ", std::string(pool->fix))};
+      leak.remarks = {absl::StrCat(std::string(pool->name),
+                                   " has it, for an array or for reuse, and does not show which. ",
+                                   std::string(pool->fix))};
       leak.blocks.push_back(survivor);
     } else {
       const Verdict verdict = rooted[node]    ? Verdict::kRetained

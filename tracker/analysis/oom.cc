@@ -97,7 +97,7 @@ class PostMortem::Judge {
       }
     }
     earlier_end_ = std::min(earlier_end_, first_open);
- if (!has_folds()) previous_pass_ = BlocksOfPreviousPass(state, oom);
+    if (!has_folds()) previous_pass_ = BlocksOfPreviousPass(state, oom);
     if (oom.source == format::OomSource::kDriver && oom.requested != 0) {
       const Caller caller = CallerAt(oom.stack);
       if (!caller.is_library && caller.allocator != &rules::TorchAllocator()) asker_ = caller;
@@ -106,10 +106,11 @@ class PostMortem::Judge {
   }
 
   std::optional<int> open_fold() const { return open_fold_; }
- bool has_folds() const { return earlier_begin_ != UINT64_MAX; }
+  bool has_folds() const { return earlier_begin_ != UINT64_MAX; }
 
   Cause operator()(const Block& block) const {
-    const bool is_earlier = (block.id >= earlier_begin_ && block.id < earlier_end_) || previous_pass_.contains(block.id);
+    const bool is_earlier = (block.id >= earlier_begin_ && block.id < earlier_end_) ||
+                            previous_pass_.contains(block.id);
     if (block.is_segment) return is_earlier ? Cause::kRetained : Cause::kWorkingSet;
     const auto known = evidence_.leak_of_block_.find(block.id);
     const Leak* leak = known != evidence_.leak_of_block_.end() ? known->second : nullptr;
@@ -151,7 +152,7 @@ class PostMortem::Judge {
   uint64_t earlier_begin_ = UINT64_MAX;
   uint64_t earlier_end_ = 0;
   absl::flat_hash_set<uint64_t> previous_pass_;
- std::optional<int> open_fold_;
+  std::optional<int> open_fold_;
   bool is_for_torch_ = false;
   std::optional<Caller> asker_;
   mutable absl::flat_hash_map<uint32_t, Caller> callers_;
@@ -261,7 +262,8 @@ void PostMortem::AddFindings(const Judge& judge, const format::Snapshot& state, 
         leak.blocks.begin(), leak.blocks.end(), [](auto& a, auto& b) { return a.fold < b.fold; });
     Finding finding = Describe(scene_, owners, leak, first->fold != last->fold ? 1 : 0);
     finding.bytes_per_fold.reset();
- if ((leak.traits & rules::kEachStep) != 0) finding.bytes_per_step = BytesPerStep(scene_.snapshot.info.steps, leak.blocks);
+    if ((leak.traits & rules::kEachStep) != 0)
+      finding.bytes_per_step = BytesPerStep(scene_.snapshot.info.steps, leak.blocks);
     result.findings.push_back(std::move(finding));
   }
   if (result.cause <= Cause::kRetained && !result.findings.empty())

@@ -49,7 +49,7 @@ void WriteLine(std::string_view message, std::string_view ending) {
 }
 
 [[gnu::constructor(101)]] void Start() {
- began_without_stderr = fcntl(STDERR_FILENO, F_GETFD) < 0;
+  began_without_stderr = fcntl(STDERR_FILENO, F_GETFD) < 0;
   pthread_atfork(nullptr, nullptr, [] { ++internal::fork_count; });
 }
 

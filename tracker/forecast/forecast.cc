@@ -78,7 +78,7 @@ std::optional<Overlap> FindOverlap(std::span<const format::Fold> folds, format::
   const Usage& last = series.back();
   if (last.overlap < std::max(kLeastBytes, last.own_peak / 20)) return std::nullopt;
   const bool is_raised = last.peak >= last.own_peak + std::max(kLeastBytes, last.peak / 100);
- return Overlap{last.overlap, last.peak, is_raised ? last.own_peak : last.peak};
+  return Overlap{last.overlap, last.peak, is_raised ? last.own_peak : last.peak};
 }
 
 std::string Sentence(const Forecast& forecast, format::Device device) {

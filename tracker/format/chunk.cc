@@ -17,7 +17,7 @@ namespace vramtrace::format {
 uint32_t Checksum(std::string_view bytes, uint32_t crc) { return ChecksumInline(bytes, crc); }
 
 std::string EncodeHeader(FileKind kind, uint16_t version) {
- FileHeader header{.version = version, .kind = kind};
+  FileHeader header{.version = version, .kind = kind};
   kMagic.copy(header.magic, sizeof header.magic);
   const auto* bytes = reinterpret_cast<const char*>(&header);
   header.checksum = Checksum({bytes, offsetof(FileHeader, checksum)});

@@ -79,7 +79,7 @@ struct Edge {
   uint64_t target_offset = 0;  // How far into the target it points.
   std::string name;  // From Python: ".attribute", "[key]", a variable, or "(a description)".
   uint8_t in_register = kNoRegister;  // Set in place of `offset` for a frame's saved register.
-  bool is_loop_variable = false;  // The loop over the found folds assigns it anew in each.
+  bool is_loop_variable = false;      // The loop over the found folds assigns it anew in each.
   VRAMTRACE_RECORD(21, from, to, evidence, offset, target_offset, name, in_register,
                    is_loop_variable)
 };

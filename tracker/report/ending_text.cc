@@ -67,10 +67,10 @@ std::string PlaceText(const std::vector<format::Fold>& open, size_t finished) {
 }
 
 std::string SiteText(const analysis::Frame& site, bool with_source) {
-  std::string place =
-      !site.file.empty()     ? absl::StrCat(std::string(rules::BaseName(site.file)), ":", site.line)
-      : !site.module.empty() ? std::string(rules::BaseName(site.module))
-                             : "no stack";
+  std::string place = !site.file.empty()
+                          ? absl::StrCat(std::string(rules::BaseName(site.file)), ":", site.line)
+                      : !site.module.empty() ? std::string(rules::BaseName(site.module))
+                                             : "no stack";
   if (!with_source) return place;
   return absl::StrCat(place, "   ", site.source.empty() ? site.function : site.source);
 }

@@ -49,7 +49,10 @@ void Headline(Page& page, const OomResult& oom) {
                             oom.confidence == analysis::Confidence::kWeak ? "perhaps "
                             : oom.needs_several                           ? "mostly "
                                                                           : "",
-                            "because ", analysis::IsPileUp(oom) ? "memory piles up from step to step" : WordsFor(oom.cause).because, "."),
+                            "because ",
+                            analysis::IsPileUp(oom) ? "memory piles up from step to step"
+                                                    : WordsFor(oom.cause).because,
+                            "."),
                Style::kHeading);
   page.Mark("ran out of memory", Style::kBad);
 }
@@ -141,11 +144,16 @@ void Holders(Page& page, const OomResult& oom) {
   for (const analysis::Finding& finding : oom.findings) {
     const bool is_first = &finding == &oom.findings.front();
     if (!is_first && !page.in_full() &&
-        (finding.bytes < oom.findings.front().bytes / 4 || (oom.findings.front().bytes_per_step && !finding.bytes_per_step) || &finding > &oom.findings[1]))
+        (finding.bytes < oom.findings.front().bytes / 4 ||
+         (oom.findings.front().bytes_per_step && !finding.bytes_per_step) ||
+         &finding > &oom.findings[1]))
       break;
-    page.Line(absl::StrCat(FormatSize(finding.bytes), " ", std::string(NameOf(finding.verdict)),
-                           ": ", finding.what, finding.bytes_per_step ? ", +" + FormatSize(*finding.bytes_per_step) + " a step" : ""),
-              Style::kHeading);
+    page.Line(
+        absl::StrCat(
+            FormatSize(finding.bytes), " ", std::string(NameOf(finding.verdict)), ": ",
+            finding.what,
+            finding.bytes_per_step ? ", +" + FormatSize(*finding.bytes_per_step) + " a step" : ""),
+        Style::kHeading);
     PrintFindingBody(page, finding);
     page.Line();
   }
@@ -166,15 +174,17 @@ void PrintOom(Page& page, const OomResult& oom, bool is_brief) {
   page.Line();
   Request(page, oom, is_brief);
   const bool is_pile_up = analysis::IsPileUp(oom);
- const bool has_holders = (oom.cause <= Cause::kLibrary || is_pile_up) && !oom.findings.empty() && !is_brief;
+  const bool has_holders =
+      (oom.cause <= Cause::kLibrary || is_pile_up) && !oom.findings.empty() && !is_brief;
   if (!is_brief) {
     Arithmetic(page, oom);
     page.Line();
     // A remedy that frees a little buys little, where the work nearly fills the device.
     const bool is_nearly_full = oom.record.total > 0 && oom.working_bytes > oom.record.total * 0.8;
-    if ((!is_pile_up && (oom.cause == Cause::kWorkingSet || is_nearly_full)) || page.in_full()) WorkingSet(page, oom);
+    if ((!is_pile_up && (oom.cause == Cause::kWorkingSet || is_nearly_full)) || page.in_full())
+      WorkingSet(page, oom);
     if (!is_pile_up) Pins(page, oom);
- if (oom.cause == Cause::kOtherAllocator && !is_pile_up && !oom.findings.empty())
+    if (oom.cause == Cause::kOtherAllocator && !is_pile_up && !oom.findings.empty())
       Places(page, Sized("taken at", oom.findings.front().bytes), oom.findings.front().stack, 2);
     if (has_holders) Holders(page, oom);
     if (oom.cause != Cause::kWorkingSet && is_nearly_full && !is_pile_up) {

@@ -39,7 +39,8 @@ void WarnOfOutlook(std::span<const format::Fold> folds) {
   for (const format::Device device : devices) {
     TellOnce(forecast::Predict(folds, device), device, Topic::kGrowth);
     const std::optional<forecast::Overlap> overlap = forecast::FindOverlap(folds, device);
- if (overlap && overlap->peak > overlap->peak_without) TellOnce(overlap, device, Topic::kOverlap);
+    if (overlap && overlap->peak > overlap->peak_without)
+      TellOnce(overlap, device, Topic::kOverlap);
   }
 }
 
