@@ -66,7 +66,7 @@ def main() -> None:
     print(describe_machine()[1], flush=True)
     cli = product("bin/vramtrace")
     with tempfile.TemporaryDirectory(prefix="vramtrace-bench-") as folder:
-        command = [cli, "run", "-o", folder, "--", sys.executable, __file__, "--worker"]
+        command = [str(cli), "run", "-o", folder, "--", sys.executable, __file__, "--worker"]
         environment = os.environ | {"OMP_NUM_THREADS": "1"}
         done = subprocess.run(
             [*command, *sys.argv[1:]], env=environment, stdout=subprocess.PIPE, check=True
