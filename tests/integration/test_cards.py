@@ -240,3 +240,24 @@ def test_the_forecast_neither_kills_the_program_nor_lands_in_its_files(tmp_path)
     devices = on_stand_in(source).report.process["devices"]
     assert devices["cuda:1"]["forecast"]["bytes_per_fold"] == 50 * MIB
     assert (tmp_path / "results").read_text() == ""
+
+
+def test_threads_are_refused_only_what_the_budget_has_no_room_for():
+    run = on_stand_in(
+        """
+        import threading
+        def churn(mib):
+            use(0)
+            for _ in range(20_000):
+                free(allocate(mib))
+        threads = [threading.Thread(target=churn, args=(mib,)) for mib in (800, 2, 2)]
+        use(0)
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        """,
+        "--budget",
+        "1000m",
+    )
+    assert (run.report.process["oom_count"], run.report.process["retries"]) == (0, 0)

@@ -62,7 +62,7 @@ std::string ForOtherProcess(const OomResult& oom) {
 }  // namespace
 
 std::string AdviseOnOom(const OomResult& oom, const rules::Allocator* other) {
-  const std::string of_finding = oom.findings.empty() ? "" : oom.findings.front().fix;
+  std::string of_finding = oom.findings.empty() ? "" : oom.findings.front().fix;
   if (IsPileUp(oom)) return of_finding;
   switch (oom.cause) {
     case Cause::kCollectable:

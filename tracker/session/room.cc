@@ -99,9 +99,17 @@ bool Admit(Device device, uint64_t bytes) {
   if (!HasBudget(device)) return true;
   Budget& budget = PerProcess<Budget>();
   const MutexLock lock(budget.mutex);
-  const uint64_t left = LeftOfBudget(device);
   uint64_t& set_aside = budget.set_aside[device];
-  if (bytes > left - std::min(left, set_aside)) return false;
+  // What another thread has set aside may be counted in its block already, or never be used. Only
+  // once that has settled is a refusal sure.
+  constexpr int kMostWaits = 5000;
+  for (int waits = 0;; ++waits) {
+    const uint64_t left = LeftOfBudget(device);
+    if (bytes <= left - std::min(left, set_aside)) break;
+    if (bytes > left || waits == kMostWaits) return false;
+    const MutexUnlock unlock(budget.mutex);
+    usleep(200);
+  }
   set_aside += bytes;
   admitted = {device, bytes};
   return true;
