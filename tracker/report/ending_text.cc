@@ -14,8 +14,6 @@ namespace {
 using analysis::Life;
 using analysis::LiveGroup;
 
-std::string Size(uint64_t bytes) { return FormatSize(static_cast<int64_t>(bytes)); }
-
 std::string Headline(const analysis::ProcessResult& process, const std::string& who) {
   const analysis::Ending& ending = *process.ending;
   const std::string place = PlaceText(ending.open_folds, process.folds.size());
@@ -41,8 +39,8 @@ void Groups(Page& page, const analysis::Ending& ending, const std::vector<LiveGr
     const std::string device =
         ending.devices.size() > 1 ? Left(format::DeviceName(group.device), 8) : "";
     page.Line(Shortened(
-        absl::StrCat("  ", Left(rows++ == 0 ? label : "", 12), Right(Size(group.bytes), 10), "   ",
-                     device, is_owner ? OwnerText(group) : SiteText(group.site, true)),
+        absl::StrCat("  ", Left(rows++ == 0 ? label : "", 12), Right(FormatSize(group.bytes), 10),
+                     "   ", device, is_owner ? OwnerText(group) : SiteText(group.site, true)),
         kWidth));
   }
 }
@@ -80,7 +78,7 @@ std::string OwnerText(const LiveGroup& group) {
   std::vector<std::string> roles;
   for (size_t role = 1; role < analysis::kRoleCount; ++role) {
     if (group.roles[role] > group.bytes / 20)
-      roles.push_back(absl::StrCat(analysis::kRoleNames[role], " ", Size(group.roles[role])));
+      roles.push_back(absl::StrCat(analysis::kRoleNames[role], " ", FormatSize(group.roles[role])));
   }
   return absl::StrCat(group.owner, roles.empty() ? "" : ": ", absl::StrJoin(roles, ", "));
 }
@@ -95,11 +93,12 @@ void PrintEnding(Page& page, const analysis::ProcessResult& process, const std::
     std::string remark =
         absl::StrCat("in ", device.blocks, device.blocks == 1 ? " block" : " blocks");
     if (!process.folds.empty())
-      absl::StrAppend(&remark, ", ", Size(device.new_bytes),
+      absl::StrAppend(&remark, ", ", FormatSize(device.new_bytes),
                       " of it new since the last finished fold");
-    if (device.reserved != 0) absl::StrAppend(&remark, "; ", Size(device.reserved), " reserved");
+    if (device.reserved != 0)
+      absl::StrAppend(&remark, "; ", FormatSize(device.reserved), " reserved");
     page.Line(absl::StrCat("  ", Left(format::DeviceName(device.device), 12),
-                           Right(Size(device.bytes), 10), "   ", remark));
+                           Right(FormatSize(device.bytes), 10), "   ", remark));
   }
   Groups(page, ending, ending.owners, "owned by", most_rows);
   Groups(page, ending, ending.sites, "made at", most_rows);

@@ -17,8 +17,6 @@ using analysis::Verdict;
 constexpr size_t kLabelWidth = 12;
 constexpr size_t kMostFrames = 3;
 
-std::string Label(const std::string& label) { return Left("   " + label, kLabelWidth); }
-
 std::string Place(const analysis::Frame& frame) {
   if (frame.file.empty()) return std::string(rules::BaseName(frame.module));
   return absl::StrCat(std::string(rules::BaseName(frame.file)), ":", frame.line);
@@ -44,10 +42,8 @@ void Holders(Page& page, const Finding& finding) {
                           : path.kind == Path::kCycle ? "cycle"
                           : is_first                  ? "held by"
                                                       : "and by";
-      const std::string branch =
-          i == 0 ? "" : std::string(std::min<size_t>(i - 1, 8) * 2, ' ') + "└ ";
       const bool closes = path.kind == Path::kCycle && i + 1 == path.steps.size();
-      rows.emplace_back(Label(label) + branch + path.steps[i].text,
+      rows.emplace_back(FindingLabel(label) + Branch(i) + path.steps[i].text,
                         absl::StrCat(closes ? "back to " : "", path.steps[i].detail,
                                      i == path.cut && (finding.bytes_freed_by_cut != 0U ||
                                                        finding.verdict != Verdict::kCollectable)
@@ -66,7 +62,7 @@ void Holders(Page& page, const Finding& finding) {
   const uint64_t freed = *finding.bytes_freed_by_cut;
   if (freed == 0 && finding.verdict == Verdict::kCollectable) return;
   page.Line(
-      absl::StrCat(Label("cut"),
+      absl::StrCat(FindingLabel("cut"),
                    cuts > 2    ? "all must let go, which "
                    : cuts == 2 ? "both must let go, which "
                                : "",
@@ -80,14 +76,14 @@ void Frames(Page& page, const Finding& finding) {
     if (frame.is_user && (page.in_full() || frames.size() < kMostFrames)) frames.push_back(&frame);
   }
   if (finding.stack.empty()) {
-    page.Line(Label("made") + "before the tracking began, so it has no stack");
+    page.Line(FindingLabel("made") + "before the tracking began, so it has no stack");
   } else if (frames.empty() && !finding.sites.empty()) {
     frames.push_back(&finding.sites.front().frame);
   }
   size_t width = 0;
   for (const analysis::Frame* frame : frames) width = std::max(width, Columns(Place(*frame)));
   for (const analysis::Frame* frame : frames) {
-    page.Line(absl::StrCat(Label(frame == frames.front() ? "made at" : "from"),
+    page.Line(absl::StrCat(FindingLabel(frame == frames.front() ? "made at" : "from"),
                            Left(Place(*frame), width), "   ",
                            Shortened(frame->source.empty() ? frame->function : frame->source,
                                      kWidth - std::min(kWidth / 2, kLabelWidth + width + 3))));
@@ -99,11 +95,17 @@ void Frames(Page& page, const Finding& finding) {
     if (item.role != format::Role::kUnknown)
       parts.push_back(absl::StrCat("(", analysis::kRoleNames[static_cast<size_t>(item.role)], ")"));
     std::erase(parts, "");
-    page.Line(Label(i == 0 ? "largest" : "") + absl::StrJoin(parts, " "));
+    page.Line(FindingLabel(i == 0 ? "largest" : "") + absl::StrJoin(parts, " "));
   }
 }
 
 }  // namespace
+
+std::string FindingLabel(const std::string& label) { return Left("   " + label, kLabelWidth); }
+
+std::string Branch(size_t step) {
+  return step == 0 ? "" : std::string(std::min<size_t>(step - 1, 8) * 2, ' ') + "└ ";
+}
 
 std::string PlaceAndSource(const analysis::Frame& frame, size_t indent) {
   return Shortened(
@@ -114,8 +116,8 @@ std::string PlaceAndSource(const analysis::Frame& frame, size_t indent) {
 void PrintFindingBody(Page& page, const Finding& finding) {
   Holders(page, finding);
   Frames(page, finding);
-  for (const std::string& remark : finding.remarks) page.Wrapped(Label("note"), remark);
-  page.Wrapped(Label("fix"), finding.fix);
+  for (const std::string& remark : finding.remarks) page.Wrapped(FindingLabel("note"), remark);
+  page.Wrapped(FindingLabel("fix"), finding.fix);
   page.Mark("fix", Style::kGood);
 }
 

@@ -8,6 +8,10 @@ namespace vramtrace::report {
 
 void PrintFindingBody(Page& page, const analysis::Finding& finding);
 
+// The first column of those lines, and what comes before each step of a path.
+std::string FindingLabel(const std::string& label);
+std::string Branch(size_t step);
+
 // Such as "train.py:8   loss = step()", to fit a line that is indented so far.
 std::string PlaceAndSource(const analysis::Frame& frame, size_t indent);
 

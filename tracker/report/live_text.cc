@@ -32,7 +32,6 @@ struct Room {
   bool has_gaps = true;
 };
 
-std::string Size(uint64_t bytes) { return FormatSize(static_cast<int64_t>(bytes)); }
 std::string Signed(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }
 
 size_t CountOoms(const LiveProcess& process) {
@@ -115,7 +114,7 @@ void Processes(Page& page, const LiveRun& run, const Room& room) {
                     : process.life == Life::kUnknown ? "remote"
                                                      : kLives[static_cast<size_t>(process.life)],
                     absl::StrCat(EndedFolds(process).size()), format::DeviceName(usage.device),
-                    Size(usage.live), trend ? "+" + Size(trend->growth) : "-",
+                    FormatSize(usage.live), trend ? "+" + FormatSize(trend->growth) : "-",
                     trend && trend->oom_fold ? absl::StrCat("fold ", *trend->oom_fold) : "-"});
   }
   for (std::vector<std::string>& row : rows) {
@@ -126,8 +125,8 @@ void Processes(Page& page, const LiveRun& run, const Room& room) {
   std::set<uint64_t> sizes;
   for (size_t i = room.rows; i < run.processes.size(); ++i)
     sizes.insert(MainUsage(run.processes[i]).live);
-  const std::string least = Size(*sizes.begin());
-  const std::string most = Size(*sizes.rbegin());
+  const std::string least = FormatSize(*sizes.begin());
+  const std::string most = FormatSize(*sizes.rbegin());
   page.Line(absl::StrCat("  and ", run.processes.size() - room.rows, " more, with ",
                          least == most ? "" : least + " to ", most),
             Style::kFaint);
@@ -154,8 +153,8 @@ void Devices(Page& page, const LiveProcess& process, const analysis::Ending& det
              const Room& room) {
   for (size_t i = 0; i < std::min(process.usage.size(), room.rows); ++i) {
     const Usage& usage = process.usage[i];
-    std::string line =
-        absl::StrCat("  ", Left(format::DeviceName(usage.device), 7), Right(Size(usage.live), 11));
+    std::string line = absl::StrCat("  ", Left(format::DeviceName(usage.device), 7),
+                                    Right(FormatSize(usage.live), 11));
     std::string bar;
     if (usage.capacity != 0) {
       const size_t cells = std::clamp<size_t>(room.columns / 4, 4, 24);
@@ -164,11 +163,11 @@ void Devices(Page& page, const LiveProcess& process, const analysis::Ending& det
       const auto full = static_cast<size_t>(std::lround(share * static_cast<double>(cells)));
       bar.assign(full, '#');
       absl::StrAppend(&line, " [", bar, std::string(cells - full, '.'), "] of ",
-                      Size(usage.capacity));
+                      FormatSize(usage.capacity));
     }
     for (const analysis::LiveDevice& device : detail.devices) {
       if (device.device == usage.device && device.reserved != 0)
-        absl::StrAppend(&line, ", ", Size(device.reserved), " reserved");
+        absl::StrAppend(&line, ", ", FormatSize(device.reserved), " reserved");
     }
     page.Line(line);
     page.Mark(bar, usage.live > usage.capacity / 10 * 9 ? Style::kBad : Style::kGood);
@@ -188,8 +187,8 @@ void Warnings(Page& page, const LiveProcess& process, const Room& room) {
     warn("out of memory:",
          absl::StrCat(count > 1 ? absl::StrCat(count, " times, last ") : "", "on ",
                       format::DeviceName(last->device),
-                      last->requested != 0 ? ", asking for " + Size(last->requested) : "", ", ",
-                      DurationText(last->time), " in"),
+                      last->requested != 0 ? ", asking for " + FormatSize(last->requested) : "",
+                      ", ", DurationText(last->time), " in"),
          Style::kBad);
   }
   for (const Usage& usage : process.usage) {
@@ -212,7 +211,7 @@ void Owners(Page& page, const LiveProcess& process, const analysis::Ending& deta
   for (size_t i = 0; i < std::min(detail.owners.size(), room.rows); ++i) {
     const analysis::LiveGroup& group = detail.owners[i];
     page.Line(absl::StrCat("  ", Left(format::DeviceName(group.device), 7),
-                           Right(Size(group.bytes), 11), "   ", OwnerText(group)));
+                           Right(FormatSize(group.bytes), 11), "   ", OwnerText(group)));
   }
 }
 
@@ -225,10 +224,10 @@ void Folds(Page& page, const LiveProcess& process, const Room& room) {
   for (size_t i = ended.size() - std::min(ended.size(), room.rows); i < ended.size(); ++i) {
     const Usage usage = UsageOn(*ended[i], device);
     rows.push_back(
-        {Shortened(ended[i]->name, std::max<size_t>(room.columns / 4, 8)), Size(usage.live),
+        {Shortened(ended[i]->name, std::max<size_t>(room.columns / 4, 8)), FormatSize(usage.live),
          i == 0 ? "-"
                 : Signed(static_cast<int64_t>(usage.live - UsageOn(*ended[i - 1], device).live)),
-         Size(usage.peak), DurationText(ended[i]->end_time - ended[i]->begin_time)});
+         FormatSize(usage.peak), DurationText(ended[i]->end_time - ended[i]->begin_time)});
   }
   for (std::vector<std::string>& row : rows) row.resize(room.columns < 64 ? 3 : row.size());
   page.Table(rows);

@@ -30,7 +30,6 @@ constexpr size_t kMostNotes = 2;
 // A finding after the first is printed only if fewer lines than this are above it.
 constexpr size_t kLinesForAnother = 28;
 
-std::string Size(uint64_t bytes) { return FormatSize(static_cast<int64_t>(bytes)); }
 std::string Signed(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }
 std::string Count(size_t count, const char* noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
@@ -79,7 +78,7 @@ std::string Headline(const Job& job) {
                         FormatSize(most), " each ", Unit(job), ".");
   }
   if (!has_fold) return start + "none has finished a fold.";
-  const std::string amount = kept == 0 ? "nothing" : "up to " + Size(kept) + " a rank";
+  const std::string amount = kept == 0 ? "nothing" : "up to " + FormatSize(kept) + " a rank";
   return start + (has_growth ? "none grows, and " + amount + " outlives the last fold."
                              : amount + " is held at the end.");
 }
@@ -96,16 +95,17 @@ std::string LeakText(const Job& job, const Difference& difference, const Shown& 
   const analysis::Finding& finding = *worst->finding;
   const bool grows = worst->growth() > 0;
   const auto place = std::find(shown.begin(), shown.end(), &merged);
-  const std::string amount =
-      absl::StrCat(difference.ranks.size() > 1 ? "up to " : "",
-                   grows ? Signed(*worst->growth()) + " a " + Unit(job) : Size(finding.bytes));
+  const std::string amount = absl::StrCat(
+      difference.ranks.size() > 1 ? "up to " : "",
+      grows ? Signed(*worst->growth()) + " a " + Unit(job) : FormatSize(finding.bytes));
   const std::string name = place != shown.end()
                                ? absl::StrCat("finding ", place - shown.begin() + 1)
                                : Shortened(finding.what, 30);
   if (difference.kind == Difference::kLeaksAlone)
     return absl::StrCat(name, ", which no other rank has: ", amount);
-  return absl::StrCat("more of ", name, ": ", amount, ", against a median of ",
-                      grows ? Signed(merged.median_growth.value_or(0)) : Size(merged.median_bytes));
+  return absl::StrCat(
+      "more of ", name, ": ", amount, ", against a median of ",
+      grows ? Signed(merged.median_growth.value_or(0)) : FormatSize(merged.median_bytes));
 }
 
 std::string DifferenceText(const Job& job, const Difference& difference, const Shown& shown) {
@@ -252,10 +252,10 @@ void PrintFinding(Page& page, const Job& job, const MergedFinding& merged, size_
   const bool is_weak =
       finding.confidence == analysis::Confidence::kWeak && finding.verdict != Verdict::kUnknown;
   const bool is_even = std::all_of(merged.shares.begin(), merged.shares.end(), [&](auto& share) {
-    return Size(share.finding->bytes) == Size(finding.bytes);
+    return FormatSize(share.finding->bytes) == FormatSize(finding.bytes);
   });
   const std::string verdict(NameOf(finding.verdict));
-  page.Line(absl::StrCat(number, ". ", is_even ? "" : "up to ", Size(finding.bytes), " ",
+  page.Line(absl::StrCat(number, ". ", is_even ? "" : "up to ", FormatSize(finding.bytes), " ",
                          is_weak ? "perhaps " : "", verdict, " in ", Whom(job, NumbersOf(merged)),
                          ": ", finding.what),
             Style::kHeading);

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tracker/base/size.h"
-#include "tracker/report/page.h"
+#include "tracker/report/finding_text.h"
 #include "tracker/rules/frameworks.h"
 
 namespace vramtrace::report {
@@ -12,8 +12,6 @@ namespace {
 
 using analysis::Path;
 using analysis::Verdict;
-
-std::string Label(const std::string& label) { return Left("   " + label, 12); }
 
 std::string Answer(const analysis::Why& why) {
   if (why.object_holders == 0) return "is held by nothing but this call.";
@@ -34,10 +32,9 @@ std::string Answer(const analysis::Why& why) {
 
 void PrintPath(Page& page, const Path& path, const char* label, size_t width) {
   for (size_t i = 0; i < path.steps.size(); ++i) {
-    const std::string branch =
-        i == 0 ? "" : std::string(std::min<size_t>(i - 1, 8) * 2, ' ') + "└ ";
     const bool closes = path.kind == Path::kCycle && i + 1 == path.steps.size();
-    page.Line(absl::StrCat(Label(i == 0 ? label : ""), Left(branch + path.steps[i].text, width),
+    page.Line(absl::StrCat(FindingLabel(i == 0 ? label : ""),
+                           Left(Branch(i) + path.steps[i].text, width),
                            closes ? "   back to " : "   ", path.steps[i].detail));
   }
 }
@@ -65,15 +62,15 @@ std::string ToText(const analysis::Why& why) {
                                         : "and by",
               width);
   }
-  if (why.has_more) page.Line(Label("and by") + "more");
+  if (why.has_more) page.Line(FindingLabel("and by") + "more");
   const auto site = std::find_if(finding.stack.begin(), finding.stack.end(),
                                  [](const analysis::Frame& frame) { return frame.is_user; });
   if (site != finding.stack.end()) {
-    page.Line(absl::StrCat(Label("made at"), std::string(rules::BaseName(site->file)), ":",
+    page.Line(absl::StrCat(FindingLabel("made at"), std::string(rules::BaseName(site->file)), ":",
                            site->line, "   ",
                            site->source.empty() ? site->function : site->source));
   }
-  for (const std::string& remark : finding.remarks) page.Wrapped(Label("note"), remark);
+  for (const std::string& remark : finding.remarks) page.Wrapped(FindingLabel("note"), remark);
   return page.Take();
 }
 
