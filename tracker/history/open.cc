@@ -1,0 +1,34 @@
+#include "tracker/history/open.h"
+
+#include "absl/strings/str_cat.h"
+#include "tracker/history/log_trace.h"
+#include "tracker/history/snapshot_trace.h"
+#include "tracker/recording/files.h"
+#include "tracker/recording/recording.h"
+
+namespace vramtrace::history {
+
+absl::StatusOr<std::vector<std::string>> ListTraces(const std::string& path,
+                                                    std::optional<int32_t> rank) {
+  if (!recording::IsFolder(path)) return std::vector{path};
+  const absl::StatusOr<recording::Listing> listing =
+      recording::ListProcesses(path, {.rank = rank, .with_last_states = false});
+  if (!listing.ok()) return listing.status();
+  if (listing->processes.empty() && !listing->unreadable.empty())
+    return absl::DataLossError(listing->unreadable.front().error);
+  if (listing->processes.empty() && rank)
+    return absl::NotFoundError(absl::StrCat(path, ": this run has no rank ", *rank));
+  std::vector<std::string> paths;
+  paths.reserve(listing->processes.size());
+  for (const recording::ProcessFolder& process : listing->processes) paths.push_back(process.path);
+  return paths;
+}
+
+absl::StatusOr<std::unique_ptr<Trace>> OpenTrace(const std::string& path) {
+  if (recording::IsFolder(path)) return OpenLog(path);
+  absl::StatusOr<format::Snapshot> snapshot = recording::Reader().Load(path);
+  if (!snapshot.ok()) return snapshot.status();
+  return TraceOf(*std::move(snapshot));
+}
+
+}  // namespace vramtrace::history
