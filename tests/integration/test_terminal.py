@@ -1,10 +1,12 @@
-"""Help, colour and the progress bar."""
+"""Help, colour, the progress bar, and names that try to steer the terminal."""
 
 import os
 import re
+import subprocess
 
 import pytest
 
+from support.hostile import MARKUP, hostile_run
 from support.paths import CLI, ROOT
 from support.terminal import Terminal
 from support.tracking import execute, vramtrace
@@ -51,3 +53,24 @@ def test_a_long_wait_shows_a_bar_that_is_erased(tmp_path):
         assert "vramtrace: reading [" in terminal.read_until(" s\x1b[K")
         (tmp_path / "slow.vrt").write_bytes(b"")
         assert "\r\x1b[Kvramtrace: " in terminal.read_to_end()
+
+
+def test_names_from_the_program_stay_text_in_every_output():
+    run = hostile_run()
+    first, _, last = sorted(run.folder.glob("*/fold-*.vrt"))
+    damaged = run.folder / "\x1b[2J\udc9b.vrt"
+    damaged.write_text("nothing")
+    outputs = [run.stderr]
+    for arguments in (
+        ["report", run.folder, "--all"],
+        ["report", run.folder, "--json"],
+        ["diff", first, last],
+        ["watch", run.folder, "--once"],
+        ["report", damaged],
+    ):
+        done = subprocess.run([CLI, *arguments], capture_output=True, check=False)
+        outputs.append((done.stdout + done.stderr).decode())
+    for output in outputs:
+        assert output.replace("\n", "").isprintable(), ascii(output)
+    assert all(MARKUP[:9] in output for output in outputs[:-1])
+    assert "?[2J?.vrt: not a" in outputs[-1]

@@ -12,6 +12,7 @@
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
 #include "tracker/recording/recording.h"
+#include "tracker/report/printable.h"
 #include "tracker/report/report.h"
 
 namespace vramtrace::cli {
@@ -42,7 +43,7 @@ void Print(const absl::StatusOr<analysis::Result>& result, const std::string& ti
     Fail(std::string(result.status().message()));
     return;
   }
-  std::fprintf(stderr, "\nvramtrace: %s\n\n%s", title.c_str(),
+  std::fprintf(stderr, "\nvramtrace: %s\n\n%s", report::Printable(title).c_str(),
                report::ToText(*result, false, HasColour(STDERR_FILENO)).c_str());
 }
 

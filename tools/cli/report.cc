@@ -11,12 +11,13 @@
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/terminal.h"
 #include "tracker/recording/recording.h"
+#include "tracker/report/printable.h"
 
 namespace vramtrace::cli {
 
 int Fail(std::string message) {
   std::replace(message.begin(), message.end(), '\n', ' ');
-  std::fprintf(stderr, "vramtrace: %s\n", message.c_str());
+  std::fprintf(stderr, "vramtrace: %s\n", report::Printable(message).c_str());
   return kUsageError;
 }
 

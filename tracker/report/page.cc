@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "tracker/report/printable.h"
 
 namespace vramtrace::report {
 namespace {
@@ -49,12 +50,7 @@ Style StyleOf(rules::Verdict verdict) {
 }
 
 void Page::Line(std::string text, Style style) {
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<uint8_t>(text[i]);
-    const bool is_c1 =
-        byte == 0xc2 && i + 1 < text.size() && static_cast<uint8_t>(text[i + 1]) < 0xa0;
-    if (byte < 0x20 || byte == 0x7f || is_c1) text.replace(i, is_c1 ? 2 : 1, "?");
-  }
+  text = Printable(text);
   text.erase(text.find_last_not_of(' ') + 1);
   last_ = lines_.size();
   lines_.push_back({std::move(text), style});

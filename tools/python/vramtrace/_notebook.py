@@ -7,7 +7,7 @@ from typing import Any
 from vramtrace import _process
 from vramtrace._api import analyze
 from vramtrace._history import release_outputs, release_traceback
-from vramtrace._report import Finding, Report, current_shell
+from vramtrace._report import Finding, Report, current_shell, printable
 from vramtrace._shim import Error
 from vramtrace._unit import END, Unit, format_size, oom_snapshots, parse_size, report_on
 
@@ -75,7 +75,7 @@ class _Cells:
         report = unit.end_and_explain()
         if line := _summary(report, self._least):
             self._last = report
-            print(line)
+            print(printable(line))
 
     def _tell_of_oom(self) -> None:
         paths = oom_snapshots()

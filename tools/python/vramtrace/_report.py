@@ -76,6 +76,11 @@ def current_shell() -> Any:
     return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
 
 
+def printable(text: str) -> str:
+    """Names come from the program, and must not steer the terminal that shows them."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", "?", text)
+
+
 def _name_cells(text: str) -> str:
     """A cell's code is in no file, so only this process can number and quote it."""
     cells: dict[str, int] = getattr(getattr(current_shell(), "compile", None), "_filename_map", {})
@@ -85,7 +90,7 @@ def _name_cells(text: str) -> str:
         label, name, line = match.groups()
         if name not in files:
             return match[0]
-        source = linecache.getline(files[name], int(line)).strip()
+        source = printable(linecache.getline(files[name], int(line)).strip())
         return f"{label}{f'In[{cells[files[name]]}]:{line}':10}  {source}"
 
     return re.sub(r"(?m)^(   (?:made at|from) +)(\S+):(\d+) .*", rename, text)
