@@ -152,6 +152,7 @@ Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<i
   for (const Survivor& survivor : leak.blocks) {
     const format::Block& block = *survivor.block;
     const Ownership ownership = leak.library != nullptr ? Ownership{} : owners.Of(survivor);
+    finding.block_ids.push_back(block.id);
     roles[static_cast<size_t>(ownership.role)] += block.size;
     if (!ownership.model.empty()) models[ownership.model] += block.size;
     if (survivor.fold >= 0) folds.insert(survivor.fold);

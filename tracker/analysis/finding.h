@@ -81,6 +81,7 @@ struct Finding {
   std::vector<std::string> remarks;
   std::string rule;
   std::string fix;
+  std::vector<uint64_t> block_ids;
 };
 
 inline constexpr std::array<const char*, kRoleCount> kRoleNames = {

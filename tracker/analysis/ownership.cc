@@ -22,6 +22,8 @@ std::string WithoutNamespace(std::string name) {
   return name;
 }
 
+}  // namespace
+
 std::string ModelOf(const format::Owner& owner) {
   if (!owner.given_name.empty()) return owner.given_name;
   if (!owner.is_mangled) return owner.model;
@@ -31,7 +33,27 @@ std::string ModelOf(const format::Owner& owner) {
   return WithoutNamespace(name);
 }
 
-}  // namespace
+Ownership GuessOwnership(const std::vector<Frame>& frames, std::string model) {
+  Role role = Role::kUnknown;
+  bool is_beneath_user = false;
+  const bool has_python_model = !model.empty();
+  for (const Frame& frame : frames) {
+    // Operators have functions called forward too, so only the user's and a module's count.
+    const Role found =
+        role == Role::kUnknown ? rules::RoleOfFrame(frame.function, frame.file) : role;
+    const bool is_module =
+        frame.is_python || frame.is_user || frame.function.starts_with("torch::nn::");
+    // An optimizer may call back into the user's code, which then makes no state.
+    const bool is_callback = found == Role::kOptimizerState && is_beneath_user;
+    if (role == Role::kUnknown && !is_callback && (found != Role::kActivation || is_module))
+      role = found;
+    is_beneath_user |= frame.is_user;
+    if (!frame.is_user || has_python_model) continue;
+    if (const size_t end = frame.function.rfind("::forward"); end != std::string::npos)
+      model = WithoutNamespace(frame.function.substr(0, end));
+  }
+  return {model, "", role};
+}
 
 Owners::Owners(Scene& scene, const std::vector<Leak>& leaks) : scene_(scene) {
   for (const format::Owner& owner : scene.snapshot.owners) noted_[owner.block] = &owner;
@@ -108,32 +130,13 @@ void Owners::ReadGraph(NodeId block, Ownership& ownership) const {
   if (has_unknown_size) ownership.viewed_bytes = 0;
 }
 
-Ownership Owners::GuessFromStack(uint32_t stack) {
-  std::string model = scene_.stacks.RecordOf(stack).model;
-  Role role = Role::kUnknown;
-  bool is_beneath_user = false;
-  const bool has_python_model = !model.empty();
-  for (const Frame& frame : scene_.stacks.FramesOf(stack)) {
-    // Operators have functions called forward too, so only the user's and a module's count.
-    const Role found =
-        role == Role::kUnknown ? rules::RoleOfFrame(frame.function, frame.file) : role;
-    const bool is_module =
-        frame.is_python || frame.is_user || frame.function.starts_with("torch::nn::");
-    // An optimizer may call back into the user's code, which then makes no state.
-    const bool is_callback = found == Role::kOptimizerState && is_beneath_user;
-    if (role == Role::kUnknown && !is_callback && (found != Role::kActivation || is_module))
-      role = found;
-    is_beneath_user |= frame.is_user;
-    if (!frame.is_user || has_python_model) continue;
-    if (const size_t end = frame.function.rfind("::forward"); end != std::string::npos)
-      model = WithoutNamespace(frame.function.substr(0, end));
-  }
-  return {model, scene_.stacks.RecordOf(stack).layer, role};
-}
-
 void Owners::ReadStack(uint32_t stack, Ownership& ownership) {
   const auto [entry, is_new] = guesses_.try_emplace(stack);
-  if (is_new) entry->second = GuessFromStack(stack);
+  if (is_new) {
+    const format::Stack& record = scene_.stacks.RecordOf(stack);
+    entry->second = GuessOwnership(scene_.stacks.FramesOf(stack), record.model);
+    entry->second.name = record.layer;
+  }
   const Ownership& guess = entry->second;
   if (ownership.role == Role::kUnknown) ownership.role = guess.role;
   if (ownership.model.empty()) ownership.model = guess.model;

@@ -19,6 +19,11 @@ struct Ownership {
   bool is_leaf = false;       // Gradients accumulate in it.
 };
 
+std::string ModelOf(const format::Owner& owner);
+
+// The model and the role, from a stack alone. `model` is the one that it was recorded with.
+Ownership GuessOwnership(const std::vector<Frame>& frames, std::string model);
+
 class Owners {
  public:
   Owners(Scene& scene, const std::vector<Leak>& leaks);
@@ -30,7 +35,6 @@ class Owners {
   std::vector<NodeId> TensorsOf(NodeId block) const;
   const format::Owner* NotedOwnerOfTensor(NodeId tensor) const;
   void ReadGraph(NodeId block, Ownership& ownership) const;
-  Ownership GuessFromStack(uint32_t stack);
   void ReadStack(uint32_t stack, Ownership& ownership);
   Ownership Direct(const Survivor& survivor);
 

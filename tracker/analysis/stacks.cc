@@ -110,13 +110,12 @@ const std::vector<Frame>& Stacks::FramesOf(uint32_t stack) {
   return entry->second;
 }
 
-const Frame& Stacks::SiteOf(uint32_t stack) {
+const Frame& SiteAmong(const std::vector<Frame>& frames) {
   static const Frame& none = *new Frame;
   const auto rank = [](const Frame& frame) {
     if (frame.is_python) return absl::StrContains(frame.file, "/torch/") ? 2 : 1;
     return rules::IsUserModule(frame.module) ? 3 : frame.function.empty() ? 5 : 4;
   };
-  const std::vector<Frame>& frames = FramesOf(stack);
   const auto first_of_user =
       std::find_if(frames.begin(), frames.end(), [](const Frame& frame) { return frame.is_user; });
   if (first_of_user != frames.end()) return *first_of_user;

@@ -11,6 +11,9 @@
 
 namespace vramtrace::analysis {
 
+// The innermost of the user's frames, or failing that the best that there is.
+const Frame& SiteAmong(const std::vector<Frame>& frames);
+
 class Stacks {
  public:
   explicit Stacks(const format::Snapshot& snapshot);
@@ -19,8 +22,10 @@ class Stacks {
   const std::vector<Frame>& FramesOf(uint32_t stack);
   const format::Stack& RecordOf(uint32_t stack) const;
 
-  // The innermost of the user's frames, or failing that the best that there is.
-  const Frame& SiteOf(uint32_t stack);
+  // Drops what FramesOf and SiteOf have returned, for a caller that asks of each stack once.
+  void Forget() { merged_.clear(); }
+
+  const Frame& SiteOf(uint32_t stack) { return SiteAmong(FramesOf(stack)); }
 
   // Tells sites apart by names alone, so that it is the same in every run.
   std::string SiteKey(uint32_t stack);

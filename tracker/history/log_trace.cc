@@ -166,6 +166,7 @@ class LogTrace final : public Trace {
     const format::LogState& state = survey_.state;
     outline_ = {state.process(), state.folds(), state.ooms(), state.thinned().time,
                 std::max(state.time(), survey_.time)};
+    outline_.is_cut_short = state.is_full();
     return read.status();
   }
 
@@ -182,6 +183,7 @@ class LogTrace final : public Trace {
   }
 
   const std::vector<analysis::Frame>& FramesOf(uint32_t stack) override {
+    Named().Forget();
     return Named().FramesOf(Named().Has(stack) ? stack : 0);
   }
 

@@ -34,6 +34,7 @@ class SnapshotTrace final : public Trace {
   }
 
   const std::vector<analysis::Frame>& FramesOf(uint32_t stack) override {
+    stacks_.Forget();
     return stacks_.FramesOf(stacks_.Has(stack) ? stack : 0);
   }
 

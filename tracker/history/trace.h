@@ -36,6 +36,7 @@ struct Outline {
   uint64_t events_begin = 0;        // Of what was freed before this, only samples tell.
   uint64_t end_time = 0;            // The same as `events_begin` if there are no events.
   bool has_clock = true;            // Otherwise times only count the events.
+  bool is_cut_short = false;        // The process went on, but an old release's log was full.
 };
 
 class Trace {

@@ -57,6 +57,8 @@ void NoteUnmatchedMarks(const format::Process& options, std::vector<std::string>
   }
 }
 
+}  // namespace
+
 absl::StatusOr<fs::path> ChooseSnapshot(const fs::path& path) {
   if (!IsFolder(path)) return path;
   absl::StatusOr<Listing> listing = ListProcesses(path, {});
@@ -78,8 +80,6 @@ absl::StatusOr<fs::path> ChooseSnapshot(const fs::path& path) {
         absl::StrCat(path.string(), ": no fold ended in this run, so it has no snapshot"));
   return SnapshotOf(processes->front().path, *last);
 }
-
-}  // namespace
 
 void Reader::Resolve(format::Snapshot& snapshot) {
   const std::lock_guard lock(resolver_mutex_);

@@ -15,6 +15,9 @@
 
 namespace vramtrace::recording {
 
+// A file itself, or the snapshot of the last fold of a folder's one process.
+absl::StatusOr<std::filesystem::path> ChooseSnapshot(const std::filesystem::path& path);
+
 class Reader {
  public:
   explicit Reader(const ListOptions& options = {}) : options_(options) {}

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "tracker/base/size.h"
+#include "tracker/report/headlines.h"
 #include "tracker/rules/frameworks.h"
 
 namespace vramtrace::report {
@@ -16,14 +17,9 @@ using analysis::LiveGroup;
 
 std::string Headline(const analysis::ProcessResult& process, const std::string& who) {
   const analysis::Ending& ending = *process.ending;
-  const std::string place = PlaceText(ending.open_folds, process.folds.size());
-  const char* fate = ending.life == Life::kRunning   ? " still runs"
-                     : ending.life == Life::kUnknown ? " was killed or still runs"
-                     : ending.open_folds.empty()     ? " was killed, crashed or called _exit()"
-                                                     : " was killed or crashed";
   const char* tense = ending.life == Life::kRunning ? "Live now" : "Live at the end";
-  return absl::StrCat(who, fate, place.empty() ? "" : " ", place, ", ", DurationText(ending.time),
-                      " in. ", ending.is_stale ? "Live as its log filled up" : tense,
+  return absl::StrCat(EndingHeadline(process, who), " ",
+                      ending.is_stale ? "Live as its log filled up" : tense,
                       ending.devices.empty() ? ": nothing." : ":");
 }
 
@@ -46,6 +42,17 @@ void Groups(Page& page, const analysis::Ending& ending, const std::vector<LiveGr
 }
 
 }  // namespace
+
+std::string EndingHeadline(const analysis::ProcessResult& process, const std::string& who) {
+  const analysis::Ending& ending = *process.ending;
+  const std::string place = PlaceText(ending.open_folds, process.folds.size());
+  const char* fate = ending.life == Life::kRunning   ? " still runs"
+                     : ending.life == Life::kUnknown ? " was killed or still runs"
+                     : ending.open_folds.empty()     ? " was killed, crashed or called _exit()"
+                                                     : " was killed or crashed";
+  return absl::StrCat(who, fate, place.empty() ? "" : " ", place, ", ", DurationText(ending.time),
+                      " in.");
+}
 
 std::string DurationText(uint64_t microseconds) {
   const uint64_t seconds = microseconds / 1'000'000;

@@ -137,10 +137,12 @@ Json UnreadableJson(const analysis::Unreadable& process) {
           {"error", process.error}};
 }
 
-// Names come from the program, and need not be UTF-8.
+// Names come from the program. They need not be UTF-8, and only ASCII is safe on a terminal.
 std::string Dump(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+  return json.dump(2, ' ', true, Json::error_handler_t::replace);
 }
+
+}  // namespace
 
 Json ProcessJson(const analysis::ProcessResult& process) {
   Json devices = Json::object();
@@ -178,8 +180,6 @@ Json ProcessJson(const analysis::ProcessResult& process) {
       {"live_at_end", process.ending ? EndingJson(*process.ending) : Json()},
       {"notes", process.notes}};
 }
-
-}  // namespace
 
 Json FrameJson(const analysis::Frame& frame) {
   return {{"function", OrNull(frame.function)},

@@ -28,6 +28,7 @@ Json Array(const Items& items, const Convert& convert) {
 }
 
 // json.cc
+Json ProcessJson(const analysis::ProcessResult& process);
 Json FrameJson(const analysis::Frame& frame);
 Json FindingJson(const analysis::Finding& finding);
 

@@ -4,6 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "tracker/base/size.h"
 #include "tracker/report/finding_text.h"
+#include "tracker/report/headlines.h"
 
 namespace vramtrace::report {
 namespace {
@@ -14,30 +15,6 @@ using analysis::LedgerRow;
 constexpr size_t kLabelWidth = 14;
 constexpr size_t kMostOfAKind = 4;
 
-std::string NameOf(const LedgerRow& row, const format::Card& card) {
-  switch (row.kind) {
-    case LedgerRow::kTensors:
-      return "live tensors";
-    case LedgerRow::kCache:
-      return "cache";
-    case LedgerRow::kFragmentation:
-      return "fragmentation";
-    case LedgerRow::kGraphPools:
-      return "graph pools";
-    case LedgerRow::kAllocator:
-      return row.name;
-    case LedgerRow::kContext:
-      return "context";
-    case LedgerRow::kRemainder:
-      return "unexplained";
-    case LedgerRow::kProcess:
-      return absl::StrCat("process ", row.pid, row.name.empty() ? "" : " (" + row.name + ")");
-    case LedgerRow::kElsewhere:
-      break;
-  }
-  return card.own >= 0 ? "unlisted" : "other processes or unexplained";
-}
-
 // Leaves out the empty rows, and sums the smaller ones where there are many of a kind.
 std::vector<std::pair<std::string, int64_t>> RowsOf(const Ledger& ledger, bool in_full) {
   std::vector<std::pair<std::string, int64_t>> rows;
@@ -45,7 +22,7 @@ std::vector<std::pair<std::string, int64_t>> RowsOf(const Ledger& ledger, bool i
   for (const LedgerRow& row : ledger.rows) {
     if (row.bytes == 0) continue;
     if (++counts[row.kind] <= kMostOfAKind || in_full) {
-      rows.emplace_back(NameOf(row, ledger.card), row.bytes);
+      rows.emplace_back(LedgerRowText(row, ledger.card), row.bytes);
     } else {
       rows.back() = {absl::StrCat(counts[row.kind] - kMostOfAKind + 1, " more"),
                      rows.back().second + row.bytes};
@@ -68,6 +45,30 @@ void PrintGap(Page& page, const format::Card& card) {
 std::string Label(const std::string& text) { return "  " + Left(text, kLabelWidth); }
 
 }  // namespace
+
+std::string LedgerRowText(const LedgerRow& row, const format::Card& card) {
+  switch (row.kind) {
+    case LedgerRow::kTensors:
+      return "live tensors";
+    case LedgerRow::kCache:
+      return "cache";
+    case LedgerRow::kFragmentation:
+      return "fragmentation";
+    case LedgerRow::kGraphPools:
+      return "graph pools";
+    case LedgerRow::kAllocator:
+      return row.name;
+    case LedgerRow::kContext:
+      return "context";
+    case LedgerRow::kRemainder:
+      return "unexplained";
+    case LedgerRow::kProcess:
+      return absl::StrCat("process ", row.pid, row.name.empty() ? "" : " (" + row.name + ")");
+    case LedgerRow::kElsewhere:
+      break;
+  }
+  return card.own >= 0 ? "unlisted" : "other processes or unexplained";
+}
 
 void PrintLedger(Page& page, const Ledger& ledger) {
   page.Line(Label("nvidia-smi") + Summary(ledger.card));

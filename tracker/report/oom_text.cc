@@ -9,6 +9,7 @@
 #include "tracker/analysis/oom_advice.h"
 #include "tracker/base/size.h"
 #include "tracker/report/finding_text.h"
+#include "tracker/report/headlines.h"
 #include "tracker/report/ledger_text.h"
 
 namespace vramtrace::report {
@@ -43,17 +44,7 @@ std::string Sized(const std::string& label, uint64_t bytes) {
 }
 
 void Headline(Page& page, const OomResult& oom) {
-  page.Wrapped("",
-               absl::StrCat(format::DeviceName(oom.record.device), " ran out of memory",
-                            oom.fold ? absl::StrCat(" in fold ", *oom.fold) : "", ", ",
-                            oom.confidence == analysis::Confidence::kWeak ? "perhaps "
-                            : oom.needs_several                           ? "mostly "
-                                                                          : "",
-                            "because ",
-                            analysis::IsPileUp(oom) ? "memory piles up from step to step"
-                                                    : WordsFor(oom.cause).because,
-                            "."),
-               Style::kHeading);
+  page.Wrapped("", OomHeadline(oom), Style::kHeading);
   page.Mark("ran out of memory", Style::kBad);
 }
 
@@ -202,6 +193,20 @@ void PrintOom(Page& page, const OomResult& oom, bool is_brief) {
 }
 
 }  // namespace
+
+std::string OomHeadline(const OomResult& oom) {
+  return absl::StrCat(
+      format::DeviceName(oom.record.device), " ran out of memory",
+      oom.fold ? absl::StrCat(" in fold ", *oom.fold) : "", ", ",
+      oom.confidence == analysis::Confidence::kWeak ? "perhaps "
+      : oom.needs_several                           ? "mostly "
+                                                    : "",
+      "because ",
+      analysis::IsPileUp(oom) ? "memory piles up from step to step" : WordsFor(oom.cause).because,
+      ".");
+}
+
+std::string RemedyText(Cause cause) { return WordsFor(cause).without; }
 
 void PrintOoms(Page& page, const analysis::ProcessResult& process, bool is_brief) {
   std::map<Cause, size_t> causes;

@@ -9,6 +9,7 @@
 #include "tracker/base/size.h"
 #include "tracker/report/ending_text.h"
 #include "tracker/report/finding_text.h"
+#include "tracker/report/headlines.h"
 #include "tracker/report/oom_text.h"
 
 namespace vramtrace::report {
@@ -320,6 +321,8 @@ const JobRank* RankToShowEnding(const Job& job) {
 }
 
 }  // namespace
+
+std::string JobHeadline(const Job& job) { return Headline(job); }
 
 std::string RanksText(const std::vector<int32_t>& ranks, bool in_full) {
   std::vector<std::string> spans;

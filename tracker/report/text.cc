@@ -6,6 +6,7 @@
 #include "tracker/report/boundary_text.h"
 #include "tracker/report/ending_text.h"
 #include "tracker/report/finding_text.h"
+#include "tracker/report/headlines.h"
 #include "tracker/report/ledger_text.h"
 #include "tracker/report/oom_text.h"
 #include "tracker/report/ranks_text.h"
@@ -67,15 +68,13 @@ void Device(Page& page, const ProcessResult& process, const analysis::DeviceResu
     int64_t step_growth = 0;
   };
   std::array<Row, rules::kVerdictNames.size()> rows;
-  uint64_t left = 0;
   for (const Finding* finding : findings) {
     Row& row = rows[static_cast<size_t>(finding->verdict)];
     row = {row.bytes + finding->bytes, row.growth + finding->bytes_per_fold.value_or(0),
            row.largest != nullptr ? row.largest : finding,
            row.step_growth + finding->bytes_per_step.value_or(0)};
-    if (finding->verdict != Verdict::kLibrary) left += finding->bytes;
   }
-  page.Line(Headline(process, device, left), Style::kHeading);
+  page.Line(DeviceHeadline(process, device), Style::kHeading);
   page.Line();
   const size_t size_before = page.size();
   const auto print = [&](const std::string& label, const std::string& size,
@@ -272,6 +271,15 @@ void Processes(Page& page, const analysis::Result& result, bool is_job) {
 }
 
 }  // namespace
+
+std::string DeviceHeadline(const ProcessResult& process, const analysis::DeviceResult& device) {
+  uint64_t left = 0;
+  for (const Finding& finding : process.findings) {
+    if (finding.device == device.device && finding.verdict != Verdict::kLibrary)
+      left += finding.bytes;
+  }
+  return Headline(process, device, left);
+}
 
 std::string ToText(const analysis::Result& result, bool in_full, bool has_colour) {
   Page page(in_full, has_colour);
