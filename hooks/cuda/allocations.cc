@@ -13,6 +13,7 @@
 #include "hooks/cuda/refusals.h"
 #include "tracker/format/pages.h"
 #include "tracker/record/recorder.h"
+#include "tracker/timing/signs.h"
 
 namespace vramtrace::cuda {
 namespace {
@@ -156,6 +157,7 @@ CUresult DestroyContext(const Call& call, CUcontext context) {
 }
 
 CUresult RetainPrimary(const Call& call, const CUcontext* context, CUdevice device) {
+  Guarded([] { timing::Note(timing::Sign::kContext); });
   bool is_new = false;
   std::optional<Gauge> before;
   Guarded([&] {

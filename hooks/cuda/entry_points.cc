@@ -9,6 +9,7 @@
 
 #include "hooks/cuda/handlers.h"
 #include "hooks/loader/hook.h"
+#include "hooks/loader/lookups.h"
 #include "tracker/record/recorder.h"
 
 // The exported name, its handler, and the first CUDA version in which cuGetProcAddress gives the
@@ -207,7 +208,7 @@ bool IsKnownFunction(Call call, const void* function, int version) {
   return call() == CUDA_SUCCESS && known == function;
 }
 
-CUresult GetProcAddress(const Call& call, const char* name, void** function, int version) {
+CUresult FindHooked(const Call& call, const char* name, void** function, int version) {
   const CUresult result = call();
   if (result != CUDA_SUCCESS || name == nullptr || *function == nullptr) return result;
   const loader::Symbol* hook = nullptr;
@@ -225,6 +226,14 @@ CUresult GetProcAddress(const Call& call, const char* name, void** function, int
                                       " than vramtrace knows, and calls to it are not seen.");
     });
   }
+  return result;
+}
+
+CUresult GetProcAddress(const Call& call, const char* name, void** function, int version) {
+  const CUresult result = FindHooked(call, name, function, version);
+  if (result == CUDA_SUCCESS && loader::IsFiltered(name) && *function != nullptr &&
+      version / 1000 <= kKnownVersion / 1000)
+    *function = loader::lookup_filter.wrap(name, *function);
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include "hooks/cuda/private_pools.h"
 #include "tracker/base/guard.h"
 #include "tracker/base/safe_read.h"
+#include "tracker/timing/signs.h"
 
 namespace vramtrace::cuda {
 namespace {
@@ -18,6 +19,7 @@ uintptr_t KeyOf(uintptr_t stream) {
 }  // namespace
 
 CUresult BeginCapture(const Call& call, uintptr_t stream) {
+  Guarded([] { timing::Note(timing::Sign::kGraph); });
   const CUresult result = call();
   if (result == CUDA_SUCCESS) Guarded([&] { NoteCaptureBegun(KeyOf(stream)); });
   return result;
@@ -47,6 +49,7 @@ CUresult DestroyStream(const Call& call, uintptr_t stream) {
 }
 
 CUresult DeriveGraph(const Call& call, const uintptr_t* derived, uintptr_t graph) {
+  Guarded([] { timing::Note(timing::Sign::kGraph); });
   const CUresult result = Measured(call);
   if (result == CUDA_SUCCESS) Guarded([&] { NoteGraphDerived(*derived, graph); });
   return result;

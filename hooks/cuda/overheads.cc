@@ -9,6 +9,7 @@
 #include "hooks/cuda/refusals.h"
 #include "tracker/base/guard.h"
 #include "tracker/base/safe_read.h"
+#include "tracker/timing/signs.h"
 
 namespace vramtrace::cuda {
 namespace {
@@ -73,6 +74,7 @@ CUresult LaunchWithConfig(const Call& call, Word /*config*/, Word kernel) {
 
 // Each version has the device in another place, but all make the new context current.
 CUresult CreateContext(const Call& call) {
+  Guarded([] { timing::Note(timing::Sign::kContext); });
   const CUresult result = Unmeasured(call);
   if (result == CUDA_SUCCESS) Guarded([] { NoteContextMade(CurrentDevice(), std::nullopt); });
   return result;

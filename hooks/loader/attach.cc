@@ -99,6 +99,7 @@ class Patcher {
     }
     for (const PrefixHook* prefixed : AllPrefixHooks()) {
       if (AfterPrefix(name, prefixed->prefix) == nullptr) continue;
+      if (prefixed->is_wanted != nullptr && !prefixed->is_wanted()) continue;
       const Definitions found = FindDefinitions(name);
       if (!LeadsTo(relocation, found.first, found)) return;
       if (void* detour = DetourFor(*prefixed, found.first)) Write(relocation, detour);

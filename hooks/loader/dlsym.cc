@@ -4,6 +4,7 @@
 #include "hooks/loader/attach.h"
 #include "hooks/loader/dynamic_section.h"
 #include "hooks/loader/hook.h"
+#include "hooks/loader/lookups.h"
 #include "hooks/loader/search.h"
 
 namespace vramtrace::loader {
@@ -46,10 +47,7 @@ void* FailAsUndefined(void* /*handle*/, const char* name) {
   return missing;
 }
 
-}  // namespace
-
-// Returns the function that is to answer the request, which it may have changed.
-extern "C" [[gnu::used]] Dlsym* RouteDlsym(Request& request) {
+Dlsym* RouteToHook(Request& request) {
   Dlsym* const real_dlsym = RealDlsym();
   // A lookup in a library tends to come between its dlopen and its first call.
   if (request.handle != RTLD_NEXT && request.handle != RTLD_DEFAULT) NoticeModules();
@@ -66,6 +64,19 @@ extern "C" [[gnu::used]] Dlsym* RouteDlsym(Request& request) {
   } else {
     request.handle = hook->wrap != nullptr ? hook->wrap(found) : found;
   }
+  return ReturnHandle;
+}
+
+}  // namespace
+
+// Returns the function that is to answer the request, which it may have changed.
+extern "C" [[gnu::used]] Dlsym* RouteDlsym(Request& request) {
+  const bool is_next = request.handle == RTLD_NEXT;
+  Dlsym* const answer = RouteToHook(request);
+  if (is_next || !IsFiltered(request.name)) return answer;
+  void* const found = answer(request.handle, request.name);
+  if (found == nullptr) return answer;
+  request.handle = lookup_filter.wrap(request.name, found);
   return ReturnHandle;
 }
 

@@ -20,6 +20,7 @@ using Arguments = std::array<uintptr_t, 6>;
 struct PrefixHook {
   const char* prefix;
   void (*before)(const Arguments&);
+  bool (*is_wanted)();  // If set, nothing is patched unless it says so.
 };
 
 std::span<const PrefixHook* const> AllPrefixHooks();
@@ -30,9 +31,12 @@ void* DetourFor(const PrefixHook& hook, void* real);
 
 }  // namespace vramtrace::loader
 
-#define VRAMTRACE_PREFIX_HOOK(Name, prefix, ...)                                             \
+#define VRAMTRACE_PREFIX_HOOK(Name, prefix, ...) \
+  VRAMTRACE_PREFIX_HOOK_IF(nullptr, Name, prefix, __VA_ARGS__)
+
+#define VRAMTRACE_PREFIX_HOOK_IF(is_wanted, Name, prefix, ...)                               \
   static void Name(__VA_ARGS__);                                                             \
-  static constexpr ::vramtrace::loader::PrefixHook Name##_hook{prefix, Name};                \
+  static constexpr ::vramtrace::loader::PrefixHook Name##_hook{prefix, Name, is_wanted};     \
   [[gnu::used, gnu::retain,                                                                  \
     gnu::section("vramtrace_prefixes")]] static constinit auto* Name##_entry = &Name##_hook; \
   static void Name(__VA_ARGS__)

@@ -12,6 +12,7 @@
 #include "tracker/record/recorder.h"
 #include "tracker/session/found_folds.h"
 #include "tracker/stack/capture.h"
+#include "tracker/timing/signs.h"
 
 namespace vramtrace::torch {
 namespace {
@@ -80,6 +81,7 @@ VRAMTRACE_PREFIX_HOOK(ExecuteWithGraphTask,
                       const loader::Arguments& arguments) {
   Guarded([&] {
     BeginTask(Load(arguments[2]));
+    if (stack::origin == 0) timing::Note(timing::Sign::kStep);
     if (stack::origin == 0) session::found::AddBackwardPass(!cuda::IsAnyCaptureActive());
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -34,6 +35,8 @@ struct ModelResult {
   BytesByRole bytes = {};
 };
 
+struct Timing;  // See timing.h.
+
 struct ProcessResult {
   format::Process process;
   bool is_complete = true;
@@ -50,6 +53,7 @@ struct ProcessResult {
   std::vector<std::string> notes;
   std::optional<Ending> ending;  // If its log has no end.
   bool is_rank = false;          // It stands for its rank, and is not a child that inherited it.
+  std::shared_ptr<const Timing> timing;  // If it ran with --timing.
 };
 
 // A process whose files could not be read, and the error.

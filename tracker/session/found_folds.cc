@@ -18,6 +18,7 @@
 #include "tracker/session/pacer.h"
 #include "tracker/session/take.h"
 #include "tracker/snapshot/libtorch_layout.h"
+#include "tracker/timing/signs.h"
 
 namespace vramtrace::session::found {
 namespace {
@@ -113,6 +114,7 @@ void Begin(Folds& folds, const std::string& boundary, uint64_t time, uint64_t fi
 
 // Blocks from `end_block` on are not the fold's.
 void End(Folds& folds, Ending ending, std::optional<uint64_t> end_block, bool has_snapshot) {
+  const timing::Pause pause(true);
   Recorder& recorder = Recorder::Get();
   const auto start = Allowance::Clock::now();
   const Scenery scenery = has_snapshot ? LookAround() : Scenery{};
@@ -303,6 +305,7 @@ void TakeStepSnapshot() {
   if (trend == Trend::kLevel) RemoveStepSnapshot(folds);
   if (trend != Trend::kGrowing || !MaySnapshot(folds, folds.step_snapshots, kFreeStepSnapshots))
     return;
+  const timing::Pause pause;
   const auto start = Allowance::Clock::now();
   format::Snapshot snapshot = Capture(0, LookAround(), 0);
   snapshot.info.name = "step " + std::to_string(snapshot.info.steps.count - 1);

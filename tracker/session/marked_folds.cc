@@ -12,6 +12,7 @@
 #include "tracker/session/pacer.h"
 #include "tracker/session/take.h"
 #include "tracker/snapshot/capture.h"
+#include "tracker/timing/signs.h"
 
 namespace vramtrace::session {
 namespace {
@@ -77,6 +78,7 @@ void Forecast(uint32_t fold) {
 }  // namespace
 
 void TakeEndOfFold(uint32_t id, bool is_at_exit) {
+  const timing::Pause pause(true);
   const auto start = Clock::now();
   Recorder& recorder = Recorder::Get();
   State& state = PerProcess<State>();
@@ -132,6 +134,7 @@ void TakeLateGraph(const std::string& name, uint32_t fold) {
     if (fold >= state.lacks_graph.size() || !state.lacks_graph[fold]) return;
     state.lacks_graph[fold] = false;
   }
+  const timing::Pause pause;
   format::Snapshot snapshot = Capture(0, LookAround(), 0);
   snapshot.info.name = name;
   Recorder::Get().Save(snapshot,

@@ -15,6 +15,7 @@
 #include "tracker/session/room.h"
 #include "tracker/session/take.h"
 #include "tracker/snapshot/capture.h"
+#include "tracker/timing/signs.h"
 
 namespace vramtrace::session {
 namespace {
@@ -98,6 +99,7 @@ format::Snapshot Capture(uint32_t ending_fold, const Scenery& scenery, uint64_t 
 uint32_t BeginFold(const std::string& name) {
   stack::CurrentModules();  // Lets the hooks attach to whatever has been loaded.
   found::GiveWay();
+  timing::Note(timing::Sign::kFoldBegins);
   State& state = PerProcess<State>();
   const pid_t thread = gettid();
   const MutexLock lock(state.mutex);
@@ -119,6 +121,7 @@ void EndFold(uint32_t fold) {
 }
 
 std::string TakeSnapshot(const std::string& name) {
+  const timing::Pause pause;
   PerProcess<State>().has_extra_snapshots = true;
   format::Snapshot snapshot = Capture(0, LookAround(), 0);
   snapshot.info.name = name;
@@ -128,6 +131,7 @@ std::string TakeSnapshot(const std::string& name) {
 }
 
 std::string TakePostMortem(const format::Oom& oom) {
+  const timing::Pause pause;
   format::Snapshot snapshot = Capture(0, {{oom.cards, {}, {oom}}, LivePools()}, 0);
   snapshot.info.name = "out of memory";
   return Recorder::Get().Save(snapshot);
@@ -139,11 +143,13 @@ std::string EndMinorFold(uint32_t fold, bool with_holders) {
     const MutexLock lock(state.mutex);
     if (state.open_folds.erase(fold) == 0) return "";
   }
+  const timing::Pause pause(true);
   format::Snapshot snapshot = Capture(fold, LookAround(), with_holders ? 0 : kNoHolders);
   return Recorder::Get().Save(snapshot);
 }
 
 void EndOfProgram() {
+  timing::Note(timing::Sign::kExit);
   StopListening();
   if (!wants_last_snapshot) return;
   State& state = PerProcess<State>();
