@@ -35,7 +35,8 @@ struct ModelResult {
   BytesByRole bytes = {};
 };
 
-struct Timing;  // See timing.h.
+struct Timing;    // See timing.h.
+struct Imported;  // See imported.h.
 
 struct ProcessResult {
   format::Process process;
@@ -53,7 +54,8 @@ struct ProcessResult {
   std::vector<std::string> notes;
   std::optional<Ending> ending;  // If its log has no end.
   bool is_rank = false;          // It stands for its rank, and is not a child that inherited it.
-  std::shared_ptr<const Timing> timing;  // If it ran with --timing.
+  std::shared_ptr<const Timing> timing;      // If it ran with --timing.
+  std::shared_ptr<const Imported> imported;  // If it is from one of PyTorch's snapshots.
 };
 
 // A process whose files could not be read, and the error.

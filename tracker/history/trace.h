@@ -39,6 +39,13 @@ struct Outline {
   bool is_cut_short = false;        // The process went on, but an old release's log was full.
 };
 
+// A stretch of time that the program named, other than a fold.
+struct Annotation {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  std::string name;
+};
+
 class Trace {
  public:
   virtual ~Trace() = default;
@@ -56,6 +63,8 @@ class Trace {
 
   // What the block was to a model at any time in its life, or null.
   virtual const format::Owner* OwnerOf(uint64_t /*block*/) const { return nullptr; }
+
+  virtual std::vector<Annotation> Annotations() const { return {}; }
 
   // What keeps frames from having names, as sentences.
   virtual std::vector<std::string> Gaps() { return {}; }
