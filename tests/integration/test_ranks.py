@@ -89,7 +89,8 @@ def test_one_ranks_damage_does_not_hide_the_others(job, name, tmp_path):
     folder = shutil.copytree(job[0], tmp_path / "run")
     pid = Report("report", folder, "--rank", "1").process["pid"]
     (path,) = folder.glob(f"*-{pid}/{name}")
-    path.write_bytes(path.read_bytes()[:-40])
+    data = path.read_bytes()
+    path.write_bytes(data[:-40] + bytes([data[-40] ^ 1]) + data[-39:])
     done = vramtrace("report", folder, "--json")
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert str(path) in done.stderr

@@ -88,7 +88,7 @@ SPOILED = {
     "empty": lambda data: b"",
     "wrong": lambda data: b"epoch,loss\n0,2.31\n1,1.07\n2,0.64\n",
     "cut_in_the_header": lambda data: data[:10],
-    "cut_in_the_middle": lambda data: data[: len(data) // 2],
+    "cut_before_its_blocks": lambda data: data[:200],
     "damaged": with_a_flipped_bit,
     "newer": lambda data: data[:8] + (999).to_bytes(2, "little") + data[10:],
 }

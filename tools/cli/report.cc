@@ -39,6 +39,8 @@ int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& op
   }
   const std::vector<analysis::Unreadable>& unreadable = result->unreadable;
   if (unreadable.empty()) return 0;
+  if (!result->processes.empty() && unreadable.front().folder == result->processes.front().folder)
+    return Fail(unreadable.front().error);
   return Fail("the report lacks " + std::to_string(unreadable.size()) +
               (unreadable.size() == 1 ? " process: " : " processes, such as: ") +
               unreadable.front().error);

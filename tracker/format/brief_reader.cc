@@ -80,9 +80,11 @@ absl::StatusOr<Snapshot> AssembleSnapshot(const std::string& path) {
   absl::StatusOr<SnapshotFile> file = ReadSnapshotFile(path);
   if (!file.ok()) return file.status();
   if (!file->basis) return std::move(file->contents);
-  const auto fault = [&](const std::string& cause) {
-    return absl::DataLossError(absl::StrCat(
-        path, ": this snapshot builds on earlier folds' files in its folder; ", cause));
+  const auto fault = [&](const absl::Status& cause) {
+    return absl::Status(
+        cause.code(),
+        absl::StrCat(path, ": this snapshot builds on earlier folds' files in its folder; ",
+                     cause.message()));
   };
   std::error_code error;
   const fs::path real = fs::canonical(path, error);
@@ -94,10 +96,10 @@ absl::StatusOr<Snapshot> AssembleSnapshot(const std::string& path) {
     const Basis basis = *std::move(file->basis);
     const std::string next = folder / fs::path(basis.file).filename();
     file = ReadSnapshotFile(next);
-    if (!file.ok()) return fault(std::string(file.status().message()));
+    if (!file.ok()) return fault(file.status());
     if (!visited.insert(next).second || file->contents.info.time != basis.time ||
         file->contents.process.start_time != process.start_time)
-      return fault(next + " is not the one that was recorded with it");
+      return fault(absl::DataLossError(next + " is not the one that was recorded with it"));
   }
   return std::move(assembly).Finish();
 }

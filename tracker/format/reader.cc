@@ -1,5 +1,6 @@
 #include "tracker/format/reader.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,16 +12,13 @@
 #include <optional>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
-#include "tracker/format/brief_reader.h"
+#include "tracker/format/cut.h"
+#include "tracker/format/limits.h"
 #include "tracker/format/replay.h"
 
 namespace vramtrace::format {
 namespace {
-
-// Far above what a writer makes, so that a damaged size cannot exhaust memory.
-constexpr uint32_t kMaxChunkBytes = 64 << 20;
 
 struct Close {
   void operator()(FILE* file) const { fclose(file); }
@@ -38,8 +36,34 @@ absl::Status Fault(const std::string& path, const Parts&... parts) {
   return absl::DataLossError(absl::StrCat(path, ": ", parts...));
 }
 
-absl::Status CutShort(const std::string& path) {
-  return Fault(path, "the file is cut short; copy it again from where it was recorded");
+absl::Status Malformed(const std::string& path, size_t offset) {
+  return Fault(path, "the file is damaged: a malformed or oversized record follows byte ", offset);
+}
+
+// How many of the `wanted` bytes at `offset` the file has. A damaged size then costs no memory.
+size_t Available(const File& file, size_t offset, size_t wanted) {
+  struct stat status {};
+  if (fstat(fileno(file.get()), &status) != 0 || !S_ISREG(status.st_mode)) return wanted;
+  return std::min(wanted, status.st_size - std::min<size_t>(status.st_size, offset));
+}
+
+bool TakeRecord(std::string_view& records, uint8_t& tag, std::string_view& body) {
+  return Decode(records, tag) && Decode(records, body) && !IsTooLong(tag, body.size());
+}
+
+// The whole records at the start of a chunk that the file ends in. If the checksum shows that some
+// of them are all of the chunk, it is the chunk's size that is wrong, and there are none.
+std::optional<std::string_view> WholeRecords(std::string_view part, const ChunkHeader& header) {
+  size_t size = 0;
+  uint32_t checksum = 0;
+  uint8_t tag = 0;
+  for (std::string_view rest = part, body; TakeRecord(rest, tag, body);) {
+    const std::string_view record = part.substr(size, part.size() - rest.size() - size);
+    checksum = Checksum(record, checksum);
+    size += record.size();
+    if (checksum == header.checksum) return std::nullopt;
+  }
+  return part.substr(0, size);
 }
 
 absl::Status ReadHeader(FILE* file, const std::string& path, FileKind kind) {
@@ -92,76 +116,10 @@ bool IsLastSoFar(const File& file, const std::string& path, size_t offset, uint3
   return ReadAt(file, offset, &now, sizeof now) && now.size != size;
 }
 
-// Appends the record to `list` if it is of that list's type.
-template <class T>
-bool AppendIfMatches(uint8_t tag, std::string_view body, std::vector<T>& list) {
-  return tag != T::kTag || DecodeBody(body, list.emplace_back());
-}
-
 template <class T>
 bool DecodeAndPlace(std::string_view body, std::vector<T>& list) {
   T record;
   return DecodeBody(body, record) && Place(std::move(record), list);
-}
-
-// The ids of the records so far, and 0.
-class Ids {
- public:
-  bool Add(uint64_t id) { return ids_.insert(id).second; }
-  bool Has(uint64_t id) const { return ids_.contains(id); }
-
- private:
-  absl::flat_hash_set<uint64_t> ids_ = {0};
-};
-
-// Returns the first kind of record with a bad reference, or null. Callers come before the frames
-// and stacks that name them, which rules out cycles.
-const char* FindBadReference(const Snapshot& s) {
-  Ids modules, codes, frames, stacks, blocks;
-  for (const Module& module : s.modules) {
-    if (!modules.Add(module.id)) return "module";
-  }
-  for (const Code& code : s.codes) {
-    if (!codes.Add(code.id)) return "code";
-  }
-  for (const Frame& f : s.frames) {
-    if (!frames.Has(f.caller) || !modules.Has(f.module) || !codes.Has(f.code) || !frames.Add(f.id))
-      return "frame";
-  }
-  for (const Stack& k : s.stacks) {
-    if (!frames.Has(k.native) || !frames.Has(k.python) || !stacks.Has(k.origin) ||
-        !stacks.Add(k.id))
-      return "stack";
-  }
-  for (const Block& block : s.blocks) {
-    if (!stacks.Has(block.stack) || block.kind > BlockKind::kArray || !blocks.Add(block.id))
-      return "block";
-  }
-  for (const Fold& fold : s.folds) {
-    if (!stacks.Has(fold.stack) || fold.ending > Ending::kExit) return "fold";
-  }
-  for (const Owner& owner : s.owners) {
-    if (owner.role > Role::kInput) return "owner";
-  }
-  const auto is_whole = [&](const Card& card) { return stacks.Has(card.context_stack); };
-  if (!std::all_of(s.cards.begin(), s.cards.end(), is_whole)) return "card";
-  for (const Oom& oom : s.ooms) {
-    if (!stacks.Has(oom.stack) || !std::all_of(oom.cards.begin(), oom.cards.end(), is_whole))
-      return "out-of-memory";
-  }
-  for (const Node& node : s.nodes) {
-    if (!modules.Has(node.module) || node.kind > NodeKind::kInterpreter) return "node";
-  }
-  for (const Edge& edge : s.edges) {
-    if (edge.from >= s.nodes.size() || edge.to >= s.nodes.size()) return "edge";
-  }
-  for (const NodeName& name : s.node_names) {
-    if (name.node >= s.nodes.size()) return "node name";
-  }
-  for (const EdgeName& name : s.edge_names) {
-    if (name.edge >= s.edges.size()) return "edge name";
-  }
-  return nullptr;
 }
 
 }  // namespace
@@ -181,53 +139,43 @@ absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
       return false;
     return fault;
   };
+  // A log has something to tell once it has its Process.
+  const auto cut_short = [&]() -> absl::StatusOr<bool> {
+    if (kind != FileKind::kLog || last_size == 0) return CutShort(path);
+    std::string body;
+    Encode(path + " " + std::string(kLogIsCut), body);
+    visit(Note::kTag, body);
+    return false;
+  };
   for (size_t offset = sizeof(FileHeader);; offset += sizeof(ChunkHeader) + payload.size()) {
     const size_t size = fread(&header, 1, sizeof header, file.get());
-    if (size != 0 && size != sizeof header) return CutShort(path);
+    if (size != 0 && size != sizeof header) return cut_short();
     if (size == 0 || header.size == 0) return false;
     if (header.size > kMaxChunkBytes)
       return unless_last(Fault(path, "the file is damaged at byte ", offset));
-    payload.resize(Padded(header.size));
-    if (fread(payload.data(), 1, payload.size(), file.get()) != payload.size())
-      return unless_last(CutShort(path));
-    std::string_view records(payload.data(), header.size);
-    if (Checksum(records) != header.checksum)
+    payload.resize(Available(file, offset + sizeof header, Padded(header.size)));
+    payload.resize(fread(payload.data(), 1, payload.size(), file.get()));
+    if (ferror(file.get()) != 0) return Fault(path, std::strerror(errno));
+    std::string_view records = std::string_view(payload).substr(0, header.size);
+    const bool is_cut = records.size() < header.size;
+    if (is_cut) {
+      if (unless_last(CutShort(path)).ok()) return false;
+      const std::optional<std::string_view> whole = WholeRecords(records, header);
+      if (!whole) return Fault(path, "the file is damaged at byte ", offset);
+      records = *whole;
+    } else if (Checksum(records) != header.checksum) {
       return unless_last(Fault(path, "the file is damaged: the checksum fails at byte ", offset));
+    }
     while (!records.empty()) {
       uint8_t tag = 0;
       std::string_view body;
-      if (!Decode(records, tag) || !Decode(records, body) || !visit(tag, body)) {
-        return Fault(path, "the file is damaged: a malformed record follows byte ", offset);
-      }
+      if (!TakeRecord(records, tag, body) || !visit(tag, body)) return Malformed(path, offset);
       if (tag == End::kTag) return true;
     }
+    if (is_cut) return cut_short();
     last_offset = offset;
     last_size = header.size;
   }
-}
-
-absl::StatusOr<SnapshotFile> ReadSnapshotFile(const std::string& path) {
-  SnapshotFile file;
-  Snapshot& snapshot = file.contents;
-  const absl::StatusOr<bool> ended =
-      ReadRecords(path, FileKind::kSnapshot, [&](uint8_t tag, std::string_view body) {
-        if (tag == Process::kTag) return DecodeBody(body, snapshot.process);
-        if (tag == SnapshotInfo::kTag) return DecodeBody(body, snapshot.info);
-        if (tag == Basis::kTag) return DecodeBody(body, file.basis.emplace());
-        return std::apply([&](auto&... list) { return (AppendIfMatches(tag, body, list) && ...); },
-                          ListsOf(snapshot));
-      });
-  if (!ended.ok()) return ended.status();
-  if (!*ended) return CutShort(path);
-  return file;
-}
-
-absl::StatusOr<Snapshot> ReadSnapshot(const std::string& path) {
-  absl::StatusOr<Snapshot> snapshot = AssembleSnapshot(path);
-  if (const char* kind = snapshot.ok() ? FindBadReference(*snapshot) : nullptr) {
-    return Fault(path, "the file is damaged: one ", kind, " record refers to nothing");
-  }
-  return snapshot;
 }
 
 absl::StatusOr<LogSummary> ReadLogSummary(const std::string& path) {
@@ -238,7 +186,8 @@ absl::StatusOr<LogSummary> ReadLogSummary(const std::string& path) {
         if (tag == Process::kTag) return DecodeBody(body, log.process);
         if (tag == Fold::kTag) return DecodeAndPlace(body, log.folds);
         if (tag == Oom::kTag) return DecodeAndPlace(body, log.ooms);
-        return AppendIfMatches(tag, body, log.notes) && AppendIfMatches(tag, body, log.codes);
+        if (tag == Note::kTag) return DecodeBody(body, log.notes.emplace_back());
+        return tag != Code::kTag || DecodeBody(body, log.codes.emplace_back());
       });
   if (!ended.ok()) return ended.status();
   log.is_complete = *ended;
@@ -293,7 +242,8 @@ absl::Status LogTail::Advance(const RecordVisitor& visit) {
       header = next;
       seen = {};
     }
-    const bool is_sane = header.size > seen.size && header.size <= kMaxChunkBytes;
+    const bool is_sane = header.size > seen.size && header.size <= kMaxChunkBytes &&
+                         Available(file, offset + sizeof header, header.size) == header.size;
     added.resize(is_sane ? header.size - seen.size : 0);
     if (!is_sane || !ReadAt(file, offset + sizeof header + seen.size, added.data(), added.size()) ||
         Checksum(added, seen.checksum) != header.checksum) {
@@ -306,8 +256,8 @@ absl::Status LogTail::Advance(const RecordVisitor& visit) {
     for (std::string_view records = added; !records.empty();) {
       uint8_t tag = 0;
       std::string_view body;
-      if (!Decode(records, tag) || !Decode(records, body) || !visit(tag, body))
-        return Fault(path_, "the file is damaged: a malformed record follows byte ", chunk_offset_);
+      if (!TakeRecord(records, tag, body) || !visit(tag, body))
+        return Malformed(path_, chunk_offset_);
     }
   }
 }

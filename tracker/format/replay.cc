@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "tracker/format/limits.h"
 
 namespace vramtrace::format {
 namespace {
@@ -54,6 +55,7 @@ bool Place(Fold fold, std::vector<Fold>& folds) {
 
 bool Place(Oom oom, std::vector<Oom>& ooms) {
   if (oom.source > OomSource::kLibrary || oom.limit > OomLimit::kFraction) return false;
+  Tame(oom);
   const auto place = std::partition_point(ooms.begin(), ooms.end(),
                                           [&](const Oom& other) { return other.id < oom.id; });
   if (place != ooms.end() && place->id == oom.id) {
@@ -78,6 +80,7 @@ Usage& LogState::UsageOn(Device device) {
 }
 
 void LogState::Count(const Block& block, bool is_added) {
+  live_ += is_added ? block.size : -block.size;
   if (block.is_segment) return;
   Usage& usage = UsageOn(block.device);
   usage.live += is_added ? block.size : -block.size;
@@ -95,6 +98,7 @@ bool LogState::Add(const Sample& sample) {
 // A reader that follows the log has the old one's state, which the records after this replace.
 bool LogState::Add(Thinned thinned) {
   blocks_.clear();
+  live_ = 0;
   owners_.clear();
   notes_.clear();
   folds_.clear();
@@ -119,7 +123,9 @@ bool LogState::Add(Frame frame) {
   Mend(frame.caller, frames_);
   Mend(frame.module, modules_);
   Mend(frame.code, codes_);
-  return Define(frame, frames_);
+  const uint32_t depth = depths_[frame.caller] + 1;
+  depths_.try_emplace(frame.id, depth);
+  return depth <= kMaxFrames && Define(frame, frames_);
 }
 
 bool LogState::Add(Stack stack) {
@@ -132,14 +138,14 @@ bool LogState::Add(Stack stack) {
 }
 
 bool LogState::Add(Block block) {
-  if (block.id == 0 || block.kind > BlockKind::kArray) return false;
+  if (block.id == 0 || block.kind > BlockKind::kArray || block.size > kMaxBlockBytes) return false;
   if (block.stack > dense_stacks_) Mend(block.stack, stacks_);
   time_ = std::max(time_, block.time);
   end_block_ = std::max(end_block_, block.id + 1);
   const auto [entry, is_new] = blocks_.try_emplace(block.id, block);
   if (!is_new) Count(std::exchange(entry->second, block), false);
   Count(block, true);
-  return true;
+  return live_ <= kMaxLiveBytes;
 }
 
 bool LogState::Add(Free free) {
@@ -179,6 +185,7 @@ bool LogState::Add(Owner owner) {
 }
 
 bool LogState::Add(Card card) {
+  Tame(card);
   Mend(card.context_stack, stacks_);
   const Device device = card.device;
   cards_.insert_or_assign(device, std::move(card));
@@ -190,6 +197,7 @@ bool LogState::Add(Oom oom) {
   end_block_ = std::max(end_block_, oom.end_block);
   Mend(oom.stack, stacks_);
   for (Card& card : oom.cards) {
+    Tame(card);
     Mend(card.context_stack, stacks_);
     cards_.insert_or_assign(card.device, card);
   }

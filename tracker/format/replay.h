@@ -83,10 +83,12 @@ class LogState {
   ById<Module> modules_;
   ById<Code> codes_;
   ById<Frame> frames_;
+  ById<uint32_t> depths_;  // Of frames.
   ById<Stack> stacks_;
   absl::flat_hash_map<uint64_t, Block> blocks_;
   absl::flat_hash_map<uint64_t, Owner> owners_;
   uint32_t dense_stacks_ = 0;  // Every stack up to this id is known.
+  uint64_t live_ = 0;          // Of all blocks and segments.
   uint64_t time_ = 0;
   uint64_t end_block_ = 1;
   bool has_ended_ = false;

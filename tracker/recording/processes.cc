@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "absl/strings/str_format.h"
+#include "tracker/format/cut.h"
 #include "tracker/format/replay.h"
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
@@ -101,6 +102,9 @@ absl::StatusOr<Listing> ListProcesses(const fs::path& path, const ListOptions& o
     all[i].path = (*folders)[i];
     statuses[i] = Read(options, all[i], all_traits[i]);
     if (all[i].life == Life::kUnknown && have_runs_ended) all[i].life = Life::kKilled;
+    const std::vector<format::Note>& notes = all[i].log.notes;
+    if (!notes.empty() && notes.back().text.ends_with(format::kLogIsCut))
+      all[i].life = Life::kUnknown;
   };
   ForEachInParallel(all.size(), read, options.progress, "reading logs");
 

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/analyze.h"
+#include "tracker/format/cut.h"
 #include "tracker/format/reader.h"
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
@@ -109,8 +110,9 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportSnapshot(const std::string
   std::optional<format::Snapshot> previous;
   if (fold != nullptr && Exists(SnapshotOf(folder, *fold))) {
     absl::StatusOr<format::Snapshot> loaded = Load(SnapshotOf(folder, *fold));
-    if (!loaded.ok()) return loaded.status();
-    if (analysis::IsSameProcess(loaded->process, last->process) && loaded->info.fold == fold->id)
+    if (!loaded.ok() && !format::IsCutShort(loaded.status())) return loaded.status();
+    if (loaded.ok() && analysis::IsSameProcess(loaded->process, last->process) &&
+        loaded->info.fold == fold->id)
       previous = *std::move(loaded);
   }
   analysis::ProcessResult result = analysis::AnalyzeFolds(
@@ -122,7 +124,7 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportSnapshot(const std::string
   }
   if (fold != nullptr && !previous) {
     result.notes.push_back(absl::StrCat("The growth of each finding needs ", fold->snapshot,
-                                        " beside this snapshot."));
+                                        ", whole, beside this snapshot."));
   }
   if (absl::Status status = Reconsider(*last, previous ? &*previous : nullptr, result);
       !status.ok())
@@ -130,11 +132,42 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportSnapshot(const std::string
   return result;
 }
 
+absl::StatusOr<analysis::ProcessResult> Reader::ReportEarlierFold(const ProcessFolder& process,
+                                                                  const format::Fold& last,
+                                                                  const absl::Status& cut) {
+  for (size_t i = last.id - 1; i-- > 0;) {
+    const format::Fold& fold = process.log.folds[i];
+    if (fold.snapshot.empty()) continue;
+    absl::StatusOr<analysis::ProcessResult> found = ReportSnapshot(SnapshotOf(process.path, fold));
+    if (!found.ok()) continue;
+    found->notes.push_back(absl::StrCat(cut.message(), ". This is as fold ", i, " ended."));
+    return found;
+  }
+  return cut;
+}
+
+absl::StatusOr<analysis::Result> Reader::ReportCutSnapshot(const std::string& path,
+                                                           const absl::Status& cut) {
+  absl::StatusOr<format::Snapshot> part = format::SalvageSnapshot(path);
+  if (!part.ok()) return cut;
+  if (!part->info.is_resolved) Resolve(*part);
+  analysis::Result result{{analysis::AnalyzeFolds(*part, nullptr)}};
+  result.processes.front().folder = fs::path(path).parent_path();
+  result.processes.front().is_complete = false;
+  result.processes.front().notes.push_back(absl::StrCat(cut.message(), ". Its blocks are whole."));
+  result.unreadable = {
+      {part->process, result.processes.front().folder, std::string(cut.message())}};
+  return result;
+}
+
 absl::StatusOr<analysis::ProcessResult> Reader::ReportProcess(ProcessFolder& process) {
   absl::StatusOr<analysis::ProcessResult> found =
       analysis::ProcessResult{.process = process.log.process, .folder = process.path};
+  bool is_cut = false;
   if (const format::Fold* last = LastEnded(process.log.folds)) {
     found = ReportSnapshot(SnapshotOf(process.path, *last));
+    is_cut = format::IsCutShort(found.status());
+    if (is_cut) found = ReportEarlierFold(process, *last, found.status());
   } else if (Exists(process.path / format::kStepsFile)) {
     // It was stopped before the whole run's snapshot, but was seen to grow from step to step.
     found = ReportSnapshot(process.path / format::kStepsFile);
@@ -142,7 +175,7 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportProcess(ProcessFolder& pro
     if (found.ok()) std::erase_if(found->findings, [](auto& one) { return !one.bytes_per_step; });
   }
   if (!found.ok()) return found;
-  found->is_complete = process.log.is_complete;
+  found->is_complete = process.log.is_complete && !is_cut;
   found->is_rank = process.is_rank;
   // Of folds that are found in quick succession, the latest may have ended with no snapshot.
   for (const format::Fold& fold : process.log.folds) {
@@ -214,6 +247,7 @@ absl::StatusOr<analysis::Result> Reader::Report(const std::string& path) {
   if (options_.rank && Exists(path))
     return absl::InvalidArgumentError(path + ": --rank needs a run's folder, not a snapshot");
   absl::StatusOr<analysis::ProcessResult> process = ReportSnapshot(path);
+  if (format::IsCutShort(process.status())) return ReportCutSnapshot(path, process.status());
   if (!process.ok()) return process.status();
   return analysis::Result{{*std::move(process)}};
 }

@@ -41,6 +41,12 @@ class Reader {
 
  private:
   absl::StatusOr<analysis::ProcessResult> ReportSnapshot(const std::string& path);
+  // These two give what is whole where a snapshot is cut short, or else `cut`.
+  absl::StatusOr<analysis::ProcessResult> ReportEarlierFold(const ProcessFolder& process,
+                                                            const format::Fold& last,
+                                                            const absl::Status& cut);
+  absl::StatusOr<analysis::Result> ReportCutSnapshot(const std::string& path,
+                                                     const absl::Status& cut);
   absl::StatusOr<analysis::ProcessResult> ReportProcess(ProcessFolder& process);
   absl::StatusOr<analysis::Result> ReportFolder(const std::string& path);
   // These two bring in an earlier snapshot, where the program has since let go of what grew.

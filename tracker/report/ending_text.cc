@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "tracker/base/size.h"
+#include "tracker/format/cut.h"
 #include "tracker/report/headlines.h"
 #include "tracker/rules/frameworks.h"
 
@@ -46,10 +47,11 @@ void Groups(Page& page, const analysis::Ending& ending, const std::vector<LiveGr
 std::string EndingHeadline(const analysis::ProcessResult& process, const std::string& who) {
   const analysis::Ending& ending = *process.ending;
   const std::string place = PlaceText(ending.open_folds, process.folds.size());
-  const char* fate = ending.life == Life::kRunning   ? " still runs"
-                     : ending.life == Life::kUnknown ? " was killed or still runs"
-                     : ending.open_folds.empty()     ? " was killed, crashed or called _exit()"
-                                                     : " was killed or crashed";
+  const char* fate = format::HasCutLog(process.notes) ? "'s log is cut short"
+                     : ending.life == Life::kRunning  ? " still runs"
+                     : ending.life == Life::kUnknown  ? " was killed or still runs"
+                     : ending.open_folds.empty()      ? " was killed, crashed or called _exit()"
+                                                      : " was killed or crashed";
   return absl::StrCat(who, fate, place.empty() ? "" : " ", place, ", ", DurationText(ending.time),
                       " in.");
 }

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tracker/base/size.h"
+#include "tracker/format/cut.h"
 #include "tracker/report/boundary_text.h"
 #include "tracker/report/ending_text.h"
 #include "tracker/report/finding_text.h"
@@ -214,7 +215,7 @@ void Folds(Page& page, const ProcessResult& process) {
   Models(page, process);
   PrintBoundaries(page, process);
   if (process.ending) PrintEnding(page, process, "The process", process.folds.empty() ? 6 : 3);
-  if (!process.is_complete && !process.ending)
+  if (!process.is_complete && !process.ending && !format::HasCutSnapshot(process.notes))
     page.Wrapped("note: ",
                  "The process was killed or still runs. This is as its last finished fold ended.");
 }
