@@ -7,4 +7,6 @@ target_compile_definitions(vramtrace_cli PRIVATE VRAMTRACE_VERSION="${PROJECT_VE
 target_link_libraries(vramtrace_cli PRIVATE vramtrace_recording vramtrace_report vramtrace_base
                                             deps::backward deps::cli11 ${CMAKE_DL_LIBS})
 target_link_options(vramtrace_cli PRIVATE -static-libstdc++ -static-libgcc)
-add_dependencies(vramtrace_cli vramtrace)
+if(NOT VRAMTRACE_SANITIZE)
+  add_dependencies(vramtrace_cli vramtrace)
+endif()

@@ -27,4 +27,12 @@ function(vramtrace_module name)
   target_compile_options(vramtrace_${name} PRIVATE -ftls-model=initial-exec)
   set_target_properties(vramtrace_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
                         CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  if(VRAMTRACE_SANITIZE)
+    # A module is built only if a test needs it.
+    set_target_properties(vramtrace_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+    target_compile_options(vramtrace_${name} PRIVATE -O1)
+    if(NOT name STREQUAL "common")
+      target_precompile_headers(vramtrace_${name} REUSE_FROM vramtrace_common)
+    endif()
+  endif()
 endfunction()
