@@ -1,5 +1,6 @@
 """The install tree, used as another project would use it."""
 
+import json
 import shutil
 import sys
 
@@ -48,6 +49,11 @@ def prefix(tmp_path_factory):
 def test_the_installed_cli_preloads_the_installed_shim(prefix):
     mapped = succeed(prefix / "bin/vramtrace", "run", "--", "cat", "/proc/self/maps")
     assert str(prefix / "lib/libvramtrace.so") in mapped
+
+
+def test_the_schema_is_installed(prefix):
+    schema = json.loads((prefix / "share/vramtrace/report.schema.json").read_text())
+    assert schema["title"] == "vramtrace report"
 
 
 def test_find_package_gives_a_target_that_is_enough(prefix, tmp_path):

@@ -35,6 +35,7 @@ def test_one_wheel_serves_every_python_and_needs_nothing(wheel):
     assert "Requires-Dist" not in metadata
     assert "Requires-Python: >=3.10" in metadata
     assert "vramtrace/py.typed" in names
+    assert "vramtrace/share/vramtrace/report.schema.json" in names
     assert not [name for name in names if "__pycache__" in name]
 
 

@@ -5,8 +5,8 @@ if(NOT VRAMTRACE_SANITIZE)
 endif()
 cmake_path(GET PROJECT_BINARY_DIR PARENT_PATH ordinary)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-foreach(name libvramtrace.so python)
-  file(CREATE_LINK ${ordinary}/lib/${name} ${PROJECT_BINARY_DIR}/lib/${name} SYMBOLIC)
+foreach(name lib/libvramtrace.so lib/python share)
+  file(CREATE_LINK ${ordinary}/${name} ${PROJECT_BINARY_DIR}/${name} SYMBOLIC)
 endforeach()
 
 # These are quick, and never start the command from a tracked program, which has the shim's malloc.

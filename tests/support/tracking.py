@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from support.paths import CLI
+from support.schema import violations
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -96,6 +97,7 @@ class Report:
     @cached_property
     def json(self) -> Json:
         parsed: Json = json.loads(self._print("--json"))
+        assert violations(parsed) == [], "tracker/report/report.schema.json does not allow this"
         return parsed
 
     @property
