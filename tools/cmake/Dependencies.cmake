@@ -47,5 +47,6 @@ file(GLOB absl_names RELATIVE ${absl_folder} ${absl_folder}/libabsl_*.a)
 list(TRANSFORM absl_names REPLACE "^lib(.*)\\.a$" "\\1")
 vramtrace_static_library(deps::absl libabsl-dev ${absl_names})
 
+vramtrace_static_library(deps::zlib zlib1g-dev z)
 vramtrace_static_library(deps::dw "libdw-dev libbz2-dev liblzma-dev libzstd-dev zlib1g-dev"
                          dw elf z lzma bz2 zstd)

@@ -121,8 +121,12 @@ bool IsCopyOfWeights(const std::vector<Frame>& stack) {
 
 std::string FindingId(const Leak& leak, int nth_card) {
   const format::Device device = leak.blocks.front().block->device;
-  return StableId(absl::StrCat(std::string(NameOf(leak.verdict)), "|",
-                               format::DeviceName(device >= 0 ? nth_card : device), "|", leak.key));
+  return FindingId(leak.verdict, device >= 0 ? nth_card : device, leak.key);
+}
+
+std::string FindingId(Verdict verdict, format::Device device, const std::string& key) {
+  return StableId(
+      absl::StrCat(std::string(NameOf(verdict)), "|", format::DeviceName(device), "|", key));
 }
 
 Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<int64_t> growth) {

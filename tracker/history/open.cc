@@ -3,6 +3,8 @@
 #include "absl/strings/str_cat.h"
 #include "tracker/history/log_trace.h"
 #include "tracker/history/snapshot_trace.h"
+#include "tracker/pytorch/read.h"
+#include "tracker/pytorch/trace.h"
 #include "tracker/recording/files.h"
 #include "tracker/recording/recording.h"
 
@@ -26,6 +28,11 @@ absl::StatusOr<std::vector<std::string>> ListTraces(const std::string& path,
 
 absl::StatusOr<std::unique_ptr<Trace>> OpenTrace(const std::string& path) {
   if (recording::IsFolder(path)) return OpenLog(path);
+  if (pytorch::IsSnapshotFile(path)) {
+    absl::StatusOr<pytorch::Snapshot> imported = pytorch::ReadFile(path);
+    if (!imported.ok()) return imported.status();
+    return pytorch::TraceOf(*std::move(imported));
+  }
   absl::StatusOr<format::Snapshot> snapshot = recording::Reader().Load(path);
   if (!snapshot.ok()) return snapshot.status();
   return TraceOf(*std::move(snapshot));

@@ -2,4 +2,4 @@ vramtrace_module(recording
   SOURCES nearest_graphs.cc
           liveness.cc ooms.cc parallel.cc processes.cc reconsider.cc recording.cc run_folder.cc
           selection.cc watcher.cc
-  DEPS vramtrace_analysis vramtrace_base vramtrace_format_reader vramtrace_symbols)
+  DEPS vramtrace_analysis vramtrace_base vramtrace_format_reader vramtrace_pytorch vramtrace_symbols)

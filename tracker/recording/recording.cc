@@ -10,6 +10,8 @@
 #include "tracker/analysis/analyze.h"
 #include "tracker/format/cut.h"
 #include "tracker/format/reader.h"
+#include "tracker/pytorch/analyze.h"
+#include "tracker/pytorch/read.h"
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
 #include "tracker/recording/nearest_graphs.h"
@@ -246,6 +248,7 @@ absl::StatusOr<analysis::Result> Reader::Report(const std::string& path) {
   if (IsFolder(path)) return ReportFolder(path);
   if (options_.rank && Exists(path))
     return absl::InvalidArgumentError(path + ": --rank needs a run's folder, not a snapshot");
+  if (pytorch::IsSnapshotFile(path)) return pytorch::Report(path);
   absl::StatusOr<analysis::ProcessResult> process = ReportSnapshot(path);
   if (format::IsCutShort(process.status())) return ReportCutSnapshot(path, process.status());
   if (!process.ok()) return process.status();
@@ -253,6 +256,8 @@ absl::StatusOr<analysis::Result> Reader::Report(const std::string& path) {
 }
 
 absl::StatusOr<analysis::Result> Reader::Diff(const std::string& before, const std::string& after) {
+  if (pytorch::IsSnapshotFile(before) || pytorch::IsSnapshotFile(after))
+    return pytorch::Diff(before, after);
   std::vector<format::Snapshot> snapshots;
   fs::path file;
   for (const std::string& given : {before, after}) {

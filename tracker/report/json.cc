@@ -13,12 +13,6 @@ constexpr int kSchema = 1;
 constexpr std::array<const char*, 4> kEndings = {"", "next_model", "end_of_loop", "exit"};
 constexpr std::array<const char*, 3> kPathKinds = {"root", "cycle", "lost"};
 
-Json SiteJson(const analysis::Site& site) {
-  Json json = FrameJson(site.frame);
-  json["bytes"] = site.bytes;
-  return json;
-}
-
 Json ItemJson(const analysis::Item& item) {
   return {{"bytes", item.bytes},
           {"name", OrNull(item.name)},
@@ -158,7 +152,7 @@ Json ProcessJson(const analysis::ProcessResult& process) {
           {"by_gc_and_empty_cache", OrNull(device.by_gc_and_empty_cache)}}}};
     AddOutlook(device, devices[format::DeviceName(device.device)]);
   }
-  return {
+  Json json = {
       {"pid", process.process.pid},
       {"rank", process.process.rank >= 0 ? Json(process.process.rank) : Json()},
       {"complete", process.is_complete},
@@ -178,7 +172,10 @@ Json ProcessJson(const analysis::ProcessResult& process) {
       {"retries", process.retries},
       {"budget_bytes", process.process.budget != 0 ? Json(process.process.budget) : Json()},
       {"live_at_end", process.ending ? EndingJson(*process.ending) : Json()},
+      {"pytorch_snapshot", nullptr},
       {"notes", process.notes}};
+  if (process.imported) AddImported(*process.imported, json);
+  return json;
 }
 
 Json FrameJson(const analysis::Frame& frame) {
@@ -188,6 +185,12 @@ Json FrameJson(const analysis::Frame& frame) {
           {"module", OrNull(frame.module)},
           {"source", OrNull(frame.source)},
           {"user", frame.is_user}};
+}
+
+Json SiteJson(const analysis::Site& site) {
+  Json json = FrameJson(site.frame);
+  json["bytes"] = site.bytes;
+  return json;
 }
 
 Json FindingJson(const analysis::Finding& finding) {

@@ -30,10 +30,15 @@ Json Array(const Items& items, const Convert& convert) {
 // json.cc
 Json ProcessJson(const analysis::ProcessResult& process);
 Json FrameJson(const analysis::Frame& frame);
+Json SiteJson(const analysis::Site& site);
 Json FindingJson(const analysis::Finding& finding);
 
 // pressure_json.cc
+Json PinJson(const analysis::Pin& pin);
 Json OomJson(const analysis::OomResult& oom);
 void AddOutlook(const analysis::DeviceResult& device, Json& json);
+
+// imported_json.cc
+void AddImported(const analysis::Imported& imported, Json& process);
 
 }  // namespace vramtrace::report

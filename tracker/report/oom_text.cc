@@ -65,6 +65,7 @@ void Request(Page& page, const OomResult& oom, bool is_brief) {
                                : Label("request") + Right("not known", 10) + "   ",
          oom.stack, is_brief ? 1 : kMostRows);
   if (record.free < 0) return;
+  if (record.total < 0) return page.Line(Sized("free", record.free) + "on the device");
   constexpr std::array kLimits = {"", "the budget of ", "the allowed "};
   page.Line(absl::StrCat(Sized("free", record.free), "of ",
                          kLimits[std::min<size_t>(static_cast<size_t>(record.limit), 2)],
@@ -72,14 +73,17 @@ void Request(Page& page, const OomResult& oom, bool is_brief) {
                          FormatSize(static_cast<int64_t>(oom.needed) - record.free), " short"));
 }
 
-// The three that people try first are answered even where there is nothing to remove.
-void Arithmetic(Page& page, const OomResult& oom) {
-  page.Line(Sized("in use", oom.working_bytes) + "by the work itself");
+// The three that people try first are answered even where there is nothing to remove, unless
+// the file is PyTorch's and cannot tell.
+void Arithmetic(Page& page, const OomResult& oom, bool is_imported) {
+  page.Line(Sized("in use", oom.working_bytes) +
+            (is_imported ? "by tensors" : "by the work itself"));
   const char* label = "would it fit";
   for (size_t i = 0; i < static_cast<size_t>(Cause::kWorkingSet); ++i) {
     const auto cause = static_cast<Cause>(i);
     const auto found = std::find_if(oom.remedies.begin(), oom.remedies.end(),
                                     [&](const Remedy& remedy) { return remedy.cause == cause; });
+    if (is_imported && cause != Cause::kFragmentation) continue;
     if (found == oom.remedies.end() && cause != Cause::kCollectable && cause != Cause::kRetained &&
         (cause != Cause::kFragmentation || oom.record.device < 0))
       continue;
@@ -119,7 +123,10 @@ void WorkingSet(Page& page, const OomResult& oom) {
     return part.layer.empty() ? "" : (part.model.empty() ? "" : part.model + ".") + part.layer;
   });
   Breakdown(page, "by line", oom, [](const Part& part) {
-    return part.layer.empty() ? PlaceAndSource(part.site, kLabelWidth + 13) : "";
+    if (!part.layer.empty()) return std::string();
+    const bool has_site =
+        !part.site.function.empty() || !part.site.file.empty() || !part.site.module.empty();
+    return has_site ? PlaceAndSource(part.site, kLabelWidth + 13) : "blocks with no stack";
   });
   // Without folds to compare, a growing list is part of the work, and its name is the answer.
   if (oom.cause != Cause::kWorkingSet || oom.findings.empty()) return;
@@ -160,7 +167,7 @@ void Pins(Page& page, const OomResult& oom) {
   }
 }
 
-void PrintOom(Page& page, const OomResult& oom, bool is_brief) {
+void PrintOom(Page& page, const OomResult& oom, bool is_brief, bool is_imported) {
   Headline(page, oom);
   page.Line();
   Request(page, oom, is_brief);
@@ -168,7 +175,7 @@ void PrintOom(Page& page, const OomResult& oom, bool is_brief) {
   const bool has_holders =
       (oom.cause <= Cause::kLibrary || is_pile_up) && !oom.findings.empty() && !is_brief;
   if (!is_brief) {
-    Arithmetic(page, oom);
+    Arithmetic(page, oom, is_imported);
     page.Line();
     // A remedy that frees a little buys little, where the work nearly fills the device.
     const bool is_nearly_full = oom.record.total > 0 && oom.working_bytes > oom.record.total * 0.8;
@@ -213,7 +220,7 @@ void PrintOoms(Page& page, const analysis::ProcessResult& process, bool is_brief
   for (const OomResult& oom : process.ooms) {
     ++causes[oom.cause];
     if (&oom == &process.ooms.back() || (page.in_full() && !oom.record.snapshot.empty()))
-      PrintOom(page, oom, is_brief);
+      PrintOom(page, oom, is_brief, process.imported != nullptr);
   }
   if (process.oom_count < 2) return;
   std::vector<std::string> parts;

@@ -49,12 +49,6 @@ Json RemedyJson(const analysis::Remedy& remedy) {
           {"would_fit", remedy.fits}};
 }
 
-Json PinJson(const analysis::Pin& pin) {
-  return {{"bytes", pin.bytes},
-          {"pinned_bytes", pin.pinned_bytes},
-          {"stack", Array(pin.stack, FrameJson)}};
-}
-
 Json PartJson(const analysis::WorkingPart& part) {
   return {{"bytes", part.bytes},
           {"model", OrNull(part.model)},
@@ -64,6 +58,12 @@ Json PartJson(const analysis::WorkingPart& part) {
 }
 
 }  // namespace
+
+Json PinJson(const analysis::Pin& pin) {
+  return {{"bytes", pin.bytes},
+          {"pinned_bytes", pin.pinned_bytes},
+          {"stack", Array(pin.stack, FrameJson)}};
+}
 
 Json OomJson(const analysis::OomResult& oom) {
   const format::Oom& record = oom.record;

@@ -8,6 +8,7 @@
 #include "tracker/report/ending_text.h"
 #include "tracker/report/finding_text.h"
 #include "tracker/report/headlines.h"
+#include "tracker/report/imported_text.h"
 #include "tracker/report/ledger_text.h"
 #include "tracker/report/oom_text.h"
 #include "tracker/report/ranks_text.h"
@@ -221,6 +222,7 @@ void Folds(Page& page, const ProcessResult& process) {
 }
 
 void Process(Page& page, const ProcessResult& process) {
+  if (process.imported) return PrintImported(page, process);
   // What a program died of is the answer. One that went on to other folds has other news first.
   const analysis::OomResult* oom = process.ooms.empty() ? nullptr : &process.ooms.back();
   const bool has_gone_on = oom != nullptr && oom->was_survived && !process.folds.empty() &&

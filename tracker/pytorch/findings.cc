@@ -1,0 +1,180 @@
+#include "tracker/pytorch/findings.h"
+
+#include <algorithm>
+#include <bitset>
+#include <set>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "tracker/rules/fixes.h"
+#include "tracker/rules/frameworks.h"
+
+namespace vramtrace::pytorch {
+namespace {
+
+using analysis::Finding;
+
+constexpr size_t kMostListed = 8;
+constexpr size_t kStretches = 8;
+constexpr size_t kLeastStretches = 3;
+
+constexpr char kWithoutStack[] =
+    "The backward pass runs on a thread with no Python frames, so these may be gradients. They may "
+    "also be older than the call of _record_memory_history().";
+constexpr char kRecordStacks[] =
+    "Call torch.cuda.memory._record_memory_history(stacks=\"all\") before the model is built, or "
+    "use `vramtrace run`, which gives gradients the line of their backward().";
+
+// Matches blocks of one size first, and of those the ones that stayed in place, so that the blocks
+// which are left are most likely the new ones.
+std::vector<const Life*> Unmatched(const SiteGroup& before, std::vector<const Life*> after) {
+  absl::flat_hash_set<std::pair<uint64_t, uint64_t>> places;
+  absl::flat_hash_map<uint64_t, int64_t> sizes;
+  for (const Life* block : before.blocks) {
+    places.insert({block->address, block->size});
+    ++sizes[block->size];
+  }
+  std::erase_if(after, [&](const Life* block) {
+    return places.erase({block->address, block->size}) != 0 && sizes[block->size]-- > 0;
+  });
+  std::erase_if(after, [&](const Life* block) { return sizes[block->size]-- > 0; });
+  return after;
+}
+
+// Whether the blocks are from all over the trace, unlike a model's or one step's.
+bool HasBuiltUp(const SiteGroup& group, const analysis::ImportedTimeline& timeline) {
+  std::bitset<kStretches> stretches;
+  uint64_t first = UINT64_MAX;
+  uint64_t last = 0;
+  for (const Life* block : group.blocks) {
+    if (block->time == 0) continue;
+    stretches.set(std::min(block->time * kStretches / (timeline.duration + 1), kStretches - 1));
+    first = std::min(first, block->time);
+    last = std::max(last, block->time);
+  }
+  return stretches.count() >= kLeastStretches && last - first >= timeline.duration / 2;
+}
+
+Finding Summarize(const SiteGroup& group, Sites& sites, format::Device device) {
+  Finding finding{.confidence = analysis::Confidence::kWeak,
+                  .device = device,
+                  .bytes = group.bytes,
+                  .blocks = group.blocks.size()};
+  std::vector<const Life*> blocks = group.blocks;
+  std::sort(blocks.begin(), blocks.end(), [](const Life* a, const Life* b) {
+    return std::tie(a->size, a->id) > std::tie(b->size, b->id);
+  });
+  for (const Life* block : blocks) {
+    if (finding.items.size() < kMostListed)
+      finding.items.push_back({.bytes = block->size, .role = sites.RoleOf(*block), .fold = -1});
+    finding.block_ids.push_back(block->id);
+  }
+  finding.stack = sites.stacks().FramesOf(blocks.front()->stack);
+  finding.what = absl::StrCat(blocks.size(), blocks.size() == 1 ? " block" : " blocks");
+  rules::Fix fix = rules::FindFix({});
+  finding.rule = fix.rule;
+  finding.fix = std::move(fix.text);
+  return finding;
+}
+
+Finding OfSite(const SiteGroup& group, Sites& sites, const analysis::ImportedDevice& device) {
+  Finding finding = Summarize(group, sites, device.device);
+  const Stacks::Origin& origin = *group.origin;
+  finding.id = origin.key;
+  if (origin.key.empty()) {
+    finding.what += " with no stack";
+    finding.remarks = {kWithoutStack};
+    finding.fix = kRecordStacks;
+  } else {
+    finding.sites = {{origin.site, group.bytes}};
+    const std::string place =
+        origin.site.file.empty()
+            ? origin.site.function.substr(0, origin.site.function.find('('))
+            : absl::StrCat(std::string(rules::BaseName(origin.site.file)), ":", origin.site.line);
+    absl::StrAppend(&finding.what, " from ", place);
+    if (!origin.library.empty())
+      finding.remarks = {
+          absl::StrCat("By their stack, these are ", std::string(origin.library), ".")};
+  }
+  if (!device.change && device.timeline && HasBuiltUp(group, *device.timeline)) {
+    finding.remarks.insert(finding.remarks.begin(),
+                           "They were made at several times all through the trace, and are still "
+                           "there. A leak looks like that.");
+  }
+  return finding;
+}
+
+Finding OfRest(std::span<const SiteGroup> groups, Sites& sites, format::Device device) {
+  SiteGroup all;
+  for (const SiteGroup& group : groups) {
+    all.bytes += group.bytes;
+    all.blocks.insert(all.blocks.end(), group.blocks.begin(), group.blocks.end());
+  }
+  Finding finding = Summarize(all, sites, device);
+  finding.id = "other sites";
+  absl::StrAppend(&finding.what, " from ", groups.size(), " smaller sites");
+  for (const SiteGroup& group : groups.first(std::min(groups.size(), kMostListed)))
+    finding.sites.push_back({group.origin->site, group.bytes});
+  return finding;
+}
+
+std::optional<analysis::Frame> CommonFrame(const std::vector<SiteGroup>& groups,
+                                           const Stacks& stacks) {
+  std::set<uint32_t> distinct;
+  for (const SiteGroup& group : groups) {
+    for (const Life* block : group.blocks) distinct.insert(block->stack);
+  }
+  distinct.erase(0);
+  std::vector<uint32_t> common;  // The user's frames, outermost first.
+  for (const uint32_t stack : distinct) {
+    const std::span<const uint32_t> ids = stacks.IdsOf(stack);
+    std::vector<uint32_t> own;
+    std::copy_if(ids.rbegin(), ids.rend(), std::back_inserter(own),
+                 [&](uint32_t id) { return stacks.frame(id).is_user; });
+    if (stack == *distinct.begin()) common = own;
+    common.erase(std::mismatch(common.begin(), common.end(), own.begin(), own.end()).first,
+                 common.end());
+  }
+  return common.empty() ? std::nullopt : std::optional(stacks.frame(common.back()));
+}
+
+}  // namespace
+
+uint64_t KeepGains(const std::vector<SiteGroup>& before, std::vector<SiteGroup>& after) {
+  absl::flat_hash_map<std::string, const SiteGroup*> by_key;
+  uint64_t released = 0;
+  for (const SiteGroup& group : before) {
+    by_key[group.origin->key] = &group;
+    released += group.bytes;
+  }
+  for (SiteGroup& group : after) {
+    const auto found = by_key.find(group.origin->key);
+    if (found == by_key.end()) continue;
+    const uint64_t kept = std::min(group.bytes, found->second->bytes);
+    released -= kept;
+    group.bytes -= kept;
+    group.blocks = Unmatched(*found->second, std::move(group.blocks));
+  }
+  std::erase_if(after, [](const SiteGroup& group) { return group.bytes == 0; });
+  SortBySize(after);
+  return released;
+}
+
+std::vector<Finding> Describe(const std::vector<SiteGroup>& groups, size_t most, Sites& sites,
+                              analysis::ImportedDevice& device) {
+  std::vector<Finding> findings;
+  std::vector<SiteGroup> rest;
+  for (const SiteGroup& group : groups) {
+    if (group.origin->key.empty()) device.without_stack = group.bytes;
+    if (findings.size() < most || group.origin->key.empty() || groups.size() == most + 1) {
+      findings.push_back(OfSite(group, sites, device));
+    } else {
+      rest.push_back(group);
+    }
+  }
+  if (!rest.empty()) findings.push_back(OfRest(rest, sites, device.device));
+  device.common_frame = CommonFrame(groups, sites.stacks());
+  return findings;
+}
+
+}  // namespace vramtrace::pytorch

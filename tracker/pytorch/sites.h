@@ -1,0 +1,50 @@
+// Sorts blocks by the line that made them, which is all that a snapshot knows of their causes.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "tracker/analysis/pressure.h"
+#include "tracker/pytorch/history.h"
+
+namespace vramtrace::pytorch {
+
+struct SiteGroup {
+  const Stacks::Origin* origin = nullptr;
+  uint64_t bytes = 0;
+  std::vector<const Life*> blocks;
+};
+
+void SortBySize(std::vector<SiteGroup>& groups);  // Largest first.
+
+class Sites {
+ public:
+  explicit Sites(const Stacks& stacks) : stacks_(stacks) {}
+
+  const Stacks& stacks() const { return stacks_; }
+  format::Role RoleOf(const Life& block);
+
+  // Largest first. Segments are left out.
+  std::vector<SiteGroup> Group(std::span<const Life* const> lives);
+
+  // The sites that keep the most free memory in segments of the default pool, given each segment's
+  // oldest block and what is free in it.
+  std::vector<analysis::Pin> Pins(std::span<const std::pair<const Life*, uint64_t>> segments);
+
+ private:
+  struct Known {
+    const Stacks::Origin* origin = nullptr;  // The first with its key.
+    format::Role role = format::Role::kUnknown;
+  };
+  Known Of(uint32_t stack);
+
+  const Stacks& stacks_;
+  absl::flat_hash_map<uint32_t, Known> by_stack_;
+  std::map<std::string, Stacks::Origin> by_key_;
+};
+
+}  // namespace vramtrace::pytorch

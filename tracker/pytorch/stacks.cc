@@ -1,0 +1,134 @@
+#include "tracker/pytorch/stacks.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "tracker/analysis/ownership.h"
+#include "tracker/analysis/stacks.h"
+#include "tracker/pytorch/limits.h"
+#include "tracker/rules/frameworks.h"
+#include "tracker/rules/libraries.h"
+
+namespace vramtrace::pytorch {
+namespace {
+
+using analysis::Frame;
+using Words = std::span<const std::string_view>;
+
+constexpr std::string_view kNativeEndings[] = {".c",   ".cc",  ".cpp", ".cxx", ".cu", ".cuh", ".h",
+                                               ".hpp", ".tcc", ".inc", ".S",   ".so", ".dll"};
+// The recorder, the allocator, the dispatcher and the interpreter, which are on every stack.
+constexpr std::string_view kPlumbingFunctions[] = {
+    "unwind::unwind", "CapturedTraceback::", "gather_with_cpp",  "CachingAllocator::",
+    "c10::impl::",    "c10::Dispatcher::",   "c10::BoxedKernel", "at::detail::empty_",
+    "PyEval_",        "PyObject_",           "PyFunction_",      "PyRun_",
+    "pymain_",        "Py_RunMain",          "Py_BytesMain",     "__libc_start"};
+constexpr std::string_view kPlumbingFiles[] = {"/Objects/", "/Python/", "/Include/",
+                                               "/Modules/main.c", "core/boxing"};
+// PyTorch may be a checkout, and so in no site-packages.
+constexpr std::string_view kTorchFiles[] = {
+    "/torch/_",   "/torch/amp/", "/torch/autograd/", "/torch/csrc/",  "/torch/cuda/",
+    "/torch/fx/", "/torch/nn/",  "/torch/optim/",    "/torch/utils/", "/torch/distributed/",
+    "/aten/src/", "/c10/",       "/libstdc++",       "/glibc",        "/torch/functional.py"};
+
+bool ContainsAny(std::string_view text, Words parts) {
+  return std::any_of(parts.begin(), parts.end(),
+                     [&](std::string_view part) { return text.find(part) != text.npos; });
+}
+
+bool IsLibrary(std::string_view file) {
+  return file.ends_with(".so") || rules::BaseName(file).find(".so.") != file.npos;
+}
+
+// The file has one list of both kinds, and does not say which is which.
+bool IsNative(std::string_view function, std::string_view file, uint32_t line) {
+  if (file.ends_with(".py")) return false;
+  return file.empty() || line == 0 || function.find("::") != function.npos || IsLibrary(file) ||
+         std::any_of(std::begin(kNativeEndings), std::end(kNativeEndings),
+                     [&](std::string_view ending) { return file.ends_with(ending); });
+}
+
+bool IsUserFile(const std::string& file) {
+  // People shorten paths before they pass a snapshot on.
+  const std::string rooted = "./" + file;
+  return rules::IsUserFile(file) && rules::IsUserFile(rooted) &&
+         !ContainsAny(rooted, kTorchFiles) && rooted.find("/Lib/") == rooted.npos;
+}
+
+}  // namespace
+
+std::optional<uint32_t> Stacks::AddFrame(std::string_view function, std::string_view file,
+                                         uint32_t line) {
+  if (file == "??" || file == "none") file = "";
+  if (function == "??") function = "";
+  Frame frame{std::string(function), std::string(file), line};
+  std::replace(frame.file.begin(), frame.file.end(), '\\', '/');
+  frame.is_python = !IsNative(function, frame.file, line);
+  if (!frame.is_python) {
+    if (function.empty() || function == "_start" || ContainsAny(function, kPlumbingFunctions) ||
+        ContainsAny(frame.file, kPlumbingFiles) || rules::IsInterpreter(frame.file))
+      return std::nullopt;
+    // Without debug information, it gives the binary and an offset.
+    if (IsLibrary(frame.file)) frame = {.function = frame.function, .module = frame.file};
+  }
+  frames_.push_back(std::move(frame));
+  return frames_.size() - 1;
+}
+
+uint32_t Stacks::AddStack(std::vector<uint32_t> frames) {
+  if (frames.empty()) return 0;
+  if (frames.size() > kMostFrames)
+    frames.erase(frames.begin() + kMostFrames / 2, frames.end() - kMostFrames / 2);
+  frames.shrink_to_fit();
+  stacks_.push_back(std::move(frames));
+  return stacks_.size() - 1;
+}
+
+void Stacks::FindUserFrames() {
+  // Beside Python, a C++ frame that has a line is most likely from a library's build machine.
+  const bool has_python = std::any_of(frames_.begin(), frames_.end(),
+                                      [](const Frame& frame) { return frame.is_python; });
+  for (Frame& frame : frames_) {
+    frame.is_user = IsUserFile(frame.file) &&
+                    (frame.is_python || (!has_python && frame.line != 0 && frame.file[0] != '.' &&
+                                         rules::IsUserSymbol(frame.function)));
+  }
+}
+
+std::vector<Frame> Stacks::FramesOf(uint32_t stack) const {
+  std::vector<Frame> frames;
+  frames.reserve(stacks_[stack].size());
+  for (const uint32_t id : stacks_[stack]) frames.push_back(frames_[id]);
+  return frames;
+}
+
+Stacks::Origin Stacks::OriginOf(uint32_t stack) const {
+  if (stack == 0) return {};
+  const std::vector<Frame> frames = FramesOf(stack);
+  Origin origin{.site = analysis::SiteAmong(frames),
+                .role = analysis::GuessOwnership(frames, "").role};
+  // With C++ frames alone, the autograd node or the program's own function says most.
+  if (!origin.site.is_python && !origin.site.is_user) {
+    const auto better = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) {
+      return (frame.function.starts_with("torch::autograd::") &&
+              frame.function.find("::apply(") != std::string::npos) ||
+             frame.function == "main";
+    });
+    if (better != frames.end()) origin.site = *better;
+  }
+  for (const Frame& frame : frames) {
+    const rules::Library* library = rules::FindLibrary("", frame.function, true);
+    if (library != nullptr && !library->is_cache_of_tensors) origin.library = library->name;
+  }
+  const Frame& site = origin.site;
+  // The folder tells apart the many files called utils.py.
+  const size_t name = site.file.rfind('/');
+  const size_t folder = name == 0 || name == std::string::npos || site.is_user
+                            ? name
+                            : site.file.rfind('/', name - 1);
+  origin.key = absl::StrCat(site.function, "|", site.file.substr(folder + 1), "|", site.line, "|",
+                            std::string(origin.library));
+  return origin;
+}
+
+}  // namespace vramtrace::pytorch
