@@ -8,6 +8,10 @@
 #include "absl/status/statusor.h"
 #include "tracker/analysis/result.h"
 
+namespace vramtrace::exports {
+struct Request;
+}
+
 namespace vramtrace::cli {
 
 // A wrong call, or a file that cannot be read.
@@ -39,6 +43,7 @@ struct WatchOptions {
 int Run(const RunOptions& options);
 int Report(const std::string& path, const PrintOptions& options);
 int Diff(const std::string& before, const std::string& after, const PrintOptions& options);
+int Export(const exports::Request& request);
 int Watch(const std::string& folder, const WatchOptions& options);
 int Snapshot(const std::string& pid);
 // `python` may be empty, for the one on the PATH.

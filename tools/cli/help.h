@@ -24,11 +24,18 @@ inline constexpr char kReportHelp[] = R"(Examples:
   vramtrace report out                           Also while it runs, or after it was killed
   vramtrace report out --rank 3                  One rank of a job
   vramtrace report out/HOST-PID/fold-0002.vrt    As that fold ended
+  vramtrace report dump_snapshot.pickle          From torch.cuda.memory._dump_snapshot()
   vramtrace report out --json > report.json)";
 
 inline constexpr char kDiffHelp[] = R"(Examples:
   vramtrace diff out/HOST-PID/fold-0001.vrt out/HOST-PID/fold-0004.vrt
   vramtrace diff last-week today        Two runs, compared by allocation site)";
+
+inline constexpr char kExportHelp[] = R"(Examples:
+  vramtrace export out --to pytorch -o run.pickle      Open it at pytorch.org/memory_viz
+  vramtrace export out --to perfetto -o run.pftrace    Open it at ui.perfetto.dev
+
+Perfetto's format holds all of a job's ranks. PyTorch's holds one, so give --rank.)";
 
 inline constexpr char kSnapshotHelp[] = R"help(Examples:
   vramtrace report "$(vramtrace snapshot 4211)"

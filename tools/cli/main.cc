@@ -3,6 +3,7 @@
 
 #include "tools/cli/commands.h"
 #include "tools/cli/help.h"
+#include "tracker/export/export.h"
 
 int main(int argc, char** argv) {
   namespace cli = vramtrace::cli;
@@ -41,7 +42,8 @@ int main(int argc, char** argv) {
   std::string after;
   cli::PrintOptions print_options;
   CLI::App* report = app.add_subcommand("report", "Report on a recording");
-  report->add_option("PATH", path, "A run's folder, or one snapshot")->required();
+  report->add_option("PATH", path, "A run's folder, one snapshot, or a snapshot from PyTorch")
+      ->required();
   report->add_option("--rank", print_options.rank, "Report on this rank of a job alone")
       ->type_name("N");
   CLI::App* diff =
@@ -52,6 +54,19 @@ int main(int argc, char** argv) {
     command->add_flag("--json", print_options.as_json, "Print JSON");
     command->add_flag("--all", print_options.in_full, "Leave nothing out of the text");
   }
+  vramtrace::exports::Request to_export;
+  CLI::App* exporter = app.add_subcommand("export", "Write a recording for another tool's viewer");
+  exporter->add_option("PATH", to_export.path, "Whatever report takes")->required()->type_name("");
+  exporter->add_option("--to", to_export.format, "pytorch or perfetto")
+      ->required()
+      ->type_name("FORMAT");
+  exporter
+      ->add_option("-o,--output", to_export.output, "The file to write, or - for standard output")
+      ->required()
+      ->type_name("FILE");
+  exporter->add_option("--rank", to_export.rank, "This rank of a job alone")->type_name("N");
+  exporter->add_option("--max-events", to_export.most_events, "The most events to write (1000000)")
+      ->type_name("N");
   cli::WatchOptions watch_options;
   CLI::App* watch = app.add_subcommand("watch", "Show a run's memory live, until it is over");
   watch->add_option("DIR", path, "A run's folder, which need not exist yet")->required();
@@ -76,6 +91,7 @@ int main(int argc, char** argv) {
   for (const auto& [command, help] : {std::pair(run, cli::kRunHelp),
                                       {report, cli::kReportHelp},
                                       {diff, cli::kDiffHelp},
+                                      {exporter, cli::kExportHelp},
                                       {snapshot, cli::kSnapshotHelp},
                                       {watch, cli::kWatchHelp},
                                       {doctor, cli::kDoctorHelp}})
@@ -108,11 +124,13 @@ int main(int argc, char** argv) {
   const backward::SignalHandling print_crashes;
   if (*report) return cli::Report(path, print_options);
   if (*diff) return cli::Diff(path, after, print_options);
+  if (*exporter) return cli::Export(to_export);
   if (*watch) return cli::Watch(path, watch_options);
   if (*snapshot) return cli::Snapshot(pid);
   if (*doctor) return cli::Doctor(python);
   if (*driver_probe) return cli::DriverProbe();
   if (*analyze) return cli::Analyze(path, request);
   return cli::Fail(
-      "give a subcommand: run, report, diff, snapshot, watch or doctor; see vramtrace --help");
+      "give a subcommand: run, report, diff, export, snapshot, watch or doctor; see vramtrace "
+      "--help");
 }

@@ -1,0 +1,74 @@
+#include "tracker/export/export.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "tracker/export/perfetto.h"
+#include "tracker/export/pytorch.h"
+#include "tracker/history/open.h"
+#include "tracker/recording/files.h"
+
+namespace vramtrace::exports {
+namespace {
+
+absl::StatusOr<std::vector<std::string>> ChooseTraces(const Request& request) {
+  const std::string& path = request.path;
+  if (request.rank && recording::Exists(path) && !recording::IsFolder(path))
+    return absl::InvalidArgumentError(path + ": --rank needs a run's folder, not a snapshot");
+  absl::StatusOr<std::vector<std::string>> paths = history::ListTraces(path, request.rank);
+  if (!paths.ok()) return paths;
+  if (paths->empty()) {
+    return absl::NotFoundError(
+        path + ": nothing was recorded: no process allocated a tensor or CUDA memory");
+  }
+  if (request.format == "pytorch" && paths->size() > 1) {
+    // The process that stands for a rank comes before its children.
+    if (request.rank) return std::vector{paths->front()};
+    return absl::InvalidArgumentError(
+        absl::StrCat(path, ": this run has ", paths->size(),
+                     " processes, and PyTorch's format holds one; give --rank N, or one's folder, "
+                     "such as ",
+                     paths->front()));
+  }
+  return paths;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> Export(const Request& request) {
+  if (request.format != "pytorch" && request.format != "perfetto") {
+    return absl::InvalidArgumentError("--to " + request.format +
+                                      ": the formats are pytorch and perfetto");
+  }
+  if (request.most_events < 0) return absl::InvalidArgumentError("--max-events cannot be negative");
+  const absl::StatusOr<std::vector<std::string>> paths = ChooseTraces(request);
+  if (!paths.ok()) return paths.status();
+  std::error_code ignored;
+  if (std::filesystem::equivalent(request.path, request.output, ignored) ||
+      (request.output.ends_with(".vrt") && recording::Exists(request.output))) {
+    return absl::InvalidArgumentError(request.output +
+                                      ": this is a recording; give -o another name");
+  }
+  Output output(request.output);
+  PerfettoWriter perfetto(output);
+  std::vector<std::string> notes;
+  for (const std::string& path : *paths) {
+    if (!output.status().ok()) break;
+    const absl::StatusOr<std::unique_ptr<history::Trace>> trace = history::OpenTrace(path);
+    if (!trace.ok()) return trace.status();
+    // Perfetto holds all of a job's processes at once, so they share the allowance.
+    const absl::Status status =
+        request.format == "pytorch"
+            ? WritePyTorch(**trace, request.most_events, output, notes)
+            : WritePerfetto(**trace, request.most_events / paths->size(), perfetto, notes).status();
+    if (!status.ok()) return status;
+    for (std::string& gap : (*trace)->Gaps()) notes.push_back(std::move(gap));
+  }
+  if (absl::Status status = output.Finish(); !status.ok()) return status;
+  std::sort(notes.begin(), notes.end());
+  notes.erase(std::unique(notes.begin(), notes.end()), notes.end());
+  return notes;
+}
+
+}  // namespace vramtrace::exports

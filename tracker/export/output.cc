@@ -1,0 +1,54 @@
+#include "tracker/export/output.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+namespace vramtrace::exports {
+
+Output::Output(std::string path) : path_(std::move(path)) {
+  struct stat info = {};
+  int fd = -1;
+  if (path_ == "-") {
+    fd = dup(STDOUT_FILENO);
+  } else if (lstat(path_.c_str(), &info) == 0 && !S_ISREG(info.st_mode)) {
+    fd = open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  } else {
+    temporary_ = path_ + ".XXXXXX";
+    fd = mkostemp(temporary_.data(), O_CLOEXEC);
+    if (fd < 0) temporary_.clear();
+  }
+  if (fd >= 0) file_ = fdopen(fd, "w");
+  if (file_ == nullptr) error_ = errno;
+}
+
+Output::~Output() {
+  if (file_ != nullptr) std::fclose(file_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+absl::Status Output::status() const {
+  if (error_ == 0) return absl::OkStatus();
+  return absl::UnavailableError(path_ + ": cannot be written: " + std::strerror(error_));
+}
+
+void Output::Write(std::string_view bytes) {
+  if (error_ == 0 && fwrite_unlocked(bytes.data(), 1, bytes.size(), file_) != bytes.size())
+    error_ = errno;
+}
+
+absl::Status Output::Finish() {
+  if (file_ != nullptr && std::fclose(std::exchange(file_, nullptr)) != 0 && error_ == 0)
+    error_ = errno;
+  if (error_ == 0 && !temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0)
+    error_ = errno;
+  if (error_ == 0) temporary_.clear();
+  return status();
+}
+
+}  // namespace vramtrace::exports
