@@ -20,6 +20,8 @@ struct FrameRule {
   };
   Kind kind = kComplex;
   int64_t cfa_offset = 0;
+  // If a kComplex frame is one that GCC realigned: how far below rbp it keeps the CFA.
+  uint32_t cfa_below_rbp = 0;
   // Where each of the caller's registers is saved, from the CFA, or 0 if it is not.
   std::array<int32_t, 16> saved = {};
 };

@@ -68,7 +68,7 @@ uint32_t StackTable::InternPython(const PythonStack& python) {
 }
 
 uint32_t StackTable::Intern(uint64_t hash, const DescribedStack& described) {
-  if (described.modules->unloads > unloads_) {
+  if (IsOutdatedBy(described)) {
     unloads_ = described.modules->unloads;
     by_hash_ = {};
     module_at_.clear();

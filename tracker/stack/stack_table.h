@@ -22,6 +22,11 @@ class StackTable {
     return found != nullptr ? *found : 0;
   }
 
+  // Whether a module has been unloaded, so that an old hash may stand for another stack.
+  bool IsOutdatedBy(const DescribedStack& described) const {
+    return described.modules->unloads > unloads_;
+  }
+
   uint32_t Intern(uint64_t hash, const DescribedStack& described);
   uint32_t InternModule(const format::Module& module);
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <new>
 #include <span>
-#include <vector>
+
+#include "tracker/format/checksum.h"
 
 namespace vramtrace::stack {
 namespace {
@@ -13,81 +15,106 @@ namespace {
 // have none are walked.
 constexpr size_t kMostBytes = 16 << 20;
 constexpr size_t kSlots = 1 << 13;
+constexpr size_t kHistories = 1 << 12;
 
-// A word's offset, in words, above its value. Return addresses and frame pointers take 47 bits.
-constexpr int kValueBits = 47;
+// Offsets are in words, from here.
 constexpr int32_t kLowestOffset = -16;
-constexpr int32_t kHighestOffset = (1 << (64 - kValueBits)) * 8 + kLowestOffset - 8;
+constexpr int32_t kHighestOffset = UINT16_MAX * 8 + kLowestOffset;
 
+// Each offset of a group feeds its own checksum, so that none waits for another.
+using Group = std::array<uint16_t, 4>;
+using Digest = std::array<uint64_t, 2>;
+
+// Its groups follow it, so that it takes two cache lines or so.
 struct Trail {
   uintptr_t sp;
-  uintptr_t last;  // The highest address that it reads.
+  uint32_t reach;  // From `sp` to the highest word that it reads.
+  uint32_t group_count;
   uint64_t hash;
-  std::vector<uint64_t> words;
+  Digest digest;
+
+  Group* groups() { return reinterpret_cast<Group*>(this + 1); }
 };
 
-using Slots = std::array<std::atomic<const Trail*>, kSlots>;
-constinit Slots by_stack = {};
-constinit Slots by_history = {};
+// What followed a history the last two times that differed.
+using Guesses = std::array<std::atomic<Trail*>, 2>;
+
+constinit std::array<std::atomic<Trail*>, kSlots> by_stack = {};
+constinit std::array<Guesses, kHistories> by_history = {};
 constinit std::atomic<size_t> bytes_used = 0;
 constinit thread_local std::array<uint64_t, 2> last_hashes = {};
 
-[[gnu::no_sanitize_address]] bool IsOnStack(const Trail& trail) {
+[[gnu::no_sanitize_address, gnu::always_inline]] inline Digest DigestOf(Trail& trail) {
   const auto* stack = reinterpret_cast<const uint64_t*>(trail.sp + kLowestOffset);
-  uint64_t difference = 0;
-  for (const uint64_t word : trail.words) {
-    difference |= stack[word >> kValueBits] ^ (word & ((uint64_t{1} << kValueBits) - 1));
+  uint64_t a = 0, b = 0, c = 0, d = 0;
+  for (const Group& group : std::span(trail.groups(), trail.group_count)) {
+    a = format::Crc(a, stack[group[0]]);
+    b = format::Crc(b, stack[group[1]]);
+    c = format::Crc(c, stack[group[2]]);
+    d = format::Crc(d, stack[group[3]]);
   }
-  return difference == 0;
+  return {a << 32 | b, c << 32 | d};
 }
 
-[[gnu::no_sanitize_address]] const Trail* MakeTrail(Start start, const Walk& walk, uint64_t hash) {
-  const size_t bytes = sizeof(Trail) + walk.word_count * 8;
-  if (walk.word_count == 0 || bytes_used + bytes > kMostBytes) return nullptr;
-  Trail trail{start.sp, start.sp, hash};
-  trail.words.reserve(walk.word_count);
-  for (const int32_t offset : std::span(walk.word_offsets.data(), walk.word_count)) {
-    const uint64_t value = *reinterpret_cast<const uint64_t*>(start.sp + offset);
-    if (offset > kHighestOffset || value >> kValueBits != 0) return nullptr;
-    trail.words.push_back(static_cast<uint64_t>(offset - kLowestOffset) / 8 << kValueBits | value);
-    trail.last = std::max(trail.last, start.sp + offset);
-  }
+[[gnu::no_sanitize_address, gnu::always_inline]] inline bool IsOnStack(Trail* trail, Start start) {
+  if (trail == nullptr || trail->sp != start.sp || start.sp + trail->reach >= StackEnd(start))
+    return false;
+  const Digest digest = DigestOf(*trail);
+  return ((digest[0] ^ trail->digest[0]) | (digest[1] ^ trail->digest[1])) == 0;
+}
+
+[[gnu::no_sanitize_address]] Trail* MakeTrail(Start start, const Walk& walk, uint64_t hash) {
+  const std::span offsets(walk.word_offsets.data(), walk.word_count);
+  const auto group_count = static_cast<uint32_t>((offsets.size() + 3) / 4);
+  const size_t bytes = sizeof(Trail) + group_count * sizeof(Group);
+  if (offsets.empty() || bytes_used + bytes > kMostBytes) return nullptr;
+  const int32_t reach = std::max(*std::max_element(offsets.begin(), offsets.end()), 0);
+  if (reach > kHighestOffset) return nullptr;
   bytes_used += bytes;
-  return new Trail(std::move(trail));
+  auto* trail =
+      new (operator new(bytes)) Trail{start.sp, static_cast<uint32_t>(reach), group_count, hash};
+  for (size_t i = 0; i < group_count * 4; ++i)
+    trail->groups()[i / 4][i % 4] = (offsets[std::min(i, offsets.size() - 1)] - kLowestOffset) / 8;
+  trail->digest = DigestOf(*trail);
+  return trail;
 }
 
-[[gnu::noinline]] uint64_t WalkAndRemember(Start start, std::atomic<const Trail*>& guess) {
+[[gnu::noinline]] uint64_t WalkAndRemember(Start start, Guesses& guesses) {
   Walk walk;
   Unwind(start, walk);
   uint64_t hash = walk.depth;
   for (const uintptr_t address : std::span(walk.return_addresses.data(), walk.depth))
     hash = Mix(hash, address);
-  std::atomic<const Trail*>& known = by_stack[Mix(hash, start.sp) % kSlots];
-  const Trail* trail = known.load(std::memory_order_acquire);
+  std::atomic<Trail*>& known = by_stack[Mix(hash, start.sp) % kSlots];
+  Trail* trail = known.load(std::memory_order_acquire);
   if (trail == nullptr || trail->hash != hash || trail->sp != start.sp) {
     trail = MakeTrail(start, walk, hash);
     known.store(trail, std::memory_order_release);
   }
-  guess.store(trail, std::memory_order_release);
+  guesses[1].store(guesses[0].exchange(trail, std::memory_order_acq_rel),
+                   std::memory_order_release);
   return hash;
+}
+
+[[gnu::noinline, gnu::no_sanitize_address]] uint64_t GuessAgain(Start start, Guesses& guesses) {
+  Trail* trail = guesses[1].load(std::memory_order_acquire);
+  return IsOnStack(trail, start) ? trail->hash : WalkAndRemember(start, guesses);
 }
 
 }  // namespace
 
-[[gnu::hot]] uint64_t HashNativeStack(Start start) {
-  std::atomic<const Trail*>& guess =
-      by_history[Mix(last_hashes[0] + 3 * last_hashes[1], start.sp) % kSlots];
-  const Trail* trail = guess.load(std::memory_order_acquire);
-  const bool is_right = trail != nullptr && trail->sp == start.sp &&
-                        trail->last < StackEnd(start) && IsOnStack(*trail);
-  const uint64_t hash = is_right ? trail->hash : WalkAndRemember(start, guess);
+[[gnu::hot, gnu::no_sanitize_address]] uint64_t HashNativeStack(Start start) {
+  Guesses& guesses = by_history[Mix(last_hashes[0] + 3 * last_hashes[1], start.sp) % kHistories];
+  Trail* trail = guesses[0].load(std::memory_order_acquire);
+  const uint64_t hash = IsOnStack(trail, start) ? trail->hash : GuessAgain(start, guesses);
   last_hashes = {hash, last_hashes[0]};
   return hash;
 }
 
 void ForgetTrails() {
-  for (Slots* slots : {&by_stack, &by_history}) {
-    for (std::atomic<const Trail*>& slot : *slots) slot.store(nullptr, std::memory_order_relaxed);
+  for (std::atomic<Trail*>& slot : by_stack) slot.store(nullptr, std::memory_order_relaxed);
+  for (Guesses& guesses : by_history) {
+    for (std::atomic<Trail*>& slot : guesses) slot.store(nullptr, std::memory_order_relaxed);
   }
 }
 

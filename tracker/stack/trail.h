@@ -1,5 +1,5 @@
 // Hashes the native stack, mostly without walking it. A training loop allocates from the same
-// stacks in the same order, so the next one is guessed, and the guess is checked against every word
+// stacks in the same order, so the next one is guessed, and checked by a digest of every word
 // that a walk would read. Those reads do not wait for one another, as a walk's do.
 #pragma once
 

@@ -25,7 +25,9 @@ constinit std::array<Set, 1 << kSetBits> sets = {};
 
 [[gnu::noinline]] uint64_t LearnRule(uintptr_t return_address, Set& set) {
   const FrameRule rule = FindFrameRule(return_address - 1);
-  const auto offset = static_cast<uint64_t>(rule.cfa_offset / 8);
+  const auto offset = static_cast<uint64_t>(rule.kind == FrameRule::kComplex ? rule.cfa_below_rbp
+                                                                             : rule.cfa_offset) /
+                      8;
   const auto slot = static_cast<uint64_t>(rule.saved[kRbp] / -8);
   const bool fits = offset < kOffsetLimit && slot < kSlotLimit;
   const uint64_t entry =
@@ -45,26 +47,6 @@ uint64_t RuleAt(uintptr_t return_address) {
     if (entry >> kRuleBits == return_address >> kSetBits) return entry;
   }
   return LearnRule(return_address, set);
-}
-
-struct Bounds {
-  uintptr_t low = 0;
-  uintptr_t high = 0;
-};
-
-const Bounds& StackBounds() {
-  static constinit thread_local Bounds bounds;
-  if (bounds.high == 0) [[unlikely]] {
-    bounds = {1, 1};
-    if (pthread_attr_t attributes; pthread_getattr_np(pthread_self(), &attributes) == 0) {
-      void* low = nullptr;
-      size_t size = 0;
-      pthread_attr_getstack(&attributes, &low, &size);
-      pthread_attr_destroy(&attributes);
-      bounds = {AddressOf(low), AddressOf(low) + size};
-    }
-  }
-  return bounds;
 }
 
 // Far slower, but it follows every rule, and stacks whose bounds are not known.
@@ -88,9 +70,15 @@ const Bounds& StackBounds() {
 
 }  // namespace
 
-uintptr_t StackEnd(Start start) {
-  const Bounds& bounds = StackBounds();
-  return start.sp >= bounds.low && start.sp < bounds.high ? bounds.high : 0;
+void internal::FindStackBounds() {
+  stack_bounds = {1, 1};
+  if (pthread_attr_t attributes; pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    void* low = nullptr;
+    size_t size = 0;
+    pthread_attr_getstack(&attributes, &low, &size);
+    pthread_attr_destroy(&attributes);
+    stack_bounds = {AddressOf(low), AddressOf(low) + size};
+  }
 }
 
 [[gnu::no_sanitize_address]] void Unwind(Start start, Walk& walk) {
@@ -107,14 +95,25 @@ uintptr_t StackEnd(Start start) {
     walk.return_addresses[depth++] = pc;
     const uint64_t rule = RuleAt(pc);
     const uint64_t kind = rule & 3;
-    if (kind == FrameRule::kComplex) return UnwindWithLibgcc(start, walk);
+    const uintptr_t offset = (rule >> 11) % kOffsetLimit * 8;
+    if (kind == FrameRule::kComplex) {
+      const uintptr_t rbp = *reinterpret_cast<const uintptr_t*>(rbp_place);
+      if (offset == 0 || rbp < sp + offset || rbp >= end || rbp % 8 != 0)
+        return UnwindWithLibgcc(start, walk);
+      walk.word_offsets[words++] = static_cast<int32_t>(rbp_place - start.sp);
+      walk.word_offsets[words++] = static_cast<int32_t>(rbp - offset - start.sp);
+      sp = *reinterpret_cast<const uintptr_t*>(rbp - offset);
+      if (sp <= rbp || sp > end || sp % 8 != 0) break;
+      rbp_place = rbp;
+      continue;
+    }
     if (kind == FrameRule::kOutermost) break;
     uintptr_t cfa = sp;
     if (kind == FrameRule::kFromRbp) {
       walk.word_offsets[words++] = static_cast<int32_t>(rbp_place - start.sp);
       cfa = *reinterpret_cast<const uintptr_t*>(rbp_place);
     }
-    cfa += (rule >> 11) % kOffsetLimit * 8;
+    cfa += offset;
     const uintptr_t slot = (rule >> 2) % kSlotLimit * 8;
     if (cfa <= sp || cfa > end || cfa - sp < slot || cfa % 8 != 0) break;
     if (slot != 0) rbp_place = cfa - slot;

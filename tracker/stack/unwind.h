@@ -23,13 +23,23 @@ struct Walk {
   // Where each word that decided the walk lies, from its start. Another walk from there that found
   // the same words would go the same way. Empty if the walk cannot be repeated so.
   size_t word_count = 0;
-  std::array<int32_t, 2 * kMaxNativeFrames + 1> word_offsets;
+  std::array<int32_t, 3 * kMaxNativeFrames + 1> word_offsets;
 };
 
 void Unwind(Start start, Walk& walk);
 
+namespace internal {
+inline constinit thread_local std::array<uintptr_t, 2> stack_bounds = {};
+void FindStackBounds();
+}  // namespace internal
+
 // The end of the calling thread's stack, or 0 if `start` is on another, as a fiber's is.
-uintptr_t StackEnd(Start start);
+inline uintptr_t StackEnd(Start start) {
+  if (internal::stack_bounds[1] == 0) [[unlikely]]
+    internal::FindStackBounds();
+  const auto [low, high] = internal::stack_bounds;
+  return start.sp >= low && start.sp < high ? high : 0;
+}
 
 // Call after a module is unloaded: another may come to its addresses.
 void ForgetFrameRules();

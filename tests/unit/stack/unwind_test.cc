@@ -22,6 +22,7 @@ struct Seen {
   Addresses walked;
   Addresses expected;
   uint64_t hash = 0;
+  bool is_repeatable = false;
 };
 thread_local Seen seen;
 
@@ -33,7 +34,8 @@ thread_local Seen seen;
   const int depth = backtrace(reinterpret_cast<void**>(frames.data()), frames.size());
   seen = {{walk.return_addresses.begin(), walk.return_addresses.begin() + walk.depth},
           {frames.begin() + 1, frames.begin() + depth},
-          HashNativeStack(start)};
+          HashNativeStack(start),
+          walk.word_count != 0};
 }
 
 // Each digit of `route` chooses a kind of frame. The assembly prevents tail calls.
@@ -52,9 +54,16 @@ template <int>
   asm volatile("");
 }
 
+[[gnu::noinline]] void Realigned(unsigned route) {
+  alignas(64) std::array<char, 64> aligned;
+  asm volatile("" : : "r"(aligned.data()), "r"(alloca(64 + route % 5 * 16)) : "memory");
+  Descend(route);
+  asm volatile("");
+}
+
 [[gnu::noinline]] void Descend(unsigned route) {
-  constexpr std::array kKinds = {Plain<0>, Plain<1>, WithAlloca};
-  route == 0 ? Look() : kKinds[route % 3](route / 3);
+  constexpr std::array kKinds = {Plain<0>, Plain<1>, WithAlloca, Realigned};
+  route == 0 ? Look() : kKinds[route % 4](route / 4);
   asm volatile("");
 }
 
@@ -71,6 +80,7 @@ void CheckRandomStacks() {
     // Runs that repeat make the guess right, and the rest make it wrong.
     Descend(step % 100 < 50 ? 200 + step % 3 : chance() % 300);
     ASSERT_EQ(seen.walked, seen.expected);
+    ASSERT_TRUE(seen.is_repeatable);
     ASSERT_EQ(hashes.try_emplace(seen.walked, seen.hash).first->second, seen.hash);
     ASSERT_EQ(stacks.try_emplace(seen.hash, seen.walked).first->second, seen.walked);
   }
