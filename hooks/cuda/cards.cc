@@ -165,6 +165,7 @@ void ChargeContext(const Gauge& before) {
 }
 
 void NoteContextMade(Device device, const std::optional<Gauge>& before) {
+  ++internal::contexts_made;
   std::optional<Gauge> after = GaugeOf(Read(Recall(device)));
   if (before && after && !after->is_by_process) {
     // In a container, this process is the one that has just appeared on the card.

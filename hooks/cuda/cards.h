@@ -6,6 +6,7 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -25,6 +26,15 @@ struct Gauge {
 std::optional<Gauge> ReadGauge(format::Device device);
 // Puts the change since `before` down to the context.
 void ChargeContext(const Gauge& before);
+
+namespace internal {
+inline constinit std::atomic<uint32_t> contexts_made = 0;
+}  // namespace internal
+
+// As most programs have. A launch then need not ask which is current. It needs no Guarded().
+inline bool HasHadOneContext() {
+  return internal::contexts_made.load(std::memory_order_relaxed) == 1;
+}
 
 // `before` is from before the call that made it, if the device was known then.
 void NoteContextMade(format::Device device, const std::optional<Gauge>& before);
