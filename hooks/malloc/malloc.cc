@@ -4,15 +4,18 @@
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <malloc.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "hooks/loader/search.h"
 #include "hooks/malloc/late.h"
 #include "hooks/malloc/refusal.h"
+#include "hooks/malloc/spare_chunks.h"
 #include "tracker/base/guard.h"
 #include "tracker/base/safe_read.h"
 #include "tracker/snapshot/heap_marks.h"
@@ -23,8 +26,6 @@ namespace {
 
 // Aligned chunks are mostly tensors, which hold no pointers and are about to be written.
 constexpr size_t kLargestAlignedCleared = 512;
-
-constexpr size_t kLargestInline = 128;
 
 struct Allocator {
   void* (*malloc)(size_t);
@@ -103,8 +104,33 @@ void LearnCacheKey() {
   for (void* chunk : held) next.free(chunk);
 }
 
+// A thread gets its spares after this many calls, and gives them back as it ends. So one that only
+// allocates in its last destructors, when nothing would give them back, gets none.
+constexpr uint16_t kCallsBeforeSpares = 1000;
+constinit thread_local uint16_t calls_without_spares = 0;
+constinit thread_local SpareChunks* spares = nullptr;
+constinit std::optional<pthread_key_t> spares_key;
+
+void GiveBackSpares(void* /*value*/) {
+  SpareChunks* own = std::exchange(spares, nullptr);
+  if (own == nullptr) return;
+  own->GiveAll(next.free);
+  next.free(own);
+}
+
+void CountCallWithoutSpares() {
+  if (calls_without_spares == kCallsBeforeSpares) return;
+  if (++calls_without_spares == kCallsBeforeSpares && spares_key &&
+      pthread_setspecific(*spares_key, &spares) == 0) {
+    spares = static_cast<SpareChunks*>(next.calloc(1, sizeof(SpareChunks)));
+  }
+}
+
 Mode UseGlibc() {
   LearnCacheKey();
+  // Where glibc's own cache is off, someone wants each call to reach the heap.
+  if (pthread_key_t key; thread_cache_key != 1 && pthread_key_create(&key, GiveBackSpares) == 0)
+    spares_key = key;
   is_heap_marked = true;
   return mode = Mode::kGlibc;
 }
@@ -134,11 +160,14 @@ bool Enter() {
   return known == Mode::kUnresolved && Resolve() == Mode::kGlibc;
 }
 
+bool IsNearLibrary(const void* caller) {
+  const size_t region = (AddressOf(caller) >> kRegionBits) % is_near_library.size();
+  return is_near_library[region].load(std::memory_order_relaxed);
+}
+
 // The room to add for the driver's mark.
 size_t MarkBytes(const void* caller, size_t size) {
-  const size_t region = (AddressOf(caller) >> kRegionBits) % is_near_library.size();
-  const bool is_driver =
-      is_near_library[region].load(std::memory_order_relaxed) && IsInLibrary(AddressOf(caller));
+  const bool is_driver = IsNearLibrary(caller) && IsInLibrary(AddressOf(caller));
   return is_driver && size != 0 && size < PTRDIFF_MAX ? 8 : 0;
 }
 
@@ -147,23 +176,55 @@ void* Mark(void* chunk, size_t mark_bytes) {
   return chunk;
 }
 
+// Usable sizes are at least 24, and these are too small to be worth a call.
+[[gnu::always_inline]] inline void ClearSmall(void* chunk, size_t size) {
+  char* const begin = static_cast<char*>(chunk);
+  char* const end = begin + size;
+  std::memset(begin, 0, 16);
+  std::memset(end - 16, 0, 16);
+  for (char* at = begin + 16; at < end - 16; at += 32) {
+    std::memset(at, 0, 16);
+    std::memset(std::min(at + 16, end - 16), 0, 16);
+    asm("");  // Or the compiler would make the loop a call again.
+  }
+}
+
 [[gnu::always_inline]] inline void* Clear(void* chunk, size_t limit = kLargestCleared) {
   if (chunk == nullptr) return chunk;
   const size_t size = Usable(chunk);
-  if (size <= kLargestInline) [[likely]] {
-    // Usable sizes are 8 more than a multiple of 16, and most are too small to be worth a call.
-    auto* bytes = static_cast<char*>(chunk);
-    std::memset(bytes, 0, 8);
-    for (size_t at = 8; at < size; at += 16) {
-      std::memset(bytes + at, 0, 16);
-      asm("");  // Or the compiler would make the loop a call again.
-    }
+  if (size <= SpareChunks::kLargestRequest) [[likely]] {
+    ClearSmall(chunk, size);
   } else if (size <= limit) {
     std::memset(chunk, 0, size);
   } else if ((Words(chunk)[-1] & kIsMapped) == 0) {
     Words(chunk)[0] = Words(chunk)[1] = LastWord(chunk) = 0;
   }
   return chunk;
+}
+
+[[gnu::noinline]] void* Allocate(size_t size, const void* caller) {
+  if (!Enter()) return next.malloc(size);
+  CountCallWithoutSpares();
+  const size_t mark = MarkBytes(caller, size);
+  if (mark == 0) [[likely]]
+    return Clear(next.malloc(size));
+  // The driver's chunks are never scanned, so only what says that they are free is cleared.
+  void* chunk = spares != nullptr && size + mark <= SpareChunks::kLargestRequest
+                    ? spares->Take(SpareChunks::ChunkBytesFor(size + mark))
+                    : nullptr;
+  if (chunk == nullptr) return Mark(next.malloc(size + mark), mark);
+  Words(chunk)[0] = Words(chunk)[1] = 0;
+  return Mark(chunk, mark);
+}
+
+[[gnu::noinline]] void Release(void* chunk) {
+  if (Enter()) {
+    // glibc must still notice a second free, so it gets the first one now, and its key stays.
+    const uint64_t mark = FreeMark(AddressOf(chunk));
+    if (Words(chunk)[1] == mark && spares != nullptr) spares->GiveAll(next.free);
+    if (Words(chunk)[1] != thread_cache_key.load(std::memory_order_relaxed)) Words(chunk)[1] = mark;
+  }
+  next.free(chunk);
 }
 
 [[gnu::constructor(103)]] void WatchForDriver() {
@@ -200,12 +261,16 @@ extern "C" {
 const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 
 [[gnu::hot]] void* malloc(size_t size) noexcept {
-  if (!Enter()) return next.malloc(size);
-  const size_t mark = MarkBytes(__builtin_return_address(0), size);
-  if (mark == 0) [[likely]]
-    return Clear(next.malloc(size));
-  // The driver's chunks are never scanned, so they are left as they are.
-  return Mark(next.malloc(size + mark), mark);
+  const void* caller = __builtin_return_address(0);
+  if (size <= SpareChunks::kLargestRequest && spares != nullptr && !HeapPause::IsPaused() &&
+      !IsNearLibrary(caller)) [[likely]] {
+    const size_t bytes = SpareChunks::ChunkBytesFor(size);
+    if (void* chunk = spares->Take(bytes)) [[likely]] {
+      ClearSmall(chunk, UsableBytes(bytes));
+      return chunk;
+    }
+  }
+  return Allocate(size, caller);
 }
 
 void* calloc(size_t count, size_t size) noexcept {
@@ -229,11 +294,7 @@ void* realloc(void* chunk, size_t size) noexcept {
 
 [[gnu::hot]] void free(void* chunk) noexcept {
   if (chunk == nullptr) return;
-  // The key stays, so that glibc still notices a second free.
-  if (Enter() && Words(chunk)[1] != thread_cache_key.load(std::memory_order_relaxed)) {
-    Words(chunk)[1] = FreeMark(AddressOf(chunk));
-  }
-  next.free(chunk);
+  if (spares == nullptr || HeapPause::IsPaused() || !spares->Keep(Words(chunk))) Release(chunk);
 }
 
 void* memalign(size_t alignment, size_t size) noexcept {

@@ -46,8 +46,9 @@ class HeapPause {
   HeapPause& operator=(const HeapPause&) = delete;
   ~HeapPause();
 
+  static bool IsPaused() { return is_paused_.load(std::memory_order_relaxed) != 0; }
   static void WaitIfPaused() {
-    if (is_paused_.load(std::memory_order_relaxed) != 0) [[unlikely]]
+    if (IsPaused()) [[unlikely]]
       Wait();
   }
   static void ResetAfterFork() { is_paused_ = 0; }
