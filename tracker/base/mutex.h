@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 
 #include "absl/base/thread_annotations.h"
 
@@ -16,8 +17,11 @@ class ABSL_LOCKABLE Mutex {
   }
   void Unlock() ABSL_UNLOCK_FUNCTION() { is_held_.store(false, std::memory_order_release); }
 
+  bool TryLock() ABSL_EXCLUSIVE_TRYLOCK_FUNCTION(true) {
+    return !is_held_.exchange(true, std::memory_order_acquire);
+  }
+
  private:
-  bool TryLock() { return !is_held_.exchange(true, std::memory_order_acquire); }
   void LockSlowly();
 
   std::atomic<bool> is_held_ = false;
@@ -28,6 +32,8 @@ class ABSL_SCOPED_LOCKABLE MutexLock {
   explicit MutexLock(Mutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) : mutex_(mutex) {
     mutex_.Lock();
   }
+  MutexLock(Mutex& mutex, std::adopt_lock_t /*held*/) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex)
+      : mutex_(mutex) {}
   MutexLock(const MutexLock&) = delete;
   MutexLock& operator=(const MutexLock&) = delete;
   ~MutexLock() ABSL_UNLOCK_FUNCTION() { mutex_.Unlock(); }

@@ -1,2 +1,3 @@
-vramtrace_module(record SOURCES block_table.cc event_log.cc found_folds.cc process_folder.cc recorder.cc thinning.cc timeline.cc
+vramtrace_module(record SOURCES backlog.cc block_table.cc event_log.cc folds.cc found_folds.cc
+                 process_folder.cc recorder.cc snapshots.cc tensors.cc thinning.cc timeline.cc
                  DEPS vramtrace_stack)

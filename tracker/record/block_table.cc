@@ -22,14 +22,16 @@ BlockTable::DeviceState& BlockTable::AddDevice(format::Device device) {
   return devices_.emplace_back(DeviceState{device});
 }
 
-void BlockTable::ForgetOwner(uint64_t block) { owners_freed_ += owners_.erase(block); }
+[[gnu::noinline]] void BlockTable::ForgetOwner(uint64_t block) {
+  owners_freed_ += owners_.erase(block);
+}
 
 std::optional<Block> BlockTable::Add(const Block& block) {
   const bool is_tensor = block.kind == format::BlockKind::kTensor;
   const std::optional<Block> replaced =
       Remove(is_tensor ? Level::kTensor : Level::kDriver, block.address);
   if (is_tensor) {
-    AddTensor(block, std::nullopt);
+    AddTensor(block, StateOf(block.device).allocator_total);
     return replaced;
   }
   driver_.emplace(block.address, block);
@@ -40,7 +42,11 @@ std::optional<Block> BlockTable::Add(const Block& block) {
 }
 
 std::optional<Block> BlockTable::Remove(Level level, uintptr_t address) {
-  if (level == Level::kTensor) return RemoveTensor(address, std::nullopt);
+  if (level == Level::kTensor) {
+    const std::optional<Block> tensor = tensors_.Find(address);
+    if (tensor) RemoveTensor(address, StateOf(tensor->device).allocator_total);
+    return tensor;
+  }
   const auto node = driver_.extract(address);
   if (!node) return std::nullopt;
   const Block& block = node.mapped();
@@ -181,8 +187,8 @@ void BlockTable::Export(format::Snapshot& snapshot) const {
   for (const auto& [address, block] : driver_) snapshot.blocks.push_back(block);
   for (const auto& [id, owner] : owners_) snapshot.owners.push_back(owner);
   for (const DeviceState& state : devices_) {
-    if (state.allocator_total) {
-      snapshot.totals.push_back({state.device, *state.allocator_total});
+    if (state.allocator_total != kNoTotal) {
+      snapshot.totals.push_back({state.device, state.allocator_total});
     }
   }
   std::sort(snapshot.blocks.begin(), snapshot.blocks.end(),

@@ -16,6 +16,9 @@ namespace vramtrace::record {
 // A segment shares its address with its first tensor, so each level has its own addresses.
 enum class Level { kTensor, kDriver };
 
+// In place of the caching allocator's running total, where there is none.
+inline constexpr uint64_t kNoTotal = UINT64_MAX;
+
 class BlockTable {
  public:
   // Returns the block that was at that address, whose free must have been missed.
@@ -23,21 +26,24 @@ class BlockTable {
   std::optional<format::Block> Remove(Level level, uintptr_t address);
 
   // The same for a tensor. Adding fails, and changes nothing, if its address is taken.
-  bool AddTensor(const format::Block& tensor, std::optional<uint64_t> allocator_total) {
+  bool AddTensor(const format::Block& tensor, uint64_t allocator_total) {
     if (!tensors_.Insert(tensor)) return false;
     DeviceState& state = StateOf(tensor.device);
     CountIn(tensor, state);
-    if (allocator_total) state.allocator_total = allocator_total;
+    state.allocator_total = allocator_total;
     return true;
   }
-  std::optional<format::Block> RemoveTensor(uintptr_t address,
-                                            std::optional<uint64_t> allocator_total) {
+  struct Removed {
+    uint64_t id = 0;  // 0 if there was none.
+    uint64_t size = 0;
+  };
+  Removed RemoveTensor(uintptr_t address, uint64_t allocator_total) {
     const std::optional<format::Block> tensor = tensors_.Extract(address);
-    if (!tensor) return tensor;
+    if (!tensor) return {};
     DeviceState& state = StateOf(tensor->device);
     CountOut(*tensor, state);
-    if (allocator_total) state.allocator_total = allocator_total;
-    return tensor;
+    state.allocator_total = allocator_total;
+    return {tensor->id, tensor->size};
   }
 
   // Marks as segments the driver's blocks that `tensor` lies in, and returns those newly marked.
@@ -97,7 +103,7 @@ class BlockTable {
     uint64_t peak = 0;   // Since it was last handed on to the two below.
     uint64_t young = 0;  // Live bytes of this generation.
     uint64_t young_peak = 0;
-    std::optional<uint64_t> allocator_total;
+    uint64_t allocator_total = kNoTotal;
     uint64_t overlap = 0;
     uint64_t fold_peak = 0;
     uint64_t sample_peak = 0;

@@ -9,7 +9,8 @@
 
 #include "tracker/format/checksum.h"
 #include "tracker/format/chunk.h"
-#include "tracker/format/codec.h"
+#include "tracker/format/fixed_width.h"
+#include "tracker/format/records.h"
 
 namespace vramtrace::record {
 
@@ -51,6 +52,26 @@ class EventLog {
     Commit({begin, end});
   }
 
+  // The same records in fixed widths, which take no loop to encode or to add to the checksum.
+  void AppendTensor(const format::Block& tensor) {
+    const auto device = static_cast<uint32_t>(tensor.device * 2 ^ tensor.device >> 31);
+    if (((tensor.id | tensor.size) >> 42 | (tensor.address | tensor.time) >> 49 | device >> 7 |
+         tensor.stack >> 21) != 0) [[unlikely]] {
+      return AppendWide(tensor);
+    }
+    const uint64_t size = format::InBytes<6>(tensor.size);
+    const uint64_t time = format::InBytes<7>(tensor.time);
+    AppendWords(format::Block::kTag | 30 << 8 | format::InBytes<6>(tensor.id) << 16,
+                format::InBytes<7>(tensor.address) | size << 56, size >> 8 | time << 40,
+                time >> 24 | uint64_t{device} << 32 | format::InBytes<3>(tensor.stack) << 40);
+  }
+  void AppendFree(uint64_t block, uint64_t time) {
+    if ((block >> 42 | time >> 56) != 0) [[unlikely]]
+      return AppendWide(format::Free{block, time});
+    AppendWords(format::Free::kTag | 14 << 8 | format::InBytes<6>(block) << 16,
+                format::InBytes<8>(time));
+  }
+
   const std::string& path() const { return path_; }
 
   // The bytes in use, to the end of the last chunk.
@@ -61,11 +82,33 @@ class EventLog {
   size_t WindowEnd(size_t offset, size_t first_record_size) const;
   void StartChunk(size_t offset, size_t first_record_size);
 
+  template <format::Record T>
+  [[gnu::noinline]] void AppendWide(T record) {
+    std::apply([&](auto... field) { AppendEvent(T::kTag, field...); }, record.Fields());
+  }
+
+  template <class... Words>
+  void AppendWords(Words... words) {
+    format::ChunkHeader header = header_;
+    char* const chunk = chunk_;
+    uint64_t state = ~header.checksum;
+    for (const uint64_t word : {words...}) {
+      std::memcpy(chunk + sizeof header + header.size, &word, 8);
+      header.size += 8;
+      state = format::Crc(state, word);
+    }
+    Publish({header.size, ~static_cast<uint32_t>(state)});
+  }
+
   void Commit(std::string_view record) {
-    header_ = {static_cast<uint32_t>(header_.size + record.size()),
-               format::ChecksumInline(record, header_.checksum)};
+    Publish({static_cast<uint32_t>(header_.size + record.size()),
+             format::ChecksumInline(record, header_.checksum)});
+  }
+
+  void Publish(format::ChunkHeader header) {
+    header_ = header;
     std::atomic_ref(*reinterpret_cast<format::ChunkHeader*>(chunk_))
-        .store(header_, std::memory_order_release);
+        .store(header, std::memory_order_release);
   }
 
   std::string path_;

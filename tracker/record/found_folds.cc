@@ -8,24 +8,24 @@
 namespace vramtrace::record {
 
 Recorder::Position Recorder::PositionNow() {
-  const MutexLock lock(mutex_);
+  const Turn turn(*this);
   return {clock_.Now(), next_block_, stacks_.size(), blocks_.LiveBytes()};
 }
 
 uint64_t Recorder::TensorAt(uintptr_t address) {
-  const MutexLock lock(mutex_);
+  const Turn turn(*this);
   return blocks_.TensorAt(address).value_or(format::Block()).id;
 }
 
 Recorder::Sites Recorder::SitesOfFirstStacks(uint32_t count) {
-  const MutexLock lock(mutex_);
+  const Turn turn(*this);
   Sites sites;
   for (uint32_t id = 1; id <= count; ++id) sites.insert(stacks_.SiteOf(id));
   return sites;
 }
 
 uint64_t Recorder::FirstBlockFrom(const Sites& sites, uint64_t begin, uint64_t end, Sites* used) {
-  const MutexLock lock(mutex_);
+  const Turn turn(*this);
   uint64_t first = end;
   for (const format::Block& block : blocks_.BlocksSince(begin)) {
     const uint32_t site = stacks_.SiteOf(block.stack);
@@ -37,14 +37,14 @@ uint64_t Recorder::FirstBlockFrom(const Sites& sites, uint64_t begin, uint64_t e
 }
 
 void Recorder::BeginFoundFold(format::Fold fold) {
-  const MutexLock lock(mutex_);
+  const Turn turn(*this);
   Begin(std::move(fold));
 }
 
 format::Fold Recorder::EndFoundFold(std::optional<uint64_t> end_block,
                                     const Surroundings& surroundings,
                                     std::map<format::Device, uint64_t>& late) {
-  const MutexLock lock(mutex_);
+  const Turn turn(*this);
   format::Fold& fold = folds_.at(folds_.size() - 1);
   const uint64_t end = std::max(end_block.value_or(next_block_), fold.first_block);
   if (end < next_block_) {
@@ -56,13 +56,13 @@ format::Fold Recorder::EndFoundFold(std::optional<uint64_t> end_block,
 }
 
 void Recorder::ReviseFoundFold(const format::Fold& fold) {
-  const MutexLock lock(mutex_);
+  const Turn turn(*this);
   folds_.at(fold.id - 1) = fold;
   if (fold.snapshot.empty() && log_) LogFold(fold);
 }
 
 void Recorder::WithdrawFoundFolds() {
-  const MutexLock lock(mutex_);
+  const Turn turn(*this);
   for (const format::Fold& fold : folds_) {
     if (!fold.snapshot.empty()) unlink((folder_ + "/" + fold.snapshot).c_str());
   }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <cstdio>
 #include <system_error>
 
 #include "tracker/base/job.h"
@@ -46,6 +47,12 @@ std::string MakeProcessFolder(const std::string& output, const format::Process& 
     error = errno;
   }
   throw std::system_error(error, std::generic_category(), "cannot make a folder in " + output);
+}
+
+std::string FileName(const char* stem, uint32_t number) {
+  char name[40];
+  std::snprintf(name, sizeof name, "%s-%04u.vrt", stem, number);
+  return name;
 }
 
 }  // namespace vramtrace::record

@@ -13,4 +13,7 @@ format::Process DescribeProcess();
 // never reused, as after exec or from an earlier run. Throws std::system_error.
 std::string MakeProcessFolder(const std::string& output, const format::Process& process);
 
+// Such as "fold-0003.vrt".
+std::string FileName(const char* stem, uint32_t number);
+
 }  // namespace vramtrace::record

@@ -13,6 +13,7 @@
 #include "tracker/base/guard.h"
 #include "tracker/base/mutex.h"
 #include "tracker/format/brief.h"
+#include "tracker/record/backlog.h"
 #include "tracker/record/block_table.h"
 #include "tracker/record/clock.h"
 #include "tracker/record/event_log.h"
@@ -43,11 +44,11 @@ class Recorder {
   // own running total.
   void Add(format::Block block);
   void AddTensor(uintptr_t address, uint64_t size, format::Device device,
-                 std::optional<uint64_t> allocator_total = std::nullopt);
+                 uint64_t allocator_total = kNoTotal);
 
   // Call before the real free, or another thread's reuse of the address could come first.
   std::optional<format::Block> Remove(Level level, uintptr_t address);
-  void RemoveTensor(uintptr_t address, std::optional<uint64_t> allocator_total = std::nullopt);
+  void RemoveTensor(uintptr_t address, uint64_t allocator_total = kNoTotal);
 
   // Puts back a removed block under its old id: after a free that failed, or at a new address.
   void Restore(const format::Block& block);
@@ -133,6 +134,36 @@ class Recorder {
   void Close();
 
  private:
+  // Holds the lock, with no event left in the backlog.
+  class ABSL_SCOPED_LOCKABLE Turn {
+   public:
+    explicit Turn(Recorder& recorder) ABSL_EXCLUSIVE_LOCK_FUNCTION(recorder.mutex_)
+        : lock_(recorder.mutex_) {
+      recorder.CatchUpIfBehind();
+    }
+    ~Turn() ABSL_UNLOCK_FUNCTION() = default;
+
+   private:
+    MutexLock lock_;
+  };
+
+  void CatchUpIfBehind() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (const uint64_t lanes = backlog_.waiting(); lanes != 0) [[unlikely]]
+      CatchUp(lanes);
+  }
+  void CatchUp(uint64_t lanes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddInCrowd(uintptr_t address, uint64_t size, uint64_t hash);
+  void RemoveInCrowd(uintptr_t address);
+  // Returns false, and changes nothing, if the log is full or the address is taken.
+  bool AddQuickly(const format::Block& tensor, uint64_t allocator_total)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // These two return the stack's id.
+  uint32_t AddSlowly(format::Block block, uint64_t hash) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  uint32_t AddTensorLocked(uintptr_t address, uint64_t size, format::Device device, uint64_t hash,
+                           uint64_t allocator_total) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RemoveTensorLocked(uintptr_t address, uint64_t allocator_total)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   // Makes the folder and the log if need be. Returns false once the log is closed.
   bool Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The same, and sees that the log has room for that many bytes.
@@ -152,8 +183,7 @@ class Recorder {
     return log_ != nullptr && log_->HasRoomFor(EventLog::kMostEventBytes);
   }
   void LogBlock(const format::Block& block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void LogFree(uint64_t block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void AddSlowly(format::Block block, uint64_t hash) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void LogFree(uint64_t block, uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AnnounceFirstRecord() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void FlushStackRecords() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Insert(const format::Block& block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -164,6 +194,10 @@ class Recorder {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void UpdateOpenFolds() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  // The caching allocator reports a tensor on the thread that has just made its segment.
+  static inline constinit thread_local bool made_driver_block_ = false;
+
+  Backlog backlog_;
   Mutex mutex_;
   Clock clock_ ABSL_GUARDED_BY(mutex_);
   uint64_t next_block_ ABSL_GUARDED_BY(mutex_) = 1;
