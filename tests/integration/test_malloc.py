@@ -1,0 +1,94 @@
+"""The malloc hooks keep a few freed chunks for each thread, and the program cannot tell."""
+
+import signal
+
+import pytest
+
+from support.paths import SHIM
+from support.tracking import execute, new_folder, python
+
+LIBC = """
+import ctypes, threading
+libc = ctypes.PyDLL(None)
+libc.malloc.restype = libc.realloc.restype = ctypes.c_void_p
+libc.free.argtypes = libc.malloc_usable_size.argtypes = [ctypes.c_void_p]
+libc.realloc.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+def warm():
+    for _ in range(2000):
+        libc.free(libc.malloc(2000))
+"""
+
+
+def preloaded(source):
+    env = {"LD_PRELOAD": str(SHIM), "VRAMTRACE_OUTPUT": str(new_folder())}
+    return execute(python(LIBC + source), env)
+
+
+def test_chunks_are_large_enough_cleared_and_never_shared():
+    done = preloaded("""
+import random
+chance = random.Random(6)
+live = {}
+
+def work():
+    warm()
+    for _ in range(10_000):
+        if live and chance.random() < 0.5:
+            chunk, (size, byte) = live.popitem()  # Perhaps another thread's.
+            assert ctypes.string_at(chunk, size) == bytes([byte]) * size
+            libc.free(chunk)
+            continue
+        size, byte = chance.randrange(600), chance.randrange(1, 256)
+        chunk = libc.malloc(size)
+        assert chunk % 16 == 0 and chunk not in live and libc.malloc_usable_size(chunk) >= size
+        assert ctypes.string_at(chunk, size) == bytes(size)
+        if chance.random() < 0.1:
+            chunk = libc.realloc(chunk, size := size + 100)
+        ctypes.memset(chunk, byte, size)
+        live[chunk] = size, byte
+
+for _ in range(4):
+    (thread := threading.Thread(target=work)).start()
+    thread.join()
+print("done")
+""")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "done\n", "")
+
+
+@pytest.mark.parametrize("between", ["", "libc.free(other)"], ids=["at once", "later"])
+def test_a_second_free_still_ends_the_program(between):
+    source = f"""
+warm()
+chunk, other = libc.malloc(400), libc.malloc(400)
+libc.free(chunk)
+{between}
+libc.free(chunk)
+"""
+    for done in (execute(python(LIBC + source)), preloaded(source)):
+        assert done.returncode == -signal.SIGABRT
+        assert "double free" in done.stderr
+
+
+def test_a_thread_gives_its_chunks_back_as_it_ends():
+    done = preloaded("""
+class Info(ctypes.Structure):
+    _fields_ = [("figures", ctypes.c_size_t * 10)]
+libc.mallinfo2.restype = Info
+
+def work():
+    warm()
+    for chunk in [libc.malloc(size) for size in range(8, 520, 16) for _ in range(16)]:
+        libc.free(chunk)
+
+def used_after(threads):
+    for _ in range(threads):
+        (thread := threading.Thread(target=work)).start()
+        thread.join()
+    return libc.mallinfo2().figures[7]
+
+before = used_after(5)
+print(used_after(100) - before)
+""")
+    # Each thread had 130 KiB. The last may not quite have ended.
+    assert int(done.stdout) < 1 << 20, done.stderr
