@@ -197,9 +197,12 @@ ProcessResult Conclude(Scene& scene, const std::vector<Leak>& leaks, const Growt
   for (const format::AllocatorTotals& totals : snapshot.totals) {
     for (const DeviceResult& device : result.devices) {
       if (device.device != totals.device || device.allocated == totals.allocated) continue;
-      result.notes.push_back(absl::StrCat("LibTorch counts ", totals.allocated,
-                                          " bytes allocated on ", format::DeviceName(device.device),
-                                          ", and this recording ", device.allocated, "."));
+      const uint64_t drift = std::max(device.allocated, totals.allocated) -
+                             std::min(device.allocated, totals.allocated);
+      result.notes.push_back(absl::StrCat(
+          "The totals have drifted, so the figures for ", format::DeviceName(device.device),
+          " may be off by ", FormatSize(drift), ". LibTorch counts ", totals.allocated,
+          " bytes allocated there, and this recording ", device.allocated, "."));
     }
   }
 

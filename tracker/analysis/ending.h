@@ -18,6 +18,7 @@ enum class Life : uint8_t {
   kKilled,  // Or it crashed, or called _exit or exec: it is gone, and its log has no end.
   kRunning,
   kUnknown,  // Its log has no end, and it is on another host.
+  kStopped,  // The tracker failed, and the process went on without it.
 };
 
 struct LiveBytes {
@@ -42,13 +43,14 @@ struct Ending {
   Life life = Life::kUnknown;
   uint64_t time = 0;
   bool is_stale = false;  // The log filled up, and this is as it did.
+  std::string failure;    // Why the tracker stopped, if it did.
   std::vector<format::Fold> open_folds;
   std::vector<LiveDevice> devices;  // The cards come first, here and below.
   std::vector<LiveGroup> owners;    // The largest. Blocks with no owner are grouped by site.
   std::vector<LiveGroup> sites;     // The largest.
 };
 
-// `snapshot` is made from a log. It leaves `life` and `is_stale` to the caller.
+// `snapshot` is made from a log. It leaves `life`, `is_stale` and `failure` to the caller.
 Ending SummarizeLive(const format::Snapshot& snapshot);
 
 }  // namespace vramtrace::analysis

@@ -20,6 +20,7 @@ struct LiveProcess {
   uint64_t time = 0;                 // Of its last record.
   uint64_t silence = 0;              // Since then.
   std::string error;                 // Why its log could be read no further.
+  std::string failure;               // Why the tracker stopped, if it did.
   std::vector<format::Usage> usage;  // `live` is as its last fold ended, once it has exited.
   std::span<const format::Fold> folds;
   std::span<const format::Oom> ooms;

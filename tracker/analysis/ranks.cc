@@ -135,10 +135,12 @@ void CompareFates(Job& job) {
   for (const JobRank& rank : job.ranks) counts.push_back(rank.process->folds.size());
   std::sort(counts.begin(), counts.end());
   // Ranks that are stopped together may be a fold apart.
-  job.differences.push_back({Difference::kBehind, those([&](const ProcessResult& process) {
-                               return process.folds.size() + (process.is_complete ? 0 : 1) <
-                                      counts[counts.size() / 2];
-                             })});
+  job.differences.push_back(
+      {Difference::kBehind, those([&](const ProcessResult& process) {
+         const bool is_untracked = process.ending && process.ending->life == Life::kStopped;
+         return !is_untracked &&
+                process.folds.size() + (process.is_complete ? 0 : 1) < counts[counts.size() / 2];
+       })});
 }
 
 void FindAbsent(const Result& result, Job& job) {

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <csignal>
+#include <new>
 #include <span>
 
 namespace vramtrace {
@@ -58,9 +59,15 @@ void WriteLine(std::string_view message, std::string_view ending) {
 void Warn(std::string_view message) { WriteLine(message, "\n"); }
 
 void StopTracking(std::string_view reason) {
-  if (!internal::is_stopped.exchange(true)) {
-    WriteLine(reason, "; tracking has stopped, and the program runs on\n");
-  }
+  if (internal::is_stopped.exchange(true)) return;
+  WriteLine(reason, "; tracking has stopped, and the program runs on\n");
+  if (on_stop != nullptr) on_stop(reason);
+}
+
+void StopTracking(const std::exception& cause) {
+  StopTracking(dynamic_cast<const std::bad_alloc*>(&cause) != nullptr
+                   ? "the tracker could get no more of the host's memory"
+                   : cause.what());
 }
 
 }  // namespace vramtrace

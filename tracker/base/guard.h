@@ -21,6 +21,11 @@ void Warn(std::string_view message);
 
 // Ends tracking in this process, with one warning. The program runs on.
 void StopTracking(std::string_view reason);
+void StopTracking(const std::exception& cause);
+
+// Called once, as tracking stops. It must cope with a lack of memory.
+using StopCallback = void (*)(std::string_view reason);
+inline constinit StopCallback on_stop = nullptr;
 
 inline bool IsTracking() { return !internal::is_stopped.load(std::memory_order_relaxed); }
 
@@ -37,7 +42,7 @@ template <class Work>
   try {
     work();
   } catch (const std::exception& error) {
-    StopTracking(error.what());
+    StopTracking(error);
   }
   *internal::errno_address = saved_errno;
   internal::in_tracker = false;

@@ -50,7 +50,7 @@ class MutexUnlock {
   }
   MutexUnlock(const MutexUnlock&) = delete;
   MutexUnlock& operator=(const MutexUnlock&) = delete;
-  ~MutexUnlock() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex_.Lock(); }
+  ~MutexUnlock() noexcept(false) ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex_.Lock(); }
 
  private:
   Mutex& mutex_;

@@ -13,6 +13,8 @@ inline constexpr uint16_t kVersion = 2;
 
 // The files of a run: DIR/run.vrt, and DIR/HOST-PID/ with events.vrt and the snapshots.
 inline constexpr char kRunFile[] = "run.vrt";
+// With HOST-PID after it, it stands for a process that has no log. It has the reason, if that fits.
+inline constexpr char kUnrecordedPrefix[] = "unrecorded-";
 inline constexpr char kLogFile[] = "events.vrt";
 // The latest snapshot that was taken as memory grew from step to step.
 inline constexpr const char* kStepsFile = "steps.vrt";

@@ -157,6 +157,13 @@ struct End {
   VRAMTRACE_RECORD(11, time)
 };
 
+// The last record of a log whose tracker failed, while the program ran on.
+struct Stopped {
+  uint64_t time = 0;
+  std::string reason;
+  VRAMTRACE_RECORD(23, time, reason)
+};
+
 enum class PoolKind : uint8_t {
   kStreamOrdered,  // The driver's pool behind cuMemAllocAsync.
   kGraph,          // The private segments of captured CUDA graphs.

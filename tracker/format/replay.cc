@@ -177,6 +177,12 @@ bool LogState::Add(End end) {
   return true;
 }
 
+bool LogState::Add(Stopped stopped) {
+  time_ = std::max(time_, stopped.time);
+  failure_ = std::move(stopped.reason);
+  return !failure_.empty();
+}
+
 bool LogState::Add(Owner owner) {
   if (owner.role > Role::kInput) return false;
   const uint64_t block = owner.block;
@@ -232,6 +238,7 @@ bool LogState::Apply(uint8_t tag, std::string_view body) {
     case Card::kTag: return Take<Card>(body);
     case Oom::kTag: return Take<Oom>(body);
     case Sample::kTag: return Take<Sample>(body);
+    case Stopped::kTag: return Take<Stopped>(body);
     case Thinned::kTag: return Take<Thinned>(body);
     default: return true;
   }

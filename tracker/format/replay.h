@@ -33,6 +33,8 @@ class LogState {
   uint64_t time() const { return time_; }            // Of the latest record that has one.
   uint64_t end_block() const { return end_block_; }  // Every block so far has a lower id.
   bool has_ended() const { return has_ended_; }      // The process exited.
+  // Why the tracker stopped before the process did, or empty.
+  const std::string& failure() const { return failure_; }
   // The log is from a release that stopped at the size limit, and the blocks are as they were then.
   bool is_full() const { return is_full_; }
   const Thinned& thinned() const { return thinned_; }  // All zeros unless the log was.
@@ -63,6 +65,7 @@ class LogState {
   bool Add(Fold fold);
   bool Add(Note note);
   bool Add(End end);
+  bool Add(Stopped stopped);
   bool Add(Owner owner);
   bool Add(Card card);
   bool Add(Oom oom);
@@ -92,6 +95,7 @@ class LogState {
   uint64_t time_ = 0;
   uint64_t end_block_ = 1;
   bool has_ended_ = false;
+  std::string failure_;
   bool is_full_ = false;
   Thinned thinned_;
   bool has_gaps_ = false;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -19,6 +20,8 @@ namespace {
 constexpr size_t kPage = 4096;
 constexpr size_t kSmallestWindow = 64 << 10;
 constexpr size_t kLargestWindow = 1 << 20;
+// Each window keeps this much back, so that the log can say why it ends even on a full disk.
+constexpr size_t kLastWordsBytes = 512;
 
 void ThrowIfFailed(int error, const std::string& path) {
   if (error != 0) throw std::system_error(error, std::generic_category(), "cannot write " + path);
@@ -51,6 +54,20 @@ void EventLog::AppendEncoded(std::string_view record) {
   Commit(record);
 }
 
+void EventLog::AppendStopped(uint64_t time, std::string_view reason) {
+  // The cause comes last, after a path of any length.
+  constexpr size_t kMostReasonBytes = kLastWordsBytes - 4 * format::kMaxVarintBytes;
+  reason.remove_prefix(reason.size() - std::min(reason.size(), kMostReasonBytes));
+  std::array<char, 2 * format::kMaxVarintBytes> numbers;
+  char* const numbers_end =
+      format::PutNumber(reason.size(), format::PutNumber(time, numbers.data()));
+  char* const begin = chunk_ + sizeof header_ + header_.size;
+  char* end = format::PutNumber(format::Stopped::kTag, begin);
+  end = format::PutNumber(static_cast<size_t>(numbers_end - numbers.data()) + reason.size(), end);
+  end = std::copy(reason.begin(), reason.end(), std::copy(numbers.data(), numbers_end, end));
+  Commit({begin, end});
+}
+
 size_t EventLog::FileBytesAfterGrowing(size_t bytes) const {
   return WindowEnd(NextChunkOffset(), bytes);
 }
@@ -58,7 +75,7 @@ size_t EventLog::FileBytesAfterGrowing(size_t bytes) const {
 size_t EventLog::WindowEnd(size_t offset, size_t first_record_size) const {
   const size_t start = offset / kPage * kPage;
   return start + std::min(std::max(start, kSmallestWindow), largest_window_) +
-         (first_record_size + kPage - 1) / kPage * kPage;
+         (first_record_size + 2 * kLastWordsBytes + kPage - 1) / kPage * kPage;
 }
 
 void EventLog::StartChunk(size_t offset, size_t first_record_size) {
@@ -88,7 +105,7 @@ void EventLog::StartChunk(size_t offset, size_t first_record_size) {
   window_size_ = size;
   chunk_offset_ = offset;
   chunk_ = window_ + (offset - start);
-  capacity_ = size - (offset - start) - sizeof header_;
+  capacity_ = size - (offset - start) - sizeof header_ - kLastWordsBytes;
   header_ = {};
 }
 

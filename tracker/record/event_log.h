@@ -72,6 +72,9 @@ class EventLog {
                 format::InBytes<8>(time));
   }
 
+  // Always fits, and allocates nothing. No record may follow it.
+  void AppendStopped(uint64_t time, std::string_view reason);
+
   const std::string& path() const { return path_; }
 
   // The bytes in use, to the end of the last chunk.

@@ -1,16 +1,19 @@
 #include "tracker/record/process_folder.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <climits>
 #include <cstdio>
 #include <system_error>
 
 #include "tracker/base/job.h"
 #include "tracker/base/settings.h"
+#include "tracker/format/chunk.h"
 #include "tracker/stack/modules.h"
 
 namespace vramtrace::record {
@@ -47,6 +50,22 @@ std::string MakeProcessFolder(const std::string& output, const format::Process& 
     error = errno;
   }
   throw std::system_error(error, std::generic_category(), "cannot make a folder in " + output);
+}
+
+void MarkUnrecorded(const std::string& output, std::string_view reason) {
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  std::replace(std::begin(host), std::end(host), '/', '_');
+  char path[PATH_MAX];
+  if (std::snprintf(path, sizeof path, "%s/%s%s-%d", output.c_str(), format::kUnrecordedPrefix,
+                    host, getpid()) >= PATH_MAX)
+    return;
+  const int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (fd < 0) return;
+  if (format::WithinFileSizeLimit(reason.size())) {
+    [[maybe_unused]] const ssize_t ignored = write(fd, reason.data(), reason.size());
+  }
+  close(fd);
 }
 
 std::string FileName(const char* stem, uint32_t number) {

@@ -1,5 +1,7 @@
 #include "tracker/record/recorder.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "tracker/base/settings.h"
@@ -231,6 +233,20 @@ void Recorder::Close() {
   if (log_) log_->Append(format::End{clock_.Now()});
   log_.reset();
   is_closed_ = true;
+}
+
+bool Recorder::Abandon(std::string_view reason) {
+  // The failure may be that the lock's holder will never let go.
+  for (int milliseconds = 0; !mutex_.TryLock(); ++milliseconds) {
+    if (milliseconds == 200) return false;
+    usleep(1000);
+  }
+  const MutexLock lock(mutex_, std::adopt_lock);
+  if (std::exchange(is_closed_, true)) return true;
+  const bool has_log = log_ != nullptr && access(log_->path().c_str(), F_OK) == 0;
+  if (log_ != nullptr) log_->AppendStopped(clock_.Now(), reason);
+  log_.reset();
+  return has_log;
 }
 
 }  // namespace vramtrace::record

@@ -132,6 +132,8 @@ class Recorder {
 
   // Ends the log. Later events are not written.
   void Close();
+  // The same after a failure. Returns whether there is a log, which now has the reason.
+  bool Abandon(std::string_view reason);
 
  private:
   // Holds the lock, with no event left in the backlog.

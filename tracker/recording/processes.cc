@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "tracker/format/cut.h"
 #include "tracker/format/replay.h"
+#include "tracker/recording/failures.h"
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
 #include "tracker/recording/run_folder.h"
@@ -62,6 +63,8 @@ absl::Status Read(const ListOptions& options, ProcessFolder& process, Traits& tr
     process.life = Life::kExited;
     return absl::OkStatus();
   }
+  process.failure = state.failure();
+  if (!process.failure.empty()) process.life = Life::kStopped;
   RecoverFolds(process.path, *who, process.log.folds);
   traits.has_folds |= !process.log.folds.empty() && !process.log.folds.front().is_whole_run;
   if (traits.is_loader && !IsOfNote(traits) && !options.rank) return absl::OkStatus();
@@ -91,7 +94,9 @@ absl::StatusOr<std::vector<fs::path>> ProcessFolders(const fs::path& path) {
 absl::StatusOr<Listing> ListProcesses(const fs::path& path, const ListOptions& options) {
   const absl::StatusOr<std::vector<fs::path>> folders = ProcessFolders(path);
   if (!folders.ok()) return folders.status();
-  if (folders->empty() && !Exists(path / format::kRunFile)) {
+  Listing listing;
+  if (!options.rank) listing.unreadable = Unrecorded(path);
+  if (folders->empty() && listing.unreadable.empty() && !Exists(path / format::kRunFile)) {
     return absl::NotFoundError(path.string() + ": this folder has no vramtrace recording in it");
   }
   const bool have_runs_ended = SurveyRuns(path).HaveAllEnded();
@@ -108,7 +113,6 @@ absl::StatusOr<Listing> ListProcesses(const fs::path& path, const ListOptions& o
   };
   ForEachInParallel(all.size(), read, options.progress, "reading logs");
 
-  Listing listing;
   std::vector<ProcessFolder> readable;
   std::vector<Traits> traits;
   for (size_t i = 0; i < all.size(); ++i) {

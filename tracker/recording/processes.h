@@ -20,6 +20,7 @@ struct ProcessFolder {
   analysis::Life life = analysis::Life::kExited;
   std::optional<format::Snapshot> last_state;  // If its log has no end.
   bool is_log_full = false;
+  std::string failure;  // Why the tracker stopped, if it did.
 };
 
 struct Listing {

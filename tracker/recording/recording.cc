@@ -12,6 +12,7 @@
 #include "tracker/format/reader.h"
 #include "tracker/pytorch/analyze.h"
 #include "tracker/pytorch/read.h"
+#include "tracker/recording/failures.h"
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
 #include "tracker/recording/nearest_graphs.h"
@@ -189,6 +190,7 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportProcess(ProcessFolder& pro
     Resolve(*state);
     found->ending = analysis::SummarizeLive(*state);
     found->ending->life = process.life;
+    found->ending->failure = process.failure;
     found->ending->is_stale = process.is_log_full;
     if (found->folds.empty()) process.log.notes = std::move(state->notes);
   }
@@ -215,7 +217,9 @@ absl::StatusOr<analysis::Result> Reader::ReportFolder(const std::string& path) {
         format::ReadLogSummary(fs::path(path) / format::kRunFile);
     if (!run.ok()) return run.status();
     result.notes.emplace_back(
-        "Nothing was recorded: no process allocated a tensor or CUDA memory.");
+        run->is_complete ? "Nothing was recorded: no process allocated a tensor or CUDA memory."
+                         : "Nothing was recorded, and the recording is incomplete: the command "
+                           "still runs, was killed, or could not write in this folder.");
     NoteUnmatchedMarks(run->process, result.notes);
   }
 
@@ -232,7 +236,8 @@ absl::StatusOr<analysis::Result> Reader::ReportFolder(const std::string& path) {
   }
   if (result.processes.empty() && !result.unreadable.empty())
     return absl::DataLossError(result.unreadable.front().error);
-  if (!processes.empty() && result.unreadable.empty() &&
+  const bool has_failures = NoteFailures(result);
+  if (!processes.empty() && result.unreadable.empty() && !has_failures &&
       std::none_of(processes.begin(), processes.end(), HasMarkedFolds)) {
     format::Process options = processes.front().log.process;
     const std::vector<std::string>& notes = result.processes.front().notes;

@@ -87,6 +87,7 @@ Traits TraitsOf(const format::LogState& log) {
                                  [](const auto& entry) { return IsLoaderLoop(entry.second); });
   // What is live after the program's last destructors says less than its last fold does.
   if (log.has_ended()) return traits;
+  traits.has_failed = !log.failure().empty();
   traits.held = 0;
   for (const format::Usage& usage : log.usage()) {
     traits.held += usage.live;
@@ -96,7 +97,8 @@ Traits TraitsOf(const format::LogState& log) {
 }
 
 bool IsOfNote(const Traits& traits) {
-  return traits.has_folds || traits.has_oom || traits.card_peak >= kLeastOfNote ||
+  return traits.has_folds || traits.has_oom || traits.has_failed ||
+         traits.card_peak >= kLeastOfNote ||
          traits.held >= (traits.is_loader ? kLeastOfNoteInLoader : kLeastOfNote);
 }
 

@@ -69,7 +69,7 @@ auto Urgency(const LiveProcess& process) {
 }  // namespace
 
 void Watcher::Follow(Followed& process, bool have_runs_ended) const {
-  if (process.is_ignored || process.life == Life::kExited ||
+  if (process.is_ignored || process.life == Life::kExited || process.life == Life::kStopped ||
       (process.life == Life::kKilled && process.failures == 0))
     return;
   absl::StatusOr<format::Process> who = process.state.process();
@@ -87,6 +87,7 @@ void Watcher::Follow(Followed& process, bool have_runs_ended) const {
   const bool is_lasting = process.failures >= kFailuresToTell || process.life == Life::kKilled;
   process.error = is_lasting ? std::string(status.message()) : "";
   if (process.state.has_ended()) process.life = Life::kExited;
+  if (!process.state.failure().empty()) process.life = Life::kStopped;
   if (process.records != before) process.traits = TraitsOf(process.state);
   // A long run has workers by the thousand.
   if (process.traits.is_loader && !IsOfNote(process.traits) &&
@@ -162,6 +163,7 @@ LiveRun Watcher::Poll(Progress* progress) {
                            .time = state.time(),
                            .silence = Since(state.process().start_time + state.time()),
                            .error = process.error,
+                           .failure = state.failure(),
                            .usage = UsageOf(state),
                            .folds = state.folds(),
                            .ooms = state.ooms()};

@@ -18,7 +18,9 @@ using analysis::LiveGroup;
 
 std::string Headline(const analysis::ProcessResult& process, const std::string& who) {
   const analysis::Ending& ending = *process.ending;
-  const char* tense = ending.life == Life::kRunning ? "Live now" : "Live at the end";
+  const char* tense = ending.life == Life::kRunning   ? "Live now"
+                      : ending.life == Life::kStopped ? "Live then"
+                                                      : "Live at the end";
   return absl::StrCat(EndingHeadline(process, who), " ",
                       ending.is_stale ? "Live as its log filled up" : tense,
                       ending.devices.empty() ? ": nothing." : ":");
@@ -48,6 +50,7 @@ std::string EndingHeadline(const analysis::ProcessResult& process, const std::st
   const analysis::Ending& ending = *process.ending;
   const std::string place = PlaceText(ending.open_folds, process.folds.size());
   const char* fate = format::HasCutLog(process.notes) ? "'s log is cut short"
+                     : ending.life == Life::kStopped  ? " ceased to be tracked"
                      : ending.life == Life::kRunning  ? " still runs"
                      : ending.life == Life::kUnknown  ? " was killed or still runs"
                      : ending.open_folds.empty()      ? " was killed, crashed or called _exit()"

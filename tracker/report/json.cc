@@ -78,7 +78,7 @@ Json LiveGroupJson(const analysis::LiveGroup& group) {
 }
 
 Json EndingJson(const analysis::Ending& ending) {
-  constexpr std::array<const char*, 4> kLives = {"exited", "killed", "running", "unknown"};
+  constexpr std::array kLives = {"exited", "killed", "running", "unknown", "stopped"};
   Json devices = Json::object();
   for (const analysis::LiveDevice& device : ending.devices) {
     Json& json = devices[format::DeviceName(device.device)] = LiveJson(device);
@@ -89,6 +89,7 @@ Json EndingJson(const analysis::Ending& ending) {
   };
   return {{"state", kLives[static_cast<size_t>(ending.life)]},
           {"seconds", static_cast<double>(ending.time) / 1e6},
+          {"failure", OrNull(ending.failure)},
           {"log_was_full", ending.is_stale},
           {"open_folds", Array(ending.open_folds, open_fold)},
           {"devices", devices},

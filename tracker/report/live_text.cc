@@ -21,7 +21,7 @@ using analysis::LiveRun;
 using format::Usage;
 using Rows = std::vector<std::vector<std::string>>;
 
-constexpr std::array<const char*, 4> kLives = {"exited", "killed", "running", "on another host"};
+constexpr std::array kLives = {"exited", "killed", "running", "on another host", "untracked"};
 constexpr uint64_t kSilenceToTell = 10'000'000;
 constexpr size_t kMostRows = 10;
 
@@ -197,6 +197,7 @@ void Warnings(Page& page, const LiveProcess& process, const Room& room) {
     if (const auto overlap = forecast::FindOverlap(process.folds, usage.device))
       warn("overlap:", forecast::Sentence(*overlap, usage.device), Style::kWarning);
   }
+  if (!process.failure.empty()) warn("tracking stopped:", process.failure, Style::kBad);
   if (process.is_log_full)
     warn("note:", "its log is full, so sizes change only as folds end", Style::kWarning);
 }

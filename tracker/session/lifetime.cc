@@ -1,15 +1,28 @@
 // What the shim does as it is loaded, and as the process exits.
 #include "tracker/base/guard.h"
 #include "tracker/base/settings.h"
+#include "tracker/record/process_folder.h"
 #include "tracker/record/recorder.h"
 #include "tracker/session/session.h"
 
 namespace vramtrace::session {
 namespace {
 
+// Without this, a report would take the process for killed, or not know of it.
+void RecordFailure(std::string_view reason) {
+  try {
+    if (record::Recorder::Get().Abandon(reason)) return;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): there is no recorder.
+  }
+  record::MarkUnrecorded(GetSettings().output, reason);
+}
+
 // Before the program can change its environment or its directory.
 [[gnu::constructor(102)]] void Start() {
-  Guarded([] { GetSettings(); });
+  Guarded([] {
+    GetSettings();
+    on_stop = RecordFailure;
+  });
 }
 
 [[gnu::destructor]] void Finish() {

@@ -47,6 +47,21 @@ TEST(Retained, AListThatGainsAnItemEachFoldIsOneFinding) {
 )");
 }
 
+TEST(Totals, ADriftFromTheAllocatorsOwnIsTold) {
+  for (const uint64_t counted : {kMiB, 3 * kMiB, 5 * kMiB}) {
+    Heap heap;
+    heap.Refer(heap.Main(), ".kept", heap.Block(3 * kMiB));
+    heap.snapshot.blocks.front().kind = format::BlockKind::kTensor;
+    heap.snapshot.totals = {{.device = 0, .allocated = counted}};
+    const std::vector<std::string> notes = heap.Analyze().notes;
+    if (counted == 3 * kMiB) {
+      EXPECT_THAT(notes, ::testing::IsEmpty());
+    } else {
+      EXPECT_THAT(notes, ::testing::ElementsAre(HasSubstr("cuda:0 may be off by 2.0 MiB")));
+    }
+  }
+}
+
 TEST(Retained, WhatEachFoldReplacesDoesNotGrow) {
   Heap heap;
   const Id main = heap.Main();

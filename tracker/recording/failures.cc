@@ -1,0 +1,50 @@
+#include "tracker/recording/failures.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "absl/strings/str_cat.h"
+#include "tracker/format/chunk.h"
+#include "tracker/recording/files.h"
+
+namespace vramtrace::recording {
+
+std::vector<analysis::Unreadable> Unrecorded(const std::filesystem::path& folder) {
+  constexpr size_t kMostReasonBytes = 8192;
+  std::vector<analysis::Unreadable> processes;
+  for (const std::filesystem::path& file : EntriesIfAny(folder)) {
+    std::error_code ignored;
+    if (!file.filename().string().starts_with(format::kUnrecordedPrefix) ||
+        !std::filesystem::is_regular_file(file, ignored))
+      continue;
+    std::string reason(kMostReasonBytes, '\0');
+    reason.resize(std::ifstream(file).read(reason.data(), std::ssize(reason)).gcount());
+    processes.push_back({.folder = file,
+                         .error = absl::StrCat(file.string(),
+                                               ": the recording is incomplete, since this process "
+                                               "could keep no log: ",
+                                               reason.empty() ? "the disk was full" : reason)});
+  }
+  return processes;
+}
+
+bool NoteFailures(analysis::Result& result) {
+  const auto has_stopped = [](const analysis::ProcessResult& process) {
+    return process.ending && process.ending->life == analysis::Life::kStopped;
+  };
+  const auto first = std::ranges::find_if(result.processes, has_stopped);
+  if (first == result.processes.end()) return false;
+  std::string who;
+  if (result.processes.size() > 1) {
+    who = first->is_rank ? absl::StrCat(" in rank ", first->process.rank)
+                         : absl::StrCat(" in process ", first->process.pid);
+    if (const auto others = std::count_if(first + 1, result.processes.end(), has_stopped))
+      absl::StrAppend(&who, " and ", others, " more");
+  }
+  result.notes.insert(result.notes.begin(),
+                      absl::StrCat("This report is incomplete. Tracking stopped", who,
+                                   " while the program ran on: ", first->ending->failure, "."));
+  return true;
+}
+
+}  // namespace vramtrace::recording
