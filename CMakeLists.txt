@@ -31,7 +31,7 @@ include(tools/cmake/Modules.cmake)
 
 if(VRAMTRACE_SANITIZE)
   include(tools/cmake/Sanitizers.cmake)
-  add_subdirectory(tracker)
+  add_subdirectory(tracker EXCLUDE_FROM_ALL)
   if(VRAMTRACE_SANITIZE STREQUAL "address")
     add_subdirectory(tools/cli)
   endif()

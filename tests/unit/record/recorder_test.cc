@@ -112,6 +112,26 @@ TEST_F(RecorderTest, ThreadsThatTradeAddressesLeaveExactlyTheLiveBlocks) {
   EXPECT_EQ(log.folds().size(), 20U);
 }
 
+TEST_F(RecorderTest, AFailureAmongThreadsIsTheLastRecord) {
+  Heap heap;
+  recorder.AddTensor(64, 8, format::kCpu);
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(4);
+    for (unsigned seed = 0; seed < 4; ++seed)
+      threads.emplace_back([&, seed] { heap.Churn(recorder, seed); });
+    while (recorder.ProgressSoFar().end_block < 1000) std::this_thread::yield();
+    while (!recorder.Abandon(std::string(5000, '/') + ": the cause")) continue;
+  }
+  uint8_t last = 0;
+  const auto ended =
+      format::ReadRecords(recorder.Folder() + "/" + format::kLogFile, format::FileKind::kLog,
+                          [&](uint8_t tag, std::string_view) { return last = tag; });
+  EXPECT_FALSE(ended.value());
+  EXPECT_EQ(last, format::Stopped::kTag);
+  EXPECT_TRUE(ReadLog().failure().ends_with("/: the cause"));
+}
+
 TEST_F(RecorderTest, AloneEachEventIsInTheLogAtOnceWhateverItsNumbers) {
   std::mt19937_64 chance(1);
   Sizes expected;
