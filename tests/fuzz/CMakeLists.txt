@@ -41,3 +41,4 @@ vramtrace_fuzzer(snapshot RUNS 1500 SEEDS ${fixtures}/*/*/*fold-000[01].vrt
                  ${fixtures}/*/*/*fold-001?.vrt ${fixtures}/*/*/oom-*.vrt
                  DEPS vramtrace_fuzz_recordings)
 vramtrace_fuzzer(size RUNS 50000 SEEDS seeds/size/* DEPS vramtrace_size)
+vramtrace_fuzzer(pickle RUNS 10000 SEEDS seeds/pickle/* DICTIONARY pickle.dict DEPS vramtrace_export)

@@ -1,0 +1,107 @@
+// One of PyTorch's snapshots, as a pickle or JSON, from its bytes to each report and export.
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+
+#include "tracker/analysis/imported.h"
+#include "tracker/export/perfetto.h"
+#include "tracker/export/pytorch.h"
+#include "tracker/pytorch/analyze.h"
+#include "tracker/pytorch/read.h"
+#include "tracker/pytorch/trace.h"
+#include "tracker/report/report.h"
+
+namespace vramtrace {
+namespace {
+
+void Require(bool holds, const char* what) {
+  if (holds) return;
+  std::fprintf(stderr, "broken: %s\n", what);
+  std::abort();
+}
+
+// Holds a replay to what history::Observer promises.
+struct Books : history::Observer {
+  void OnAllocate(const format::Block& block) override {
+    Require(block.id > last_id && block.time >= now, "ids rise, and time never goes back");
+    last_id = block.id;
+    now = block.time;
+    live[block.id] = block;
+  }
+  void OnFree(const format::Block& block, uint64_t time) override {
+    const auto entry = live.extract(block.id);
+    Require(entry && entry.mapped().size == block.size && time >= now, "a free matches its block");
+    now = time;
+  }
+
+  std::map<uint64_t, format::Block> live;
+  uint64_t last_id = 0;
+  uint64_t now = 0;
+};
+
+void CheckTotals(const analysis::ProcessResult& result, history::Trace& trace) {
+  Books books;
+  Require(trace.Replay(books).ok(), "it replays");
+  for (size_t i = 0; i < result.devices.size(); ++i) {
+    const analysis::DeviceResult& totals = result.devices[i];
+    const analysis::ImportedDevice& parts = result.imported->devices[i];
+    uint64_t found = 0;
+    for (const analysis::Finding& finding : result.findings)
+      found += finding.device == totals.device ? finding.bytes : 0;
+    uint64_t allocated = 0;
+    uint64_t reserved = 0;
+    for (const auto& [id, block] : books.live) {
+      if (block.device == totals.device) (block.is_segment ? reserved : allocated) += block.size;
+    }
+    Require(found == totals.allocated, "the findings add up to what is allocated");
+    Require(allocated == totals.allocated && reserved == totals.reserved,
+            "the replay ends with the totals");
+    Require(totals.reserved == totals.allocated + parts.pending_free + parts.cache +
+                                   parts.fragmentation + parts.private_pools,
+            "the parts add up to what is reserved");
+  }
+}
+
+void LayOut(const analysis::ProcessResult& process, bool in_full) {
+  const analysis::Result result{{process}};
+  Require(!report::ToText(result, in_full).empty() && !report::ToJson(result).empty(), "it prints");
+}
+
+void Export(history::Trace& trace, uint64_t most_events) {
+  exports::Output output("/dev/null");
+  exports::PerfettoWriter writer(output);
+  std::vector<std::string> notes;
+  Require(exports::WritePyTorch(trace, most_events, output, notes).ok() &&
+              exports::WritePerfetto(trace, most_events, writer, notes).ok(),
+          "it exports");
+}
+
+void Try(std::string_view file) {
+  const absl::StatusOr<pytorch::Snapshot> snapshot = pytorch::ReadBytes(file, "input.pickle");
+  if (!snapshot.ok()) {
+    Require(snapshot.status().message().find("input.pickle: ") == 0, "an error names the file");
+    return;
+  }
+  const analysis::ProcessResult result = pytorch::Analyze(*snapshot);
+  const std::unique_ptr<history::Trace> trace = pytorch::TraceOf(*snapshot);
+  CheckTotals(result, *trace);
+  // Each input takes one of the slower roads.
+  const bool is_odd = file.size() / 3 % 2 != 0;
+  if (file.size() % 3 == 0) return LayOut(result, is_odd);
+  if (file.size() % 3 == 1) return Export(*trace, is_odd ? 4 : 1000);
+  const absl::StatusOr<pytorch::Snapshot> half =
+      pytorch::ReadBytes(file.substr(0, file.size() / 2), "half.pickle");
+  Require(pytorch::AnalyzeDifference(*snapshot, *snapshot).findings.empty(), "it equals itself");
+  if (!half.ok()) return;
+  LayOut(is_odd ? pytorch::AnalyzeDifference(*half, *snapshot)
+                : pytorch::AnalyzeDifference(*snapshot, *half),
+         false);
+}
+
+}  // namespace
+}  // namespace vramtrace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  vramtrace::Try({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
