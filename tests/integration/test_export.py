@@ -88,9 +88,39 @@ def job():
     return folder
 
 
-@pytest.mark.parametrize("name", ["kfold_cc", "kfold_py", "missing_free"])
-def test_pytorch_accepts_recordings_from_a_card(name):
-    assert for_viewer(FIXTURES / name)["device_traces"]
+def test_a_log_that_an_old_release_left_full_is_exported_with_a_warning():
+    done = vramtrace("export", FIXTURES / "kfold_cc", "--to", "pytorch", "-o", new_folder() / "out")
+    assert "its log filled up" in done.stderr
+    assert for_viewer(FIXTURES / "kfold_cc")["device_traces"][0]
+
+
+@pytest.mark.parametrize("name", ["missing_free", "short_folds"])
+def test_a_run_keeps_its_totals(name):
+    device = Report("report", FIXTURES / name).process["devices"]["cuda:0"]
+    exported = Report("report", save(for_viewer(FIXTURES / name))).process["devices"]["cuda:0"]
+    assert exported["allocated"] == device["allocated"] + device["other_allocators"]
+
+
+def test_what_a_program_does_after_its_last_fold_is_kept_but_for_its_last_frees():
+    run = on_stand_in(
+        """
+        def train_fold():
+            kept.append(allocate(8))
+
+        use(0)
+        kept = []
+        train_fold()
+        free(allocate(16))
+        kept.append(allocate(4))
+        for address in kept:
+            free(address)
+        """
+    )
+    data = for_viewer(run.folder)
+    assert [e["size"] for e in data["device_traces"][0] if e["action"] == "free_completed"] == [
+        16 * MIB
+    ]
+    assert sorted(block["size"] for block in live_blocks(data)) == [4 * MIB, 8 * MIB]
 
 
 def test_a_snapshot_keeps_its_totals_stacks_and_names():

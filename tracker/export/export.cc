@@ -63,6 +63,11 @@ absl::StatusOr<std::vector<std::string>> Export(const Request& request) {
             ? WritePyTorch(**trace, request.most_events, output, notes)
             : WritePerfetto(**trace, request.most_events / paths->size(), perfetto, notes).status();
     if (!status.ok()) return status;
+    if ((*trace)->outline().is_cut_short) {
+      notes.push_back(path +
+                      ": its log filled up, and the export ends there. For what was live later, "
+                      "export a fold's snapshot.");
+    }
     for (std::string& gap : (*trace)->Gaps()) notes.push_back(std::move(gap));
   }
   if (absl::Status status = output.Finish(); !status.ok()) return status;

@@ -56,6 +56,10 @@ class Writer {
       order.push_back(device);
     }
     if (order.empty()) order.push_back(0);
+    if (const history::Outline& outline = trace_.outline();
+        outline.events_begin != 0 && outline.events_begin < outline.end_time) {
+      notes.emplace_back("The log outgrew --max-log, so the trace has only its later events.");
+    }
 
     pickle_.BeginDict();
     // First, so that even a cut file says what its devices are.
@@ -96,7 +100,7 @@ class Writer {
       if (id < format::kPinned || id >= static_cast<int>(pytorch::kMostDevices) - 2) return nullptr;
       Device& device = devices_[id];
       if (!device.layout)
-        device.layout.emplace(trace_.outline().events_begin, [&](auto&&...) { ++device.events; });
+        device.layout.emplace(trace_.outline(), [&](auto&&...) { ++device.events; });
       return &*device.layout;
     });
     return trace_.Replay(observer);
@@ -202,20 +206,18 @@ class Writer {
   absl::Status WriteEvents(format::Device device, uint64_t skipped) {
     const history::Outline& outline = trace_.outline();
     uint64_t count = 0;
-    SegmentLayout layout(outline.events_begin,
-                         [&](std::string_view action, const Block& block, uint64_t time) {
-                           if (count++ < skipped) return;
-                           pickle_.BeginDict();
-                           pickle_.Field("action", action);
-                           pickle_.Field(action == "oom" ? "device_free" : "addr", block.address);
-                           pickle_.Field("size", block.size);
-                           pickle_.Field("stream", 0);
-                           if (outline.has_clock)
-                             pickle_.Field("time_us", outline.process.start_time + time);
-                           if (action == "alloc") WriteOwner(block);
-                           WriteStack(block.stack);
-                           pickle_.EndDict();
-                         });
+    SegmentLayout layout(outline, [&](std::string_view action, const Block& block, uint64_t time) {
+      if (count++ < skipped) return;
+      pickle_.BeginDict();
+      pickle_.Field("action", action);
+      pickle_.Field(action == "oom" ? "device_free" : "addr", block.address);
+      pickle_.Field("size", block.size);
+      pickle_.Field("stream", 0);
+      if (outline.has_clock) pickle_.Field("time_us", outline.process.start_time + time);
+      if (action == "alloc") WriteOwner(block);
+      WriteStack(block.stack);
+      pickle_.EndDict();
+    });
     ByDevice observer([&](format::Device id) { return id == device ? &layout : nullptr; });
     return trace_.Replay(observer);
   }

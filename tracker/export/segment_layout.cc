@@ -15,12 +15,31 @@ LaidSegment Alone(const Block& block) {
   return {{.address = block.address, .size = block.size, .stack = block.stack}, 0, {block}};
 }
 
+// When the last fold ended, or never.
+uint64_t FoldsEnd(const std::vector<format::Fold>& folds) {
+  uint64_t end = folds.empty() ? UINT64_MAX : 0;
+  for (const format::Fold& fold : folds)
+    end = std::max(end, fold.end_block != 0 ? fold.end_time : UINT64_MAX);
+  return end;
+}
+
 }  // namespace
+
+SegmentLayout::SegmentLayout(const history::Outline& outline, Tell tell)
+    : events_begin_(outline.events_begin),
+      folds_end_(FoldsEnd(outline.folds)),
+      tell_(std::move(tell)) {}
 
 void SegmentLayout::OnAllocate(const Block& block) {
   if (!has_begun_ && block.time <= events_begin_) return inherited_.push_back(block);
-  BeginEvents();
+  CatchUp();
   Allocate(block);
+}
+
+void SegmentLayout::CatchUp() {
+  BeginEvents();
+  for (const auto& [block, time] : held_frees_) Free(block, time);
+  held_frees_.clear();
 }
 
 void SegmentLayout::BeginEvents() {
@@ -62,6 +81,11 @@ void SegmentLayout::Allocate(Block block) {
 
 void SegmentLayout::OnFree(const Block& block, uint64_t time) {
   BeginEvents();
+  if (time <= folds_end_) return Free(block, time);
+  held_frees_.emplace_back(block, time);
+}
+
+void SegmentLayout::Free(const Block& block, uint64_t time) {
   if (block.is_segment) {
     const auto found = segments_.find(block.address);
     if (found == segments_.end() || found->second.id != block.id) return;
@@ -76,7 +100,7 @@ void SegmentLayout::OnFree(const Block& block, uint64_t time) {
 }
 
 void SegmentLayout::OnOom(const format::Oom& oom) {
-  BeginEvents();
+  CatchUp();
   const Block request{.address = static_cast<uint64_t>(std::max<int64_t>(oom.free, 0)),
                       .size = oom.requested,
                       .stack = oom.stack};

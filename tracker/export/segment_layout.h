@@ -1,5 +1,8 @@
 // One device's history as PyTorch's allocator would tell it, with every block inside a segment.
 // A block that has none, such as a CPU tensor or another allocator's, gets a segment of its own.
+//
+// It stops before the frees that follow both the last fold and the last allocation. They are the
+// program's exit, which would take the leak out of the segments.
 #pragma once
 
 #include <functional>
@@ -22,8 +25,7 @@ class SegmentLayout final : public history::Observer {
   // `action` is one of PyTorch's. For an "oom", the block's address is what was free.
   using Tell = std::function<void(const char* action, const format::Block& block, uint64_t time)>;
 
-  SegmentLayout(uint64_t events_begin, Tell tell)
-      : events_begin_(events_begin), tell_(std::move(tell)) {}
+  SegmentLayout(const history::Outline& outline, Tell tell);
 
   void OnAllocate(const format::Block& block) override;
   void OnFree(const format::Block& block, uint64_t time) override;
@@ -41,11 +43,15 @@ class SegmentLayout final : public history::Observer {
   void BeginEvents();
   bool IsInSegments(const format::Block& block) const;
   void Allocate(format::Block block);
+  void Free(const format::Block& block, uint64_t time);
+  void CatchUp();
 
   uint64_t events_begin_;
+  uint64_t folds_end_;
   Tell tell_;
   bool has_begun_ = false;
   std::vector<format::Block> inherited_;
+  std::vector<std::pair<format::Block, uint64_t>> held_frees_;
   absl::btree_map<uint64_t, format::Block> segments_;  // By address.
   absl::flat_hash_map<uint64_t, Placed> blocks_;       // By id.
 };
