@@ -120,7 +120,7 @@ def main() -> None:
             writer.start()
             writer.join()
             if writer.exitcode != 0:
-                sys.exit("the snapshot could not be written; each gigabyte needs 8 GiB of memory")
+                sys.exit("the snapshot could not be written; each gigabyte needs 6 GiB of memory")
             rows, is_better = compare(name, path, options.repeats)
         table += rows
         is_met &= is_better

@@ -134,9 +134,40 @@ def test_the_text_has_totals_sites_a_timeline_and_what_a_run_would_add():
     for words in (f"{card.allocated:,} bytes", f"{card.reserved:,} bytes", "fragmentation", "peak"):
         assert words in text
     assert "32.0 MiB: 8 blocks from kfold.py:8" in text
-    assert "A leak looks like that" in text
+    assert "they are piling up" in text
     assert "`vramtrace run -- COMMAND` would add" in text
     assert {finding["verdict"] for finding in result.findings("cuda:0")} == {"unknown"}
+
+
+def test_one_call_into_a_library_is_split_by_its_lines():
+    card = Allocator()
+    for line, size in ((40, 12), (41, 14), (41, 14)):
+        inner = f"site-packages/transformers/modeling.py:{line}:forward"
+        card.alloc(
+            size * MIB, stack(TO, inner, "site-packages/transformers/trainer.py:9", "a.py:3")
+        )
+    (finding,) = report(card).findings("cuda:0")
+
+    assert finding["what"] == "3 blocks from a.py:3"
+    assert "28.0 MiB at modeling.py:41, 12.0 MiB at modeling.py:40." in finding["remarks"][-1]
+
+
+def test_the_gradients_of_one_backward_pass_are_not_said_to_pile_up():
+    node = "torch::autograd::generated::MmBackward0::apply"
+    card = Allocator()
+    for _ in range(16):
+        card.alloc(MIB, stack("??:0:at::native::empty", f"??:0:{node}(std::vector<at::Tensor>&&)"))
+    result = report(card)
+    (finding,) = result.findings("cuda:0")
+
+    assert (finding["what"], finding["remarks"]) == (f"16 blocks from {node}", [])
+    assert f"made at  {node}" in result.text
+
+
+def test_a_file_with_no_stacks_says_how_to_get_them():
+    text = " ".join(report(churn(Allocator(), seed=1), layout="1.12").text.split())
+    assert "This file has no stacks" in text
+    assert "Call torch.cuda.memory._record_memory_history" in text
 
 
 def test_a_trace_that_lost_its_start_begins_with_what_was_live():
@@ -334,3 +365,10 @@ def test_an_oom_is_explained_by_what_was_live_then_and_not_at_the_end():
 
     assert (oom["cause"], oom["working_bytes"], oom["survived"]) == ("working_set", 3 * GIB, True)
     assert oom["working_set"][0]["site"]["line"] == 4
+
+
+def test_an_oom_without_stacks_has_no_blank_row():
+    card = Allocator()
+    card.alloc(GIB)
+    card.oom(GIB, free=0)
+    assert "by line 1.0 GiB blocks with no stack" in " ".join(report(card).text.split())

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <bitset>
+#include <map>
 #include <set>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "tracker/base/size.h"
 #include "tracker/rules/fixes.h"
 #include "tracker/rules/frameworks.h"
 
@@ -15,12 +17,15 @@ namespace {
 using analysis::Finding;
 
 constexpr size_t kMostListed = 8;
+constexpr size_t kMostInnerLines = 3;
 constexpr size_t kStretches = 8;
 constexpr size_t kLeastStretches = 3;
 
 constexpr char kWithoutStack[] =
     "The backward pass runs on a thread with no Python frames, so these may be gradients. They may "
     "also be older than the call of _record_memory_history().";
+constexpr char kNoStacksAtAll[] =
+    "This file has no stacks. PyTorch records them only after _record_memory_history().";
 constexpr char kRecordStacks[] =
     "Call torch.cuda.memory._record_memory_history(stacks=\"all\") before the model is built, or "
     "use `vramtrace run`, which gives gradients the line of their backward().";
@@ -55,6 +60,33 @@ bool HasBuiltUp(const SiteGroup& group, const analysis::ImportedTimeline& timeli
   return stretches.count() >= kLeastStretches && last - first >= timeline.duration / 2;
 }
 
+std::string PlaceOf(const analysis::Frame& frame) {
+  return frame.file.empty()
+             ? frame.function.substr(0, frame.function.find('('))
+             : absl::StrCat(std::string(rules::BaseName(frame.file)), ":", frame.line);
+}
+
+// One line such as trainer.train() may stand for a whole model. Returns a sentence, or nothing.
+std::string InnerLines(const SiteGroup& group, const Stacks& stacks) {
+  absl::flat_hash_map<uint32_t, uint64_t> by_stack;
+  for (const Life* block : group.blocks) by_stack[block->stack] += block->size;
+  std::map<std::string, uint64_t> by_place;
+  for (const auto& [stack, bytes] : by_stack) {
+    if (const std::optional<uint32_t> frame = stacks.LibraryFrameOf(stack))
+      by_place[PlaceOf(stacks.frame(*frame))] += bytes;
+  }
+  std::vector<std::pair<std::string, uint64_t>> places(by_place.begin(), by_place.end());
+  std::stable_sort(places.begin(), places.end(),
+                   [](auto& a, auto& b) { return a.second > b.second; });
+  std::string text;
+  for (size_t i = 0; i < std::min(places.size(), kMostInnerLines); ++i) {
+    absl::StrAppend(&text, i == 0 ? "Inside that call: " : ", ", FormatSize(places[i].second),
+                    " at ", places[i].first);
+  }
+  if (text.empty()) return text;
+  return text + (places.size() > kMostInnerLines ? ", and more." : ".");
+}
+
 Finding Summarize(const SiteGroup& group, Sites& sites, format::Device device) {
   Finding finding{.confidence = analysis::Confidence::kWeak,
                   .device = device,
@@ -83,23 +115,24 @@ Finding OfSite(const SiteGroup& group, Sites& sites, const analysis::ImportedDev
   finding.id = origin.key;
   if (origin.key.empty()) {
     finding.what += " with no stack";
-    finding.remarks = {kWithoutStack};
+    finding.remarks = {sites.stacks().empty() ? kNoStacksAtAll : kWithoutStack};
     finding.fix = kRecordStacks;
   } else {
     finding.sites = {{origin.site, group.bytes}};
-    const std::string place =
-        origin.site.file.empty()
-            ? origin.site.function.substr(0, origin.site.function.find('('))
-            : absl::StrCat(std::string(rules::BaseName(origin.site.file)), ":", origin.site.line);
-    absl::StrAppend(&finding.what, " from ", place);
+    absl::StrAppend(&finding.what, " from ", PlaceOf(origin.site));
     if (!origin.library.empty())
       finding.remarks = {
           absl::StrCat("By their stack, these are ", std::string(origin.library), ".")};
+    if (std::string inner = InnerLines(group, sites.stacks());
+        !inner.empty() && origin.site.is_user)
+      finding.remarks.push_back(std::move(inner));
   }
-  if (!device.change && device.timeline && HasBuiltUp(group, *device.timeline)) {
+  // A trace may be of one step, whose backward pass makes gradients all through it.
+  const bool is_backward = !origin.key.empty() && !origin.site.is_python && !origin.site.is_user;
+  if (!device.change && !is_backward && device.timeline && HasBuiltUp(group, *device.timeline)) {
     finding.remarks.insert(finding.remarks.begin(),
-                           "They were made at several times all through the trace, and are still "
-                           "there. A leak looks like that.");
+                           "They were made all through the trace, and are still there. If it "
+                           "spans several steps, they are piling up.");
   }
   return finding;
 }

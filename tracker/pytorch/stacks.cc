@@ -102,6 +102,15 @@ std::vector<Frame> Stacks::FramesOf(uint32_t stack) const {
   return frames;
 }
 
+std::optional<uint32_t> Stacks::LibraryFrameOf(uint32_t stack) const {
+  for (const uint32_t id : stacks_[stack]) {
+    const Frame& frame = frames_[id];
+    if (frame.is_user) break;
+    if (frame.is_python && ("/" + frame.file).find("/torch/") == std::string::npos) return id;
+  }
+  return std::nullopt;
+}
+
 Stacks::Origin Stacks::OriginOf(uint32_t stack) const {
   if (stack == 0) return {};
   const std::vector<Frame> frames = FramesOf(stack);

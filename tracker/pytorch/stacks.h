@@ -25,6 +25,11 @@ class Stacks {
   std::span<const uint32_t> IdsOf(uint32_t stack) const { return stacks_[stack]; }
   std::vector<analysis::Frame> FramesOf(uint32_t stack) const;
 
+  bool empty() const { return stacks_.size() == 1; }
+
+  // The innermost Python frame that is not PyTorch's, if that is another library's.
+  std::optional<uint32_t> LibraryFrameOf(uint32_t stack) const;
+
   struct Origin {
     analysis::Frame site;
     std::string key;  // Tells sites apart, on any machine. Empty for the empty stack.

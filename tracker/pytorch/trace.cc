@@ -41,7 +41,8 @@ class SnapshotTrace final : public history::Trace {
   }
 
   const std::vector<analysis::Frame>& FramesOf(uint32_t stack) override {
-    return frames_ = snapshot_.stacks.FramesOf(stack);
+    if (std::exchange(framed_, stack) != stack) frames_ = snapshot_.stacks.FramesOf(stack);
+    return frames_;
   }
 
   const format::Owner* OwnerOf(uint64_t block) const override {
@@ -87,7 +88,8 @@ class SnapshotTrace final : public history::Trace {
   history::Outline outline_;
   std::vector<format::Role> roles_;  // By id.
   std::array<format::Owner, analysis::kRoleCount> owners_;
-  std::vector<analysis::Frame> frames_;
+  uint32_t framed_ = 0;
+  std::vector<analysis::Frame> frames_;  // Of that stack.
 };
 
 }  // namespace

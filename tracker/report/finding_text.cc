@@ -108,9 +108,10 @@ std::string Branch(size_t step) {
 }
 
 std::string PlaceAndSource(const analysis::Frame& frame, size_t indent) {
-  return Shortened(
-      absl::StrCat(Place(frame), "   ", frame.source.empty() ? frame.function : frame.source),
-      kWidth - std::min(kWidth / 2, indent));
+  const std::string place = Place(frame);
+  return Shortened(absl::StrCat(place, place.empty() ? "" : "   ",
+                                frame.source.empty() ? frame.function : frame.source),
+                   kWidth - std::min(kWidth / 2, indent));
 }
 
 void PrintFindingBody(Page& page, const Finding& finding) {

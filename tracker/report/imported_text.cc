@@ -36,10 +36,11 @@ std::string Counted(uint64_t count, const std::string& noun) {
   return absl::StrCat(Grouped(count), " ", noun, count == 1 ? "" : "s");
 }
 
-std::string Moment(uint64_t time, bool has_clock) {
-  if (!has_clock) return Counted(time, "event");
-  const double seconds = static_cast<double>(time) / 1e6;
-  return absl::StrFormat("%.*f s", seconds < 1 ? 3 : 1, seconds);
+std::string Moment(uint64_t time, uint64_t duration, bool has_clock) {
+  if (!has_clock) return absl::StrCat("at event ", Grouped(time), " of ", Grouped(duration));
+  const int digits = duration < 1'000'000 ? 3 : 1;
+  return absl::StrFormat("at %.*f s of %.*f s", digits, static_cast<double>(time) / 1e6, digits,
+                         static_cast<double>(duration) / 1e6);
 }
 
 std::string Place(const analysis::Frame& frame) {
@@ -95,10 +96,9 @@ void Timeline(Page& page, const analysis::ImportedTimeline& timeline, bool has_c
   };
   page.Line();
   Row(page, "peak", timeline.peak_bytes,
-      absl::StrCat(Moment(timeline.peak_time, has_clock), " into a trace of ",
-                   Moment(timeline.duration, has_clock),
+      absl::StrCat(Moment(timeline.peak_time, timeline.duration, has_clock),
                    timeline.start_bytes != 0
-                       ? ", which begins with " + FormatSize(timeline.start_bytes) + " allocated"
+                       ? "; the trace begins with " + FormatSize(timeline.start_bytes)
                        : ""));
   for (size_t i = 0; i < timeline.peak_sites.size() && (page.in_full() || i < kMostRows); ++i)
     Row(page, "", timeline.peak_sites[i].bytes, Place(timeline.peak_sites[i].frame));

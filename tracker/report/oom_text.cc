@@ -124,9 +124,8 @@ void WorkingSet(Page& page, const OomResult& oom) {
   });
   Breakdown(page, "by line", oom, [](const Part& part) {
     if (!part.layer.empty()) return std::string();
-    const bool has_site =
-        !part.site.function.empty() || !part.site.file.empty() || !part.site.module.empty();
-    return has_site ? PlaceAndSource(part.site, kLabelWidth + 13) : "blocks with no stack";
+    const std::string place = PlaceAndSource(part.site, kLabelWidth + 13);
+    return place.empty() ? "blocks with no stack" : place;
   });
   // Without folds to compare, a growing list is part of the work, and its name is the answer.
   if (oom.cause != Cause::kWorkingSet || oom.findings.empty()) return;
