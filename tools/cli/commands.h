@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "tracker/analysis/result.h"
+#include "tracker/html/html.h"
 
 namespace vramtrace::exports {
 struct Request;
@@ -29,6 +30,7 @@ struct RunOptions {
 };
 
 struct PrintOptions {
+  std::optional<std::string> html_file;
   bool as_json = false;
   bool in_full = false;
   std::optional<int32_t> rank;
@@ -60,6 +62,11 @@ int Analyze(const std::string& path, const std::vector<std::string>& request);
 // Prints one line on standard error, and returns kUsageError.
 int Fail(std::string message);
 
-int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& options);
+int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& options,
+          const html::Sources& sources);
+
+// `file` may be "-", for standard output.
+int WriteHtml(const analysis::Result& result, const html::Sources& sources,
+              const std::string& file);
 
 }  // namespace vramtrace::cli

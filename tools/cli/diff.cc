@@ -8,7 +8,7 @@ int Diff(const std::string& before, const std::string& after, const PrintOptions
   ProgressBar bar("comparing");
   const absl::StatusOr<analysis::Result> result = recording::Reader().Diff(before, after);
   bar.Stop();
-  return Print(result, options);
+  return Print(result, options, {after, before});
 }
 
 }  // namespace vramtrace::cli

@@ -25,6 +25,7 @@ inline constexpr char kReportHelp[] = R"(Examples:
   vramtrace report out --rank 3                  One rank of a job
   vramtrace report out/HOST-PID/fold-0002.vrt    As that fold ended
   vramtrace report dump_snapshot.pickle          From torch.cuda.memory._dump_snapshot()
+  vramtrace report out --html report.html        With charts, to look at or to send
   vramtrace report out --json > report.json)";
 
 inline constexpr char kDiffHelp[] = R"(Examples:

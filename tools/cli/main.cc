@@ -53,6 +53,9 @@ int main(int argc, char** argv) {
   for (CLI::App* command : {report, diff}) {
     command->add_flag("--json", print_options.as_json, "Print JSON");
     command->add_flag("--all", print_options.in_full, "Leave nothing out of the text");
+    command->add_option("--html", print_options.html_file, "Write one page that opens offline")
+        ->type_name("FILE")
+        ->excludes("--json");
   }
   vramtrace::exports::Request to_export;
   CLI::App* exporter = app.add_subcommand("export", "Write a recording for another tool's viewer");

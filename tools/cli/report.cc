@@ -21,12 +21,15 @@ int Fail(std::string message) {
   return kUsageError;
 }
 
-int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& options) {
+int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& options,
+          const html::Sources& sources) {
   if (!result.ok()) return Fail(std::string(result.status().message()));
   const auto write = [](std::string_view text) {
     std::fwrite(text.data(), 1, text.size(), stdout);
   };
-  if (options.as_json) {
+  if (options.html_file) {
+    if (const int status = WriteHtml(*result, sources, *options.html_file)) return status;
+  } else if (options.as_json) {
     // On the same terminal as the bar, the output shows the progress itself.
     std::optional<ProgressBar> bar;
     if (isatty(STDOUT_FILENO) == 0) bar.emplace("writing");
@@ -51,7 +54,7 @@ int Report(const std::string& path, const PrintOptions& options) {
   const absl::StatusOr<analysis::Result> result =
       recording::Reader({.rank = options.rank, .progress = bar.progress()}).Report(path);
   bar.Stop();
-  return Print(result, options);
+  return Print(result, options, {path});
 }
 
 }  // namespace vramtrace::cli

@@ -4,7 +4,8 @@
 function(vramtrace_missing file packages)
   message(FATAL_ERROR "${file} was not found. Install it with: apt-get install ${packages}\n"
           "To install all that the build needs: apt-get install libabsl-dev libbackward-cpp-dev "
-          "libcli11-dev libdw-dev libbz2-dev liblzma-dev libzstd-dev nlohmann-json3-dev zlib1g-dev")
+          "libcli11-dev libdw-dev libbz2-dev liblzma-dev libzstd-dev nlohmann-json3-dev "
+          "node-d3 zlib1g-dev")
 endfunction()
 
 # Finds static archives and bundles them, in link order, as one imported target.
@@ -50,3 +51,10 @@ vramtrace_static_library(deps::absl libabsl-dev ${absl_names})
 vramtrace_static_library(deps::zlib zlib1g-dev z)
 vramtrace_static_library(deps::dw "libdw-dev libbz2-dev liblzma-dev libzstd-dev zlib1g-dev"
                          dw elf z lzma bz2 zstd)
+
+# The HTML report's charting library, which is copied into each page. Nothing runs it in the build.
+find_file(VRAMTRACE_D3 d3.min.js PATHS /usr/share/nodejs/d3/dist NO_DEFAULT_PATH
+          DOC "d3.min.js of D3 5 or later")
+if(NOT EXISTS "${VRAMTRACE_D3}")
+  vramtrace_missing("d3.min.js (D3 5 or later, or the file that VRAMTRACE_D3 names)" node-d3)
+endif()

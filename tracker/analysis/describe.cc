@@ -119,6 +119,8 @@ bool IsCopyOfWeights(const std::vector<Frame>& stack) {
 
 }  // namespace
 
+const char* PluralOf(Role role) { return kPlurals[static_cast<size_t>(role) % kRoleCount]; }
+
 std::string FindingId(const Leak& leak, int nth_card) {
   const format::Device device = leak.blocks.front().block->device;
   return FindingId(leak.verdict, device >= 0 ? nth_card : device, leak.key);

@@ -8,6 +8,9 @@ namespace vramtrace::analysis {
 
 Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<int64_t> growth);
 
+// As in "weights".
+const char* PluralOf(format::Role role);
+
 // Ranks have the same leak on different cards, so the card's ordinal is no part of it. `nth_card`
 // tells apart the cards of one process that have this leak.
 std::string FindingId(const Leak& leak, int nth_card);

@@ -1,1 +1,1 @@
-vramtrace_unit_test(history SOURCES trace_test.cc DEPS vramtrace_history)
+vramtrace_unit_test(history SOURCES segment_map_test.cc series_test.cc trace_test.cc DEPS vramtrace_history)

@@ -1,0 +1,2 @@
+include(${PROJECT_SOURCE_DIR}/tools/cmake/Pytest.cmake)
+vramtrace_pytests(viewer)

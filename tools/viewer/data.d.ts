@@ -1,0 +1,253 @@
+// What tracker/html writes into the page. Sizes are in bytes, and times in microseconds. A field
+// with no comment is as in the JSON report.
+
+type Verdict = "retained" | "collectable" | "leaked" | "library" | "unknown";
+/** A block with no verdict is older than the first fold, or else part of the work. */
+type Standing = Verdict | "older" | "working";
+
+interface Index {
+  version: string;
+  path: string;
+  /** The other path of a diff. */
+  before: string | null;
+  job: Job | null;
+  processes: { pid: number; rank: number | null }[];
+  /** The processes that have charts. The page opens on the first. */
+  charted: number[];
+  notes: string[];
+  unreadable: string[];
+}
+
+interface Job {
+  headline: string;
+  unit: "fold" | "step";
+  ranks: { rank: number; process: number; peak: number; kept: number; growth: number | null }[];
+  differences: { kind: string; ranks: number[]; text: string }[];
+}
+
+interface Process {
+  pid: number;
+  rank: number | null;
+  host: string;
+  program: string;
+  is_diff: boolean;
+  /** How it ended, as a sentence, if its log has no end. */
+  ending: string | null;
+  live_at_end: { devices: Record<string, { bytes: number; reserved: number }> } | null;
+  /** Only some of `fold_count`, where there are thousands. */
+  folds: FoldResult[];
+  fold_count: number;
+  devices: Record<string, Device>;
+  findings: Finding[];
+  models: Model[];
+  model_count: number;
+  /** The latest first. */
+  ooms: Oom[];
+  oom_marks: { device: string; time: number; bytes: number }[];
+  oom_count: number;
+  retries: number;
+  notes: string[];
+  charts?: Charts;
+}
+
+interface FoldResult {
+  index: number;
+  name: string;
+  boundary: string | null;
+}
+
+interface Device {
+  headline: string;
+  allocated: number;
+  reserved: number;
+  other_allocators: number;
+  growth_per_fold: number | null;
+  growth_per_step: number | null;
+  reclaimable: { by_empty_cache: number | null; by_gc_and_empty_cache: number | null };
+  /** The sums of all its findings, even those that the page leaves out. */
+  verdicts: { verdict: Verdict; bytes: number; growth: number; count: number }[];
+  ledger: Ledger | null;
+  forecast: {
+    bytes_per_fold: number;
+    capacity_bytes: number | null;
+    oom_fold: number | null;
+    text: string;
+  } | null;
+  overlap: { text: string } | null;
+}
+
+interface Ledger {
+  name: string;
+  total: number;
+  free: number;
+  note: string;
+  stray_context: Frame | null;
+  /** `kind` is a LedgerRow::Kind. */
+  rows: { kind: number; name: string; bytes: number }[];
+}
+
+interface Frame {
+  function: string | null;
+  file: string | null;
+  line: number | null;
+  module: string | null;
+  source: string | null;
+  user: boolean;
+}
+
+interface Finding {
+  id: string;
+  verdict: Verdict;
+  confidence: "certain" | "likely" | "weak";
+  device: string;
+  bytes: number;
+  bytes_per_fold: number | null;
+  bytes_per_step: number | null;
+  blocks: number;
+  folds: { first: number; last: number; count: number } | null;
+  what: string;
+  holders: string[][];
+  holder_details: Holder[];
+  bytes_freed_by_cut: number | null;
+  remarks: string[];
+  rule: string;
+  fix: string;
+  largest_blocks: { bytes: number; name: string | null; role: string; shape: string | null }[];
+  sites: (Frame & { bytes: number })[];
+  stack: Frame[];
+}
+
+interface Holder {
+  kind: "root" | "cycle" | "lost";
+  cut: number | null;
+  branch: boolean;
+  leads_to: (string | null)[];
+}
+
+interface Model {
+  model: string;
+  device: string;
+  fold: number | null;
+  bytes: Record<string, number>;
+}
+
+interface Oom {
+  headline: string;
+  time: number;
+  device: string;
+  requested_bytes: number | null;
+  needed_bytes: number;
+  working_bytes: number;
+  total_bytes: number | null;
+  free_bytes: number | null;
+  limit: "device" | "budget" | "fraction" | null;
+  survived: boolean;
+  needs_several: boolean;
+  remedies: { bytes: number; would_fit: boolean; text: string }[];
+  fix: string;
+  remarks: string[];
+  ledger: Ledger | null;
+  /** Whether its findings are leftovers, and not the work in progress. */
+  blames_findings: boolean;
+  findings: Finding[];
+  pins: { bytes: number; pinned_bytes: number; stack: Frame[] }[];
+  working_set: {
+    bytes: number;
+    model: string | null;
+    role: string;
+    layer: string | null;
+    site: Frame;
+  }[];
+  stack: Frame[];
+}
+
+interface Charts {
+  /** Of what was freed before this, only samples tell. */
+  events_begin: number;
+  end: number;
+  /** Otherwise times only count the events. */
+  has_clock: boolean;
+  folds: FoldSpan[];
+  annotations: { begin: number; end: number; name: string }[];
+  snapshots: { time: number; label: string }[];
+  gaps: string[];
+  /** The call tree: each node has a caller, and a place in `frames`. 0 stands for none. */
+  frames: Frame[];
+  callers: number[];
+  calls: number[];
+  /** What was live on each side of a diff, by device. */
+  before: Record<string, Share[]>;
+  after: Record<string, Share[]>;
+  devices: Record<string, DeviceChart>;
+}
+
+interface FoldSpan {
+  index: number;
+  name: string;
+  begin: number;
+  end: number | null;
+  usage: Record<string, { live: number; peak: number; capacity: number }>;
+}
+
+/** Blocks with one story. */
+interface Group {
+  standing: Standing;
+  finding: string | null;
+  owner: string;
+  /** Its innermost call in the call tree, and its site in `frames`. */
+  node: number;
+  site: number;
+  pooled: boolean;
+}
+
+interface Share {
+  group: Group;
+  bytes: number;
+  blocks?: number;
+}
+
+interface DeviceChart {
+  events: number;
+  peak_event: number;
+  groups: Group[];
+  /** An empty owner stands for all the smaller ones. */
+  bands: { standing: Standing; owner: string }[];
+  /** Key 0 is what is reserved, 1 what only samples tell of, and the rest are the bands. */
+  outline: PackedSeries;
+  /** Its keys are the groups. */
+  detail: PackedSeries;
+  maps: SegmentMap[];
+}
+
+/** Moment i has counts[i] changes. Times, events and a moment's keys are differences. */
+interface PackedSeries {
+  exact: boolean;
+  times: number[];
+  events: number[];
+  counts: number[];
+  keys: number[];
+  bytes: number[];
+  blocks: number[];
+}
+
+/** As in tracker/history/segment_map.h. */
+interface SegmentMap {
+  label: string;
+  time: number;
+  count: number;
+  reserved: number;
+  empty: number;
+  stranded: number;
+  segments: Segment[];
+  pins: { group: number; bytes: number; free: number; segments: number }[];
+}
+
+interface Segment {
+  address: number;
+  size: number;
+  free: number;
+  blocks: number;
+  private: boolean;
+  oldest: number | null;
+  pieces: [offset: number, size: number, group: number][];
+}
