@@ -36,7 +36,7 @@ def make_stacks(depth: int) -> list[list[Entry]]:
 
 
 def make_step(stacks: Sequence[list[Entry]], step: int) -> Iterator[Entry]:
-    """As in PyTorch, frames are shared, and each block has a list of its own for its three events."""
+    """As in PyTorch, frames are shared, and each block has its own list for its three events."""
     lists = [list(stack) for stack in stacks]
     order = [("alloc", n) for n in range(BLOCKS)]
     order += [(a, n) for n in range(BLOCKS)[::-1] for a in ("free_requested", "free_completed")]
