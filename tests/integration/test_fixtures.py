@@ -75,3 +75,11 @@ def test_a_killed_rank_has_its_failed_allocation():
     process = Report("report", FIXTURES / "killed_job", "--rank", "1").process
     assert process["live_at_end"]["devices"]["cuda:1"]["bytes"] == 900 * MIB
     assert [oom["requested_bytes"] for oom in process["ooms"]] == [300 * MIB]
+
+
+def test_a_thinned_log_has_what_was_live_at_a_kill():
+    (log,) = FIXTURES.glob("thinned/*/events.vrt")
+    data = log.read_bytes()
+    assert data[26 + data[25]] == 22  # The tag of Thinned, which follows the first record.
+    process = Report("report", FIXTURES / "thinned").process
+    assert process["live_at_end"]["devices"]["cuda:0"]["bytes"] == 30 * MIB
