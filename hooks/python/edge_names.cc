@@ -1,5 +1,6 @@
 #include "hooks/python/edge_names.h"
 
+#include <algorithm>
 #include <unordered_set>
 #include <utility>
 
@@ -54,10 +55,20 @@ std::string KeyName(Object* key) {
   return text.empty() ? "[*]" : "['" + text + "']";
 }
 
+// Objects that serve as dictionaries have data for attributes.
+bool IsName(Object* key) {
+  if (!Has(key, kStringSubclass)) return false;
+  if (FieldOf<size_t>(key, 16) <= kLongestKey) return true;
+  const std::string text = TextOf(key);
+  return std::all_of(text.begin(), text.end(), [](char c) {
+    return c == '_' || c < 0 || (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+  });
+}
+
 void NameItems(Object* dict, bool as_attributes, Referents& referents) {
   ForEachItem(dict, [&](Object* key, Object* value) {
     if (referents.Wants(value)) {
-      const bool is_attribute = as_attributes && Has(key, kStringSubclass);
+      const bool is_attribute = as_attributes && IsName(key);
       referents.Name(value, is_attribute ? "." + TextOf(key) : KeyName(key));
     }
     // An OrderedDict has each key twice.
