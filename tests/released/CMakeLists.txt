@@ -1,0 +1,17 @@
+# Callers of each released API, as users wrote them then. Never edit one: a release that adds to the
+# API adds callers. tests/integration/test_released.py runs them.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/released)
+
+function(vramtrace_released_caller source)
+  string(MAKE_C_IDENTIFIER ${source} name)
+  add_executable(${name} ${source})
+  target_compile_options(${name} PRIVATE -g -O0)
+  target_link_libraries(${name} PRIVATE vramtrace::vramtrace ${ARGN})
+endfunction()
+
+vramtrace_released_caller(v0_1.c fake_cuda)
+vramtrace_released_caller(v0_1.cc fake_cuda GTest::gmock_main)
+set_target_properties(v0_1_c v0_1_cc PROPERTIES C_STANDARD 11 CXX_STANDARD 17)
+if(TARGET deps::torch)
+  vramtrace_released_caller(v0_1_torch.cc deps::torch)
+endif()
