@@ -40,5 +40,7 @@ vramtrace_fuzzer(log RUNS 1500 SEEDS ${fixtures}/*/*/events.vrt DEPS vramtrace_f
 vramtrace_fuzzer(snapshot RUNS 1500 SEEDS ${fixtures}/*/*/*fold-000[01].vrt
                  ${fixtures}/*/*/*fold-001?.vrt ${fixtures}/*/*/oom-*.vrt
                  DEPS vramtrace_fuzz_recordings)
+vramtrace_fuzzer(suppressions RUNS 10000 SEEDS seeds/suppressions/* DEPS vramtrace_gate_files)
+vramtrace_fuzzer(baseline RUNS 10000 SEEDS seeds/baseline/* DEPS vramtrace_gate)
 vramtrace_fuzzer(size RUNS 50000 SEEDS seeds/size/* DEPS vramtrace_size)
 vramtrace_fuzzer(pickle RUNS 10000 SEEDS seeds/pickle/* DICTIONARY pickle.dict DEPS vramtrace_export)

@@ -10,7 +10,7 @@ foreach(name lib/libvramtrace.so lib/python share)
 endforeach()
 
 # These are quick, and never start the command from a tracked program, which has the shim's malloc.
-foreach(name files fixtures killed pytorch_snapshots thinning)
+foreach(name files fixtures gate_files killed markdown pytorch_snapshots thinning)
   add_test(NAME sanitized.${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
            COMMAND .venv/bin/python -m pytest -p no:cacheprovider tests/integration/test_${name}.py)
   set_tests_properties(sanitized.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT

@@ -1,12 +1,12 @@
 add_executable(vramtrace_cli
-  analyze.cc diff.cc doctor.cc driver_probe.cc export.cc finish_run.cc main.cc old_glibc.cc preload.cc
+  analyze.cc diff.cc doctor.cc driver_probe.cc export.cc finish_run.cc gate.cc main.cc old_glibc.cc preload.cc
   probe.cc progress_bar.cc report.cc run.cc screen.cc snapshot.cc supervise.cc terminal.cc
   watch.cc html.cc)
 set_target_properties(vramtrace_cli PROPERTIES OUTPUT_NAME vramtrace)
 target_compile_definitions(vramtrace_cli PRIVATE VRAMTRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vramtrace_cli PRIVATE vramtrace_recording vramtrace_report vramtrace_base
-                                            vramtrace_export vramtrace_html deps::backward
-                                            deps::cli11 ${CMAKE_DL_LIBS})
+                                            vramtrace_export vramtrace_html vramtrace_summary
+                                            deps::backward deps::cli11 ${CMAKE_DL_LIBS})
 target_link_options(vramtrace_cli PRIVATE -static-libstdc++ -static-libgcc)
 if(NOT VRAMTRACE_SANITIZE)
   add_dependencies(vramtrace_cli vramtrace)

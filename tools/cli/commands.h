@@ -13,10 +13,24 @@ namespace vramtrace::exports {
 struct Request;
 }
 
+namespace vramtrace::gate {
+struct Judgement;
+}
+
 namespace vramtrace::cli {
 
 // A wrong call, or a file that cannot be read.
 inline constexpr int kUsageError = 2;
+// As LeakSanitizer has it.
+inline constexpr int kLeakFound = 23;
+
+// Any of them turns the gate on.
+struct GateOptions {
+  std::optional<std::string> limit;
+  std::vector<std::string> suppressions;
+  std::optional<std::string> baseline;
+  std::optional<std::string> if_incomplete;
+};
 
 struct RunOptions {
   std::string output;
@@ -34,6 +48,8 @@ struct PrintOptions {
   bool as_json = false;
   bool in_full = false;
   std::optional<int32_t> rank;
+  bool as_markdown = false;
+  const gate::Judgement* judgement = nullptr;
 };
 
 struct WatchOptions {
@@ -42,8 +58,8 @@ struct WatchOptions {
   std::optional<int32_t> rank;
 };
 
-int Run(const RunOptions& options);
-int Report(const std::string& path, const PrintOptions& options);
+int Run(const RunOptions& options, const GateOptions& gate_options);
+int Report(const std::string& path, PrintOptions options, const GateOptions& gate_options);
 int Diff(const std::string& before, const std::string& after, const PrintOptions& options);
 int Export(const exports::Request& request);
 int Watch(const std::string& folder, const WatchOptions& options);

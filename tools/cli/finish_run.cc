@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 
@@ -47,13 +48,18 @@ void Print(const absl::StatusOr<analysis::Result>& result, const std::string& ti
                report::ToText(*result, false, HasColour(STDERR_FILENO)).c_str());
 }
 
-void PrintAll(const fs::path& folder, bool with_naming) {
+// Returns the status that the gate calls for, as do the others below.
+int PrintAll(const fs::path& folder, bool with_naming, const std::optional<Gate>& gate) {
   ProgressBar bar;
   recording::Reader reader({.progress = bar.progress()});
   if (with_naming) reader.NameAll(recording::EntriesIfAny(folder));
   const absl::StatusOr<analysis::Result> result = reader.Report(folder);
   bar.Stop();
   Print(result, "recorded in " + folder.string());
+  if (!gate) return 0;
+  if (!result.ok()) return kUsageError;
+  const int verdict = gate->Conclude(Judge(*result, gate->rules), false);
+  return result->unreadable.empty() ? verdict : kUsageError;
 }
 
 bool IsLast(const recording::Claim& claim, const Job& job) {
@@ -67,7 +73,9 @@ bool IsLast(const recording::Claim& claim, const Job& job) {
   }
 }
 
-void FinishShared(const recording::Claim& claim, const Job& job, bool has_failed) {
+// Only the last run to end applies the gate, or a launcher would kill the others for its status.
+int FinishShared(const recording::Claim& claim, const Job& job, const std::optional<Gate>& gate,
+                 bool has_failed) {
   const std::string folder = claim.folder();
   const std::string attempt = job.attempt > 0 ? "-" + std::to_string(job.attempt) : "";
   const std::string who =
@@ -88,30 +96,38 @@ void FinishShared(const recording::Claim& claim, const Job& job, bool has_failed
   claim.End();
   if (IsLast(claim, job)) {
     const size_t count = recording::SurveyRuns(folder).count;
-    if (claim.IsFirstTo("reported-" + std::to_string(count))) PrintAll(folder, false);
+    if (claim.IsFirstTo("reported-" + std::to_string(count))) return PrintAll(folder, false, gate);
   } else if (claim.IsFirstTo("ended" + attempt)) {
     std::fprintf(stderr,
                  "vramtrace: %s has ended. The last to end prints the report, as does: vramtrace "
                  "report %s\n",
                  who.c_str(), folder.c_str());
   }
+  return 0;
 }
 
 }  // namespace
 
-// In a process of its own, so that nothing that goes wrong there changes the exit status.
-void FinishRun(const recording::Claim& claim, const Job& job, bool has_failed) {
+// In a process of its own, so that nothing that goes wrong there changes the command's status.
+int FinishRun(const recording::Claim& claim, const Job& job, const std::optional<Gate>& gate,
+              bool has_failed) {
   if (!claim.is_shared()) claim.End();
   const pid_t child = fork();
   if (child <= 0) {
     std::signal(SIGPIPE, SIG_IGN);
-    claim.is_shared() ? FinishShared(claim, job, has_failed) : PrintAll(claim.folder(), true);
-    if (child == 0) _exit(0);
+    const int verdict = claim.is_shared() ? FinishShared(claim, job, gate, has_failed)
+                                          : PrintAll(claim.folder(), true, gate);
+    if (child == 0) _exit(verdict);
+    return verdict;
   }
-  if (int status = 0; child > 0 && waitpid(child, &status, 0) == child && status != 0) {
-    claim.End();
-    Fail("the report failed; the recording is in " + claim.folder().string());
+  int status = -1;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
+  const int verdict = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  if (verdict == 0 || verdict == kUsageError || verdict == kLeakFound) return verdict;
+  claim.End();
+  Fail("the report failed; the recording is in " + claim.folder().string());
+  return gate ? kUsageError : 0;
 }
 
 }  // namespace vramtrace::cli

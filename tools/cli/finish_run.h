@@ -1,12 +1,15 @@
 // What `run` does once its command has ended.
 #pragma once
 
+#include "tools/cli/gate.h"
 #include "tracker/recording/run_folder.h"
 
 namespace vramtrace::cli {
 
 // Names the command's snapshots, marks the claim as ended, and prints the report. Of the runs that
 // share a folder, the last to end prints it, and the first to fail prints its own part.
-void FinishRun(const recording::Claim& claim, const Job& job, bool has_failed);
+// Returns the status that the gate calls for, or 0 if there is none.
+int FinishRun(const recording::Claim& claim, const Job& job, const std::optional<Gate>& gate,
+              bool has_failed);
 
 }  // namespace vramtrace::cli

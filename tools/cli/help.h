@@ -15,13 +15,16 @@ inline constexpr char kRunHelp[] = R"(Examples:
   vramtrace run --fold train_fold -- python train.py    Each call is a fold
   vramtrace run --fold-range 'trial *' -- ./search      Each such NVTX range is a fold
   vramtrace run --budget 16GB -- python train.py        Will it fit on a smaller card?
+  vramtrace run --fail-on-leak=4MiB -- ./train          A gate for CI
   srun vramtrace run -o out -- python train.py          A job's ranks share one folder
 
 A fold is work that should give its memory back, such as one split of a cross-validation.
-The report goes to standard error, and the exit status is the command's own.)";
+The report goes to standard error, and the exit status is the command's own. If that is 0,
+it is the gate's.)";
 
 inline constexpr char kReportHelp[] = R"(Examples:
   vramtrace report out                           Also while it runs, or after it was killed
+  vramtrace report out --baseline main.json      Fail on what is new or larger
   vramtrace report out --rank 3                  One rank of a job
   vramtrace report out/HOST-PID/fold-0002.vrt    As that fold ended
   vramtrace report dump_snapshot.pickle          From torch.cuda.memory._dump_snapshot()

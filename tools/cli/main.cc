@@ -5,6 +5,27 @@
 #include "tools/cli/help.h"
 #include "tracker/export/export.h"
 
+namespace {
+
+void AddGateOptions(CLI::App& command, vramtrace::cli::GateOptions& gate) {
+  command.add_flag("--fail-on-leak{1MiB}")
+      ->description("Exit with 23 if a fold's growth, or what has leaked, is over =SIZE")
+      ->each([&](const std::string& size) { gate.limit = size; });
+  command
+      .add_option("--suppressions", gate.suppressions, "Accept the findings that this file lists")
+      ->allow_extra_args(false)
+      ->type_name("FILE");
+  command
+      .add_option("--baseline", gate.baseline, "Count only what is beyond this JSON report or run")
+      ->type_name("PATH");
+  command
+      .add_option("--if-incomplete", gate.if_incomplete,
+                  "If a leak could have been missed: fail with 2, or warn")
+      ->type_name("HOW");
+}
+
+}  // namespace
+
 int main(int argc, char** argv) {
   namespace cli = vramtrace::cli;
   CLI::App app("Finds what holds GPU memory after each fold, and which line to change.",
@@ -56,7 +77,11 @@ int main(int argc, char** argv) {
     command->add_option("--html", print_options.html_file, "Write one page that opens offline")
         ->type_name("FILE")
         ->excludes("--json");
+    command->add_flag("--markdown", print_options.as_markdown, "Print a summary for a pull request")
+        ->excludes("--json", "--html");
   }
+  cli::GateOptions gate;
+  for (CLI::App* command : {run, report}) AddGateOptions(*command, gate);
   vramtrace::exports::Request to_export;
   CLI::App* exporter = app.add_subcommand("export", "Write a recording for another tool's viewer");
   exporter->add_option("PATH", to_export.path, "Whatever report takes")->required()->type_name("");
@@ -122,10 +147,10 @@ int main(int argc, char** argv) {
                        "' is not an option of run; see vramtrace run --help");
     run_options.command.assign(dashes + 1, argv + argc);
   }
-  if (*run) return cli::Run(run_options);
+  if (*run) return cli::Run(run_options, gate);
 
   const backward::SignalHandling print_crashes;
-  if (*report) return cli::Report(path, print_options);
+  if (*report) return cli::Report(path, print_options, gate);
   if (*diff) return cli::Diff(path, after, print_options);
   if (*exporter) return cli::Export(to_export);
   if (*watch) return cli::Watch(path, watch_options);

@@ -8,9 +8,12 @@
 #include <cstring>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/gate.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/terminal.h"
 #include "tracker/recording/recording.h"
+#include "tracker/report/gate_text.h"
+#include "tracker/report/markdown.h"
 #include "tracker/report/printable.h"
 
 namespace vramtrace::cli {
@@ -33,7 +36,10 @@ int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& op
     // On the same terminal as the bar, the output shows the progress itself.
     std::optional<ProgressBar> bar;
     if (isatty(STDOUT_FILENO) == 0) bar.emplace("writing");
-    report::WriteJson(*result, write);
+    report::WriteJson(*result, write,
+                      options.judgement != nullptr ? report::ToJson(*options.judgement) : "null");
+  } else if (options.as_markdown) {
+    write(report::ToMarkdown(*result, options.judgement));
   } else {
     write(report::ToText(*result, options.in_full, HasColour(STDOUT_FILENO)));
   }
@@ -49,12 +55,19 @@ int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& op
               unreadable.front().error);
 }
 
-int Report(const std::string& path, const PrintOptions& options) {
+int Report(const std::string& path, PrintOptions options, const GateOptions& gate_options) {
+  const absl::StatusOr<std::optional<Gate>> asked = MakeGate(gate_options, true);
+  if (!asked.ok()) return Fail(std::string(asked.status().message()));
   ProgressBar bar;
   const absl::StatusOr<analysis::Result> result =
       recording::Reader({.rank = options.rank, .progress = bar.progress()}).Report(path);
   bar.Stop();
-  return Print(result, options, {path});
+  std::optional<gate::Judgement> judgement;
+  if (*asked && result.ok())
+    options.judgement = &judgement.emplace(Judge(*result, (*asked)->rules));
+  const int status = Print(result, options, {path});
+  const int verdict = judgement ? (*asked)->Conclude(*judgement, options.in_full) : 0;
+  return status != 0 ? status : verdict;
 }
 
 }  // namespace vramtrace::cli

@@ -31,7 +31,7 @@ int EndAs(int status) {
 
 }  // namespace
 
-int Run(const RunOptions& options) {
+int Run(const RunOptions& options, const GateOptions& gate_options) {
   if (options.command.empty())
     return Fail("give the command to run, as in: vramtrace run -- python train.py");
   if (options.budget && ParseSize(*options.budget).value_or(0) == 0)
@@ -42,6 +42,8 @@ int Run(const RunOptions& options) {
   uint32_t every = 0;
   if (options.graph_every && (!absl::SimpleAtoi(*options.graph_every, &every) || every == 0))
     return Fail("--graph-every: '" + *options.graph_every + "' is not a number of folds such as 1");
+  const absl::StatusOr<std::optional<Gate>> gate = MakeGate(gate_options, false);
+  if (!gate.ok()) return Fail(std::string(gate.status().message()));
   const char* inherited = std::getenv("VRAMTRACE_OUTPUT");
   const char* fallback = inherited != nullptr ? inherited : "";
   if (const absl::Status status = PreloadShim().status(); !status.ok())
@@ -68,8 +70,8 @@ int Run(const RunOptions& options) {
     claim->Withdraw();
     return Fail(std::string(ended.status().message()));
   }
-  FinishRun(*claim, job, *ended != 0);
-  return EndAs(*ended);
+  const int verdict = FinishRun(*claim, job, *gate, *ended != 0);
+  return *ended != 0 ? EndAs(*ended) : verdict;
 }
 
 }  // namespace vramtrace::cli

@@ -217,7 +217,8 @@ Json FindingJson(const analysis::Finding& finding) {
           {"stack", Array(finding.stack, FrameJson)}};
 }
 
-void WriteJson(const analysis::Result& result, const std::function<void(std::string_view)>& write) {
+void WriteJson(const analysis::Result& result, const std::function<void(std::string_view)>& write,
+               const std::string& gate) {
   write("{\n  \"schema\": " + std::to_string(kSchema) + ",\n  \"processes\": [");
   for (const analysis::ProcessResult& process : result.processes) {
     write(&process == &result.processes.front() ? "\n    " : ",\n    ");
@@ -227,6 +228,7 @@ void WriteJson(const analysis::Result& result, const std::function<void(std::str
   const std::optional<analysis::Job> job = analysis::MergeRanks(result);
   const std::string rest = Dump({{"merged", job ? JobJson(*job) : Json()},
                                  {"unreadable", Array(result.unreadable, UnreadableJson)},
+                                 {"gate", Json::parse(gate)},
                                  {"notes", result.notes}});
   write(rest.substr(1) + "\n");
 }

@@ -15,6 +15,8 @@ std::string ToText(const analysis::Result& result, bool in_full, bool has_colour
 std::string ToJson(const analysis::Result& result);
 
 // The same in pieces, since that of a large job runs to hundreds of megabytes.
-void WriteJson(const analysis::Result& result, const std::function<void(std::string_view)>& write);
+// `gate` is the JSON of what a gate concluded.
+void WriteJson(const analysis::Result& result, const std::function<void(std::string_view)>& write,
+               const std::string& gate = "null");
 
 }  // namespace vramtrace::report

@@ -1,0 +1,35 @@
+// A suppressions file, and its patterns against a finding whose names are the same bytes.
+#include <cstdlib>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "tracker/gate/pattern.h"
+#include "tracker/gate/suppressions.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  namespace gate = vramtrace::gate;
+  const std::string text(reinterpret_cast<const char*>(data), size);
+  const auto parsed = gate::ParseSuppressions(text, "known");
+  if (!parsed.ok()) {
+    if (!absl::StartsWith(parsed.status().message(), "known:")) std::abort();
+    return 0;
+  }
+  // As Windows would save it, it reads the same.
+  const auto again = gate::ParseSuppressions(
+      "\ufeff" + absl::StrReplaceAll(text, {{"\r\n", " \r\n"}, {"\n", " \r\n"}}), "known");
+  if (!again.ok() || again->size() != parsed->size()) std::abort();
+
+  const std::string name = text.substr(0, 64);
+  const vramtrace::analysis::Finding finding{.id = name,
+                                             .owner = name,
+                                             .holders = {{.steps = {{"cache"}, {name}}}},
+                                             .stack = {{.function = name, .is_user = true}}};
+  for (size_t i = 0; i < parsed->size(); ++i) {
+    const gate::Suppression& one = (*parsed)[i];
+    if (one.pattern.empty() || one.pattern != (*again)[i].pattern) std::abort();
+    if (i >= 8) continue;
+    if (one.pattern.size() < 100 && !gate::HasPattern(one.pattern, one.pattern)) std::abort();
+    gate::Matches(one, finding);
+  }
+  return 0;
+}

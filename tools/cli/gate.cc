@@ -1,0 +1,70 @@
+#include "tools/cli/gate.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "tools/cli/terminal.h"
+#include "tracker/base/size.h"
+#include "tracker/recording/files.h"
+#include "tracker/recording/recording.h"
+#include "tracker/report/gate_text.h"
+
+namespace vramtrace::cli {
+namespace {
+
+absl::Status Wrong(const std::string& option, absl::string_view cause) {
+  return absl::InvalidArgumentError(option + ": " + std::string(cause));
+}
+
+absl::StatusOr<gate::Amounts> LoadBaseline(const std::string& path) {
+  if (!recording::IsFolder(path) && !path.ends_with(".vrt")) return gate::ReadBaseline(path);
+  const absl::StatusOr<analysis::Result> result =
+      recording::Reader({.with_last_states = false}).Report(path);
+  if (!result.ok()) return result.status();
+  if (!result->unreadable.empty()) return absl::DataLossError(result->unreadable.front().error);
+  return gate::BaselineOf(*result);
+}
+
+}  // namespace
+
+int Gate::Conclude(const gate::Judgement& judgement, bool in_full) const {
+  std::fprintf(stderr, "\n%s",
+               report::ToText(judgement, in_full, HasColour(STDERR_FILENO)).c_str());
+  if (judgement.outcome == gate::Outcome::kFailed) return kLeakFound;
+  if (judgement.outcome == gate::Outcome::kPassed) return 0;
+  if (fails_if_incomplete || judgement.is_misused) return kUsageError;
+  std::fputs("  Give --if-incomplete fail for this to fail the run.\n", stderr);
+  return 0;
+}
+
+absl::StatusOr<std::optional<Gate>> MakeGate(const GateOptions& options,
+                                             bool is_strict_by_default) {
+  if (!options.limit && options.suppressions.empty() && !options.baseline && !options.if_incomplete)
+    return std::optional<Gate>();
+  Gate made{.fails_if_incomplete = is_strict_by_default};
+  if (options.limit) {
+    const std::optional<uint64_t> limit = ParseSize(*options.limit);
+    if (!limit)
+      return Wrong("--fail-on-leak", "'" + *options.limit + "' is not a size such as 512MiB or 0");
+    made.rules.limit = static_cast<int64_t>(*limit);
+  }
+  if (const std::optional<std::string>& choice = options.if_incomplete) {
+    if (choice != "fail" && choice != "warn")
+      return Wrong("--if-incomplete", "'" + *choice + "' is neither fail nor warn");
+    made.fails_if_incomplete = choice == "fail";
+  }
+  for (const std::string& path : options.suppressions) {
+    const absl::StatusOr<std::vector<gate::Suppression>> more = gate::ReadSuppressions(path);
+    if (!more.ok()) return Wrong("--suppressions", more.status().message());
+    made.rules.suppressions.insert(made.rules.suppressions.end(), more->begin(), more->end());
+  }
+  if (options.baseline) {
+    absl::StatusOr<gate::Amounts> baseline = LoadBaseline(*options.baseline);
+    if (!baseline.ok()) return Wrong("--baseline", baseline.status().message());
+    made.rules.baseline = *std::move(baseline);
+  }
+  return std::optional(std::move(made));
+}
+
+}  // namespace vramtrace::cli
