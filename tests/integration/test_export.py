@@ -91,6 +91,7 @@ def job():
 def test_a_log_that_an_old_release_left_full_is_exported_with_a_warning():
     done = vramtrace("export", FIXTURES / "kfold_cc", "--to", "pytorch", "-o", new_folder() / "out")
     assert "its log filled up" in done.stderr
+    assert len(done.stderr.splitlines()) <= 6  # Not a line for each binary that is missing.
     assert for_viewer(FIXTURES / "kfold_cc")["device_traces"][0]
 
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "tracker/export/perfetto.h"
@@ -11,6 +12,8 @@
 
 namespace vramtrace::exports {
 namespace {
+
+constexpr size_t kMostGaps = 4;
 
 absl::StatusOr<std::vector<std::string>> ChooseTraces(const Request& request) {
   const std::string& path = request.path;
@@ -53,12 +56,13 @@ absl::StatusOr<std::vector<std::string>> Export(const Request& request) {
   Output output(request.output);
   PerfettoWriter perfetto(output);
   std::vector<std::string> notes;
+  std::set<std::string> gaps;
   for (const std::string& path : *paths) {
     if (!output.status().ok()) break;
     const absl::StatusOr<std::unique_ptr<history::Trace>> trace = history::OpenTrace(path);
     if (!trace.ok()) return trace.status();
     // Perfetto holds all of a job's processes at once, so they share the allowance.
-    const absl::Status status =
+    absl::Status status =
         request.format == "pytorch"
             ? WritePyTorch(**trace, request.most_events, output, notes)
             : WritePerfetto(**trace, request.most_events / paths->size(), perfetto, notes).status();
@@ -68,11 +72,15 @@ absl::StatusOr<std::vector<std::string>> Export(const Request& request) {
                       ": its log filled up, and the export ends there. For what was live later, "
                       "export a fold's snapshot.");
     }
-    for (std::string& gap : (*trace)->Gaps()) notes.push_back(std::move(gap));
+    for (std::string& gap : (*trace)->Gaps()) gaps.insert(std::move(gap));
   }
   if (absl::Status status = output.Finish(); !status.ok()) return status;
   std::sort(notes.begin(), notes.end());
   notes.erase(std::unique(notes.begin(), notes.end()), notes.end());
+  // On another machine, every binary is missing.
+  const size_t shown = gaps.size() > kMostGaps ? kMostGaps - 1 : gaps.size();
+  std::copy_n(gaps.begin(), shown, std::back_inserter(notes));
+  if (shown < gaps.size()) notes.push_back(absl::StrCat(gaps.size() - shown, " more such notes are left out."));
   return notes;
 }
 

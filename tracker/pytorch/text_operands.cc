@@ -10,9 +10,8 @@ namespace {
 // Returns false for a number that is well formed but too large.
 template <class Number, class... Base>
 bool Parse(std::string_view text, Number& number, Base... base) {
-  const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, number, base...);
-  if (end != last || error == std::errc::invalid_argument) throw Malformed("has a bad number");
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base...);
+  if (end != text.end() || error == std::errc::invalid_argument) throw Malformed("has a bad number");
   return error == std::errc();
 }
 
