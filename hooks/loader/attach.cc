@@ -94,6 +94,8 @@ class Patcher {
     });
     if (hook != hooks_.end() && IsSameName((*hook)->name, name)) {
       const Definitions found = FindDefinitions(name);
+      // So that its first call needs no lock of the loader's.
+      if ((*hook)->cached == nullptr) (*hook)->cached = found.real;
       if (LeadsTo(relocation, found.real, found)) Write(relocation, (*hook)->wrapper());
       return;
     }

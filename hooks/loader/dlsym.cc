@@ -6,6 +6,7 @@
 #include "hooks/loader/hook.h"
 #include "hooks/loader/lookups.h"
 #include "hooks/loader/search.h"
+#include "tracker/base/loader_lock.h"
 
 namespace vramtrace::loader {
 
@@ -109,7 +110,9 @@ dlsym_entry:
 // A library that is loaded again may be somewhere else.
 VRAMTRACE_HOOK(int, Dlclose, "dlclose", void* handle) {
   const int result = VRAMTRACE_REAL(Dlclose)(handle);
+  ++dlclose_count;
   ForgetUnloadedSymbols();
+  NoticeModules();  // Now, or the next hook would need the loader's lock.
   return result;
 }
 

@@ -1,23 +1,14 @@
 #include "hooks/loader/search.h"
 
 #include <link.h>
-#include <pthread.h>
 
 #include <initializer_list>
 
 #include "hooks/loader/dynamic_section.h"
-#include "tracker/base/mutex.h"
+#include "tracker/base/loader_lock.h"
 
 namespace vramtrace::loader {
 namespace {
-
-// Held around dl_iterate_phdr and across fork, whose child would inherit the loader's lock taken.
-constinit Mutex mutex;
-
-[[gnu::constructor(101)]] void HoldAcrossFork() {
-  const auto unlock = []() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Unlock(); };
-  pthread_atfork([]() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Lock(); }, unlock, unlock);
-}
 
 bool IsNamed(const link_map& module, const char* prefix) {
   const char* name = module.l_name;
@@ -45,8 +36,7 @@ void internal::WithModulesHeld(void (*call)(void*), void* argument) {
     void (*call)(void*);
     void* argument;
   } work{call, argument};
-  const MutexLock lock(mutex);
-  dl_iterate_phdr(
+  IterateModules(
       [](dl_phdr_info* /*first*/, size_t /*size*/, void* pointer) {
         const Work& held = *static_cast<Work*>(pointer);
         held.call(held.argument);

@@ -1,5 +1,6 @@
 #include "tracker/stack/modules.h"
 
+#include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
 #include <sys/stat.h>
@@ -10,22 +11,36 @@
 #include <climits>
 #include <cstdlib>
 #include <span>
+#include <utility>
 
 #include "tracker/base/guard.h"
+#include "tracker/base/loader_lock.h"
 #include "tracker/base/mutex.h"
 #include "tracker/base/safe_read.h"
 
 namespace vramtrace::stack {
 namespace {
 
-// Held around dl_iterate_phdr and across fork, whose child would inherit the loader's lock taken.
+// A list, and what tells without the loader's lock that it is still the current one.
+struct Known {
+  std::shared_ptr<const ModuleList> list;
+  uint64_t closes = 0;
+  const link_map* last = nullptr;
+  void* in_last = nullptr;
+
+  bool IsCurrent() const {
+    dl_find_object found;
+    return list != nullptr && closes == dlclose_count && _dl_find_object(in_last, &found) == 0 &&
+           found.dlfo_link_map == last && last->l_next == nullptr;
+  }
+};
+
 constinit Mutex mutex;
-constinit std::shared_ptr<const ModuleList>* current ABSL_GUARDED_BY(mutex) = nullptr;
+constinit Known* current ABSL_GUARDED_BY(mutex) = nullptr;  // Replaced whole, so a fork is safe.
 constinit std::array<void (*)(const ModuleList&), 4> observers = {};
 
-[[gnu::constructor(101)]] void HoldAcrossFork() {
-  const auto unlock = []() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Unlock(); };
-  pthread_atfork([]() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Lock(); }, unlock, unlock);
+[[gnu::constructor(101)]] void UnlockInChildren() {
+  pthread_atfork(nullptr, nullptr, []() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Unlock(); });
 }
 
 std::string BuildIdIn(Range notes, size_t alignment) {
@@ -78,8 +93,9 @@ LoadedModule Describe(const dl_phdr_info& info) {
 
 void IdentifyFile(format::Module& file) {
   if (file.path.empty()) file.path = ProgramPath();
-  if (char path[PATH_MAX]; file.path[0] != '/' && realpath(file.path.c_str(), path) != nullptr) {
-    file.path = path;
+  if (file.path[0] != '/') {
+    std::string path(PATH_MAX, '\0');
+    if (realpath(file.path.c_str(), path.data()) != nullptr) file.path = path.c_str();
   }
   if (struct stat status; stat(file.path.c_str(), &status) == 0) {
     file.file_size = status.st_size;
@@ -89,12 +105,18 @@ void IdentifyFile(format::Module& file) {
 
 struct Walk {
   const ModuleList* known;
+  const link_map* last = nullptr;
+  void* in_last = nullptr;
   ModuleList list;
   bool failed = false;
 };
 
 int Visit(dl_phdr_info* info, size_t /*size*/, void* argument) {
   Walk& walk = *static_cast<Walk*>(argument);
+  if (walk.last == nullptr) {
+    for (walk.last = _r_debug.r_map; walk.last->l_next != nullptr;) walk.last = walk.last->l_next;
+    walk.in_last = walk.last->l_ld;
+  }
   if (walk.known != nullptr && walk.known->loads == info->dlpi_adds &&
       walk.known->unloads == info->dlpi_subs) {
     return 1;
@@ -130,32 +152,44 @@ const LoadedModule* ModuleList::FindByPrefix(std::string_view name_prefix) const
 }
 
 std::shared_ptr<const ModuleList> CurrentModules() {
-  std::shared_ptr<const ModuleList> changed;
+  Known now;
   {
     const MutexLock lock(mutex);
-    if (current == nullptr) current = new std::shared_ptr<const ModuleList>;
-    Walk walk{current->get()};
-    const bool is_same = dl_iterate_phdr(Visit, &walk) != 0;
-    if (walk.failed) throw std::bad_alloc();
-    if (is_same) return *current;
-    for (LoadedModule& module : walk.list.modules) {
-      const LoadedModule* known = walk.known != nullptr && walk.known->unloads == walk.list.unloads
-                                      ? walk.known->Find(module.range.begin)
-                                      : nullptr;
-      if (known != nullptr) {
-        module.file = known->file;
-      } else {
-        IdentifyFile(module.file);
-      }
+    if (current != nullptr) now = *current;
+  }
+  if (now.IsCurrent()) return now.list;
+
+  now.closes = dlclose_count;
+  Walk walk{now.list.get()};
+  const bool is_same = IterateModules(Visit, &walk) != 0;
+  if (walk.failed) throw std::bad_alloc();
+  for (LoadedModule& module : walk.list.modules) {
+    const LoadedModule* known = walk.known != nullptr && walk.known->unloads == walk.list.unloads
+                                    ? walk.known->Find(module.range.begin)
+                                    : nullptr;
+    if (known != nullptr) {
+      module.file = known->file;
+    } else {
+      IdentifyFile(module.file);
     }
-    std::sort(walk.list.modules.begin(), walk.list.modules.end(),
-              [](const auto& a, const auto& b) { return a.range.begin < b.range.begin; });
-    changed = *current = std::make_shared<const ModuleList>(std::move(walk.list));
+  }
+  std::sort(walk.list.modules.begin(), walk.list.modules.end(),
+            [](const auto& a, const auto& b) { return a.range.begin < b.range.begin; });
+  if (!is_same) now.list = std::make_shared<const ModuleList>(std::move(walk.list));
+  now.last = walk.last;
+  now.in_last = walk.in_last;
+  {
+    const MutexLock lock(mutex);
+    // Another thread may have seen a later list meanwhile.
+    if (current != nullptr &&
+        (current->list->loads > now.list->loads || current->list->unloads > now.list->unloads))
+      return current->list;
+    delete std::exchange(current, new Known(now));
   }
   for (const auto observer : observers) {
-    if (observer != nullptr) observer(*changed);
+    if (observer != nullptr && !is_same) observer(*now.list);
   }
-  return changed;
+  return now.list;
 }
 
 void ObserveModules(void (*observer)(const ModuleList&)) {
@@ -164,9 +198,9 @@ void ObserveModules(void (*observer)(const ModuleList&)) {
 }
 
 std::string ProgramPath() {
-  char path[PATH_MAX];
-  const ssize_t size = readlink("/proc/self/exe", path, sizeof path);
-  return size > 0 ? std::string(path, size) : "?";
+  std::string path(PATH_MAX, '\0');
+  const ssize_t size = readlink("/proc/thread-self/exe", path.data(), path.size());
+  return size > 0 ? path.substr(0, size) : "?";
 }
 
 }  // namespace vramtrace::stack
