@@ -40,8 +40,8 @@ struct OwnedReport : vramtrace_report {
 
 std::string CliPath() {
   const std::string shim = stack::CurrentModules()->Find(AddressOf(&CliPath))->file.path;
-  char real[PATH_MAX];
-  const std::string path = realpath(shim.c_str(), real) != nullptr ? real : shim;
+  std::string real(PATH_MAX, '\0');
+  const std::string path = realpath(shim.c_str(), real.data()) != nullptr ? real.c_str() : shim;
   return path.substr(0, path.rfind('/')) + "/../bin/vramtrace";
 }
 
@@ -66,7 +66,7 @@ std::string RunCli(std::vector<std::string> words) {
   posix_spawn_file_actions_destroy(&actions);
   close(output[1]);
   std::string text;
-  char buffer[4096];
+  char buffer[1024];
   for (ssize_t count = 0;
        (count = TEMP_FAILURE_RETRY(read(output[0], buffer, sizeof buffer))) > 0;) {
     text.append(buffer, count);

@@ -8,7 +8,8 @@ namespace vramtrace::stack {
 }
 
 [[gnu::noinline]] DescribedStack Describe() {
-  Walk walk;
+  const auto room = std::make_unique_for_overwrite<Walk>();  // The thread's stack may be small.
+  Walk& walk = *room;
   Unwind(Start(__builtin_frame_address(0)), walk);
   DescribedStack described{
       CurrentModules(),

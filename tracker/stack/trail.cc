@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <memory>
 #include <new>
 #include <span>
 
@@ -79,8 +80,7 @@ constinit thread_local std::array<uint64_t, 2> last_hashes = {};
   return trail;
 }
 
-[[gnu::noinline]] uint64_t WalkAndRemember(Start start, Guesses& guesses) {
-  Walk walk;
+[[gnu::noinline]] uint64_t WalkAndRemember(Start start, Guesses& guesses, Walk& walk) {
   Unwind(start, walk);
   uint64_t hash = walk.depth;
   for (const uintptr_t address : std::span(walk.return_addresses.data(), walk.depth))
@@ -96,9 +96,21 @@ constinit thread_local std::array<uint64_t, 2> last_hashes = {};
   return hash;
 }
 
+[[gnu::noinline]] uint64_t WalkOnOwnStack(Start start, Guesses& guesses) {
+  Walk walk;
+  return WalkAndRemember(start, guesses, walk);
+}
+
+// A walk's notes could overflow a stack that is nearly full, or whose size is not known.
+[[gnu::noinline]] uint64_t WalkWhereThereIsRoom(Start start, Guesses& guesses) {
+  if (StackEnd(start) != 0 && start.sp - internal::stack_bounds[0] > 4 * sizeof(Walk))
+    return WalkOnOwnStack(start, guesses);
+  return WalkAndRemember(start, guesses, *std::make_unique_for_overwrite<Walk>());
+}
+
 [[gnu::noinline, gnu::no_sanitize_address]] uint64_t GuessAgain(Start start, Guesses& guesses) {
   Trail* trail = guesses[1].load(std::memory_order_acquire);
-  return IsOnStack(trail, start) ? trail->hash : WalkAndRemember(start, guesses);
+  return IsOnStack(trail, start) ? trail->hash : WalkWhereThereIsRoom(start, guesses);
 }
 
 }  // namespace

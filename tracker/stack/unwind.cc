@@ -1,10 +1,14 @@
 #include "tracker/stack/unwind.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <unwind.h>
 
 #include <array>
 #include <atomic>
+#include <cerrno>
+#include <csignal>
 
 #include "tracker/base/safe_read.h"
 #include "tracker/stack/frame_rule.h"
@@ -17,6 +21,8 @@ namespace {
 constexpr int kSetBits = 14;
 constexpr int kRuleBits = 31;
 constexpr size_t kWays = 4;
+constexpr uintptr_t kPage = 4096;
+constexpr uintptr_t kLargestFiberFrame = 1 << 20;
 constexpr uint64_t kOffsetLimit = 1 << 20;
 constexpr uint64_t kSlotLimit = 1 << 9;
 
@@ -49,7 +55,23 @@ uint64_t RuleAt(uintptr_t return_address) {
   return LearnRule(return_address, set);
 }
 
-// Far slower, but it follows every rule, and stacks whose bounds are not known.
+// A fiber's stack has no known end, and anything may lie where its first frame's caller would. So
+// each page is tried before it is read: the kernel fetches a signal mask before it refuses the
+// call.
+[[gnu::noinline]] bool Extend(uintptr_t& end, uintptr_t wanted) {
+  for (const uintptr_t limit = end + kLargestFiberFrame; end < wanted; end += kPage) {
+    if (wanted > limit || syscall(SYS_rt_sigprocmask, -1, end, nullptr, 8) == 0 || errno != EINVAL)
+      return false;
+  }
+  return true;
+}
+
+bool IsOnSignalStack() {
+  stack_t stack;
+  return sigaltstack(nullptr, &stack) == 0 && (stack.ss_flags & SS_ONSTACK) != 0;
+}
+
+// Far slower, but it follows every rule. It trusts every return address, so it is not for fibers.
 [[gnu::noinline]] void UnwindWithLibgcc(Start start, Walk& walk) {
   struct State {
     Start start;
@@ -82,8 +104,9 @@ void internal::FindStackBounds() {
 }
 
 [[gnu::no_sanitize_address]] void Unwind(Start start, Walk& walk) {
-  const uintptr_t end = StackEnd(start);
-  if (end == 0) return UnwindWithLibgcc(start, walk);
+  uintptr_t end = StackEnd(start);
+  const bool is_fiber = end == 0;
+  if (is_fiber) end = (start.sp + kPage - 1) / kPage * kPage;
   size_t depth = 0;
   size_t words = 0;
   // rbp is read only where a frame needs it: elsewhere it holds anything.
@@ -98,8 +121,10 @@ void internal::FindStackBounds() {
     const uintptr_t offset = (rule >> 11) % kOffsetLimit * 8;
     if (kind == FrameRule::kComplex) {
       const uintptr_t rbp = *reinterpret_cast<const uintptr_t*>(rbp_place);
-      if (offset == 0 || rbp < sp + offset || rbp >= end || rbp % 8 != 0)
-        return UnwindWithLibgcc(start, walk);
+      if (offset == 0 || rbp < sp + offset || rbp >= end || rbp % 8 != 0) {
+        if (!is_fiber || IsOnSignalStack()) return UnwindWithLibgcc(start, walk);
+        break;
+      }
       walk.word_offsets[words++] = static_cast<int32_t>(rbp_place - start.sp);
       walk.word_offsets[words++] = static_cast<int32_t>(rbp - offset - start.sp);
       sp = *reinterpret_cast<const uintptr_t*>(rbp - offset);
@@ -115,12 +140,13 @@ void internal::FindStackBounds() {
     }
     cfa += offset;
     const uintptr_t slot = (rule >> 2) % kSlotLimit * 8;
-    if (cfa <= sp || cfa > end || cfa - sp < slot || cfa % 8 != 0) break;
+    if (cfa <= sp || cfa - sp < slot || cfa % 8 != 0) break;
+    if (cfa > end && (!is_fiber || !Extend(end, cfa))) break;
     if (slot != 0) rbp_place = cfa - slot;
     sp = cfa;
   }
   walk.depth = depth;
-  walk.word_count = end - start.sp <= INT32_MAX ? words : 0;
+  walk.word_count = !is_fiber && end - start.sp <= INT32_MAX ? words : 0;
 }
 
 void ForgetFrameRules() {
