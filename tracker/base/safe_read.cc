@@ -1,6 +1,7 @@
 #include "tracker/base/safe_read.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -8,25 +9,55 @@
 #include <atomic>
 #include <cerrno>
 
+#include "tracker/base/reading_scope.h"
+
 namespace vramtrace {
+namespace {
+
+enum class Way : uint8_t { kUndecided, kSystemCall, kFile };
+
+// No descriptor outlasts a scope: the program may close or reuse any.
+constinit thread_local struct {
+  uint16_t scopes;
+  Way way;
+  int fd;
+} reader = {};
+
+constinit std::atomic<bool> is_call_forbidden = false;
+
+void UseFile() {
+  reader.way = Way::kFile;
+  reader.fd = open("/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+}
+
+}  // namespace
+
+ReadingScope::ReadingScope() { ++reader.scopes; }
+
+ReadingScope::~ReadingScope() {
+  if (--reader.scopes != 0) return;
+  if (reader.way == Way::kFile && reader.fd >= 0) close(reader.fd);
+  reader.way = Way::kUndecided;
+}
 
 size_t SafeRead(uintptr_t address, void* out, size_t size) {
-  static constinit std::atomic<bool> is_forbidden = false;
-  if (!is_forbidden.load(std::memory_order_relaxed)) {
+  const ReadingScope scope;
+  if (reader.way == Way::kUndecided) {
+    reader.way = Way::kSystemCall;
+    // A seccomp filter may come at any time, and cannot be asked whether it kills for the call.
+    if (is_call_forbidden || prctl(PR_GET_SECCOMP) > 0) UseFile();
+  }
+  if (reader.way == Way::kSystemCall) {
     const iovec local{out, size};
     const iovec remote{reinterpret_cast<void*>(address), size};
     // By thread id, because the main thread may have exited.
     const ssize_t count = process_vm_readv(gettid(), &local, 1, &remote, 1, 0);
     if (count >= 0) return count;
     if (errno != EPERM && errno != ENOSYS && errno != EACCES) return 0;
-    is_forbidden = true;
+    is_call_forbidden = true;
+    UseFile();
   }
-  // Some containers forbid that call. No descriptor is kept: the program may close or reuse any.
-  const int fd = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return 0;
-  const ssize_t count = pread(fd, out, size, static_cast<off_t>(address));
-  close(fd);
-  return std::max<ssize_t>(count, 0);
+  return std::max<ssize_t>(pread(reader.fd, out, size, static_cast<off_t>(address)), 0);
 }
 
 std::string SafeString(uintptr_t address, size_t limit) {
@@ -40,7 +71,7 @@ std::string ReadProcFile(const std::string& path) {
   std::string text;
   const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (fd < 0) return text;
-  char buffer[4096];
+  char buffer[1024];
   for (ssize_t count = 0; (count = read(fd, buffer, sizeof buffer)) > 0;) {
     text.append(buffer, count);
   }

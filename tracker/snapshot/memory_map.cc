@@ -10,7 +10,8 @@
 namespace vramtrace::snapshot {
 
 MemoryMap::MemoryMap() {
-  const std::string text = ReadProcFile("/proc/self/maps");
+  // The process's own file is empty once the main thread has exited.
+  const std::string text = ReadProcFile("/proc/thread-self/maps");
   // Each line is: begin-end permissions offset device inode [name]
   for (size_t start = 0, end = 0; (end = text.find('\n', start)) != text.npos; start = end + 1) {
     const std::string_view line(text.data() + start, end - start);

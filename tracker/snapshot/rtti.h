@@ -5,6 +5,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "tracker/base/reading_scope.h"
 #include "tracker/format/graph.h"
 #include "tracker/stack/modules.h"
 
@@ -29,6 +30,7 @@ class Rtti {
   std::string NameOf(uintptr_t type_info) const;
   void VisitBases(uintptr_t type_info, int64_t offset, int depth, DynamicType& type) const;
 
+  const ReadingScope reading_;  // Whoever asks for types reads much else besides.
   const stack::ModuleList& modules_;
   std::unordered_map<uintptr_t, DynamicType> types_;
 };

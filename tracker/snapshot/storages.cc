@@ -29,10 +29,10 @@ std::vector<format::Block> FindCpuStorages() {
   const stack::LoadedModule* c10 = modules->FindByPrefix("libc10.so");
   if (c10 == nullptr || !is_heap_marked) return {};
   const HeapPause pause;
+  Rtti rtti(*modules);
   const MemoryMap map;
   RawGraph graph;
   const GlibcHeap heap(map, graph);
-  Rtti rtti(*modules);
   std::vector<format::Block> blocks;
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
     const RawNode& chunk = graph.nodes[id];
