@@ -6,6 +6,8 @@
 #include <atomic>
 #include <cstdio>
 
+#include "tracker/base/cancellation.h"
+
 namespace vramtrace::cuda::nvml {
 namespace {
 
@@ -33,6 +35,7 @@ struct Function {
 
   template <class... Arguments>
   bool operator()(Arguments... arguments) const {
+    const NoCancellation scope;
     return address != nullptr &&
            reinterpret_cast<int (*)(Arguments...)>(address.load())(arguments...) == 0;
   }
@@ -49,6 +52,7 @@ constinit Function get_graphics{"nvmlDeviceGetGraphicsRunningProcesses_v3"};
 
 void Load() {
   if (is_tried) return;
+  const NoCancellation scope;
   library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   for (Function* function :
        {&init, &get_handle, &get_index, &get_memory, &get_compute, &get_graphics}) {

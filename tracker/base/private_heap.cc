@@ -71,7 +71,7 @@ void* Allocate(size_t size) {
   return size_class.next - piece;
 }
 
-void Release(void* pointer) {
+void Release(void* pointer) try {
   if (pointer == nullptr) return;
   auto* slab = reinterpret_cast<size_t*>(reinterpret_cast<size_t>(pointer) & ~(kSlabBytes - 1));
   if (*slab > kLargestPiece) {
@@ -82,6 +82,7 @@ void Release(void* pointer) {
   const MutexLock lock(size_class.mutex);
   *static_cast<void**>(pointer) = size_class.free_list;
   size_class.free_list = pointer;
+} catch (const std::exception&) {  // Its class's lock was abandoned, so the piece is lost.
 }
 
 // Another thread may have held a class at the fork, so the child starts with empty ones.

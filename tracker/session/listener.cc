@@ -26,12 +26,15 @@ struct Listener {
   std::atomic<Phase> phase = kAbsent;
   Control* control = nullptr;
   std::string path;
+  std::atomic<pid_t> process = 0;
   pthread_t thread = 0;
   std::atomic<pid_t> thread_id = 0;
   std::atomic<bool> must_leave = false;
 
   bool Move(Phase from, Phase to) { return phase.compare_exchange_strong(from, to); }
 };
+
+constinit std::optional<pthread_key_t> main_thread_key;
 
 void Answer(Control& control) {
   const uint32_t ticket = control.asked;
@@ -82,32 +85,27 @@ void Dismiss(Listener& listener) {
   WakeAll(listener.control->bell);
 }
 
-// One that is taking a snapshot stays: it may be waiting for the GIL that the caller holds.
 void BeforeFork() {
-  if (listen_after_fork == nullptr || !record::has_recorded) return;
-  Listener& listener = PerProcess<Listener>();
-  if (!listener.Move(Listener::kAsleep, Listener::kChanging)) return;
-  const int saved_errno = errno;
-  Dismiss(listener);
-  pthread_join(listener.thread, nullptr);
-  // The kernel counts the thread for a moment longer.
-  for (int i = 0; i < 1000 && tgkill(getpid(), listener.thread_id, 0) == 0; ++i) usleep(20);
-  listener.Move(Listener::kChanging, Listener::kAbsent);
-  errno = saved_errno;
+  if (listen_after_fork != nullptr) PauseListening();
 }
 
 void AfterForkInParent() {
   if (listen_after_fork != nullptr && record::has_recorded) listen_after_fork();
 }
 
+// A main thread that calls pthread_exit expects the process to end with its last thread. So does a
+// thread that has forked, and returns in the child.
+void WatchMainThread() {
+  if (main_thread_key) pthread_setspecific(*main_thread_key, &record::has_recorded);
+}
+
 [[gnu::constructor(110)]] void Prepare() {
   record::on_first_record = Listen;
-  pthread_atfork(BeforeFork, AfterForkInParent, nullptr);
-  // A main thread that calls pthread_exit expects the process to end with its last thread.
-  if (pthread_key_t key = 0;
-      gettid() == getpid() && pthread_key_create(&key, [](void*) { StopListening(); }) == 0) {
-    pthread_setspecific(key, &record::has_recorded);
-  }
+  pthread_atfork(BeforeFork, AfterForkInParent, WatchMainThread);
+  if (pthread_key_t key = 0; pthread_key_create(&key, [](void*) { StopListening(); }) == 0)
+    main_thread_key = key;
+  if (gettid() == getpid()) WatchMainThread();
+  if (record::has_recorded) Guarded(Listen);  // Another library's constructor came first.
 }
 
 }  // namespace
@@ -123,12 +121,29 @@ void Listen() {
     listener.path = folder + "/" + format::kControlFile;
     listener.control = MapControl(listener.path);
   }
+  listener.process = getpid();
   listener.must_leave = false;
   const std::optional<pthread_t> thread =
       listener.control != nullptr ? StartOwnThread(Body, &listener) : std::nullopt;
   listener.thread = thread.value_or(0);
   if (!listener.Move(Listener::kChanging, thread ? Listener::kAsleep : Listener::kEnded) && thread)
     Dismiss(listener);
+}
+
+bool PauseListening() {
+  if (!record::has_recorded || internal::in_tracker) return false;
+  Listener& listener = PerProcess<Listener>();
+  // The child of a vfork sees its parent's.
+  if (listener.process != getpid() || !listener.Move(Listener::kAsleep, Listener::kChanging))
+    return false;
+  const int saved_errno = errno;
+  Dismiss(listener);
+  pthread_join(listener.thread, nullptr);
+  // The kernel counts the thread for a moment longer.
+  for (int i = 0; i < 1000 && tgkill(getpid(), listener.thread_id, 0) == 0; ++i) usleep(20);
+  listener.Move(Listener::kChanging, Listener::kAbsent);
+  errno = saved_errno;
+  return true;
 }
 
 void StopListening() {

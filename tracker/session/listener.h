@@ -7,6 +7,10 @@ namespace vramtrace::session {
 // Starts the thread, if the process has a folder and none runs. Call it inside Guarded().
 void Listen();
 
+// Ends the thread until the next Listen(), and returns whether it did. One that is taking a
+// snapshot stays: it may be waiting for the GIL that the caller holds. Call it outside Guarded().
+bool PauseListening();
+
 // For good.
 void StopListening();
 

@@ -18,7 +18,7 @@ namespace {
 constexpr timespec kLongestWait = {.tv_sec = 20};
 
 [[gnu::constructor(101)]] void ResumeInChildren() {
-  pthread_atfork(nullptr, nullptr, HeapPause::ResetAfterFork);
+  pthread_atfork(nullptr, nullptr, HeapPause::Resume);
 }
 
 }  // namespace
@@ -32,9 +32,11 @@ bool IsCudaLibrary(std::string_view file_name) {
                      [&](std::string_view prefix) { return file_name.starts_with(prefix); });
 }
 
-HeapPause::HeapPause() { is_paused_ = 1; }
+HeapPause::HeapPause() { is_paused_ = getpid(); }
 
-HeapPause::~HeapPause() {
+HeapPause::~HeapPause() { Resume(); }
+
+void HeapPause::Resume() {
   is_paused_ = 0;
   syscall(SYS_futex, &is_paused_, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
@@ -42,8 +44,9 @@ HeapPause::~HeapPause() {
 void HeapPause::Wait() {
   if (internal::in_tracker) return;
   const int saved_errno = errno;
-  while (is_paused_ != 0) {
-    if (syscall(SYS_futex, &is_paused_, FUTEX_WAIT_PRIVATE, 1, &kLongestWait) != 0 &&
+  // A fork's child may allocate before its pause has been lifted, in another library's handler.
+  for (const auto own = static_cast<uint32_t>(getpid()); is_paused_ == own;) {
+    if (syscall(SYS_futex, &is_paused_, FUTEX_WAIT_PRIVATE, own, &kLongestWait) != 0 &&
         errno == ETIMEDOUT) {
       is_paused_ = 0;
     }

@@ -51,11 +51,11 @@ class HeapPause {
     if (IsPaused()) [[unlikely]]
       Wait();
   }
-  static void ResetAfterFork() { is_paused_ = 0; }
+  static void Resume();
 
  private:
   static void Wait();
-  static inline constinit std::atomic<uint32_t> is_paused_ = 0;
+  static inline constinit std::atomic<uint32_t> is_paused_ = 0;  // Or the process's id.
 };
 
 }  // namespace vramtrace::snapshot

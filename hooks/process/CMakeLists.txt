@@ -1,0 +1,7 @@
+vramtrace_hooks(process SOURCES cancellation_points.cc exit.cc single_thread.cc
+                DEPS vramtrace_loader vramtrace_session)
+
+file(STRINGS cancellation_points.cc points REGEX "^VRAMTRACE_WRAP\\(")
+list(TRANSFORM points REPLACE ".*\\((.*)\\).*" "LINKER:--wrap=\\1")
+target_link_options(vramtrace PRIVATE ${points})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cancellation_points.cc)
