@@ -1,9 +1,6 @@
 #include "tracker/snapshot/native_roots.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <pthread.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +8,7 @@
 
 #include "tracker/base/own_thread.h"
 #include "tracker/snapshot/heap_marks.h"
+#include "tracker/snapshot/threads.h"
 #include "tracker/stack/frame_rule.h"
 
 namespace vramtrace::snapshot {
@@ -31,35 +29,6 @@ struct Registers {
   uintptr_t sp = 0;
   std::array<uintptr_t, 16> saved = {};  // By DWARF number. 0 where it is not known.
 };
-
-std::vector<pid_t> ListThreads() {
-  std::vector<pid_t> threads;
-  const int fd = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  alignas(dirent64) char buffer[4096];
-  for (ssize_t size = 0; (size = getdents64(fd, buffer, sizeof buffer)) > 0;) {
-    for (char* at = buffer; at < buffer + size; at += reinterpret_cast<dirent64*>(at)->d_reclen) {
-      const auto thread = std::strtol(reinterpret_cast<dirent64*>(at)->d_name, nullptr, 10);
-      if (thread != 0) threads.push_back(static_cast<pid_t>(thread));
-    }
-  }
-  close(fd);
-  if (threads.empty()) threads.push_back(gettid());
-  return threads;
-}
-
-// glibc registers with the kernel a list that lies at a fixed distance from the thread pointer.
-uintptr_t ThreadPointer(pid_t thread) {
-  if (thread == gettid()) return pthread_self();
-  uintptr_t own = 0;
-  uintptr_t theirs = 0;
-  size_t size = 0;
-  if (syscall(SYS_get_robust_list, 0, &own, &size) != 0 ||
-      syscall(SYS_get_robust_list, thread, &theirs, &size) != 0) {
-    return 0;
-  }
-  const uintptr_t pointer = theirs - (own - pthread_self());
-  return SafeLoad<uintptr_t>(pointer) == pointer ? pointer : 0;
-}
 
 // The kernel gives the stack pointer and the pc, last on the line, of a thread that is asleep.
 std::optional<Registers> RegistersOf(pid_t thread) {
@@ -90,12 +59,17 @@ class RootScan {
   void ScanThread(pid_t thread) {
     const uintptr_t pointer = ThreadPointer(thread);
     if (pointer != 0) ScanThreadLocals(thread, pointer);
-    if (thread == gettid()) return ScanOwnStack();
-    if (const std::optional<Registers> registers = RegistersOf(thread)) {
-      return ScanFrames(thread, *registers, pointer);
-    }
+    const std::optional<Registers> registers =
+        thread != gettid() ? RegistersOf(thread) : std::nullopt;
+    if (thread == gettid()) ScanOwnStack();
+    if (registers) ScanFrames(thread, *registers, pointer);
+    const uintptr_t sp = thread == gettid() ? AddressOf(__builtin_frame_address(0))
+                         : registers        ? registers->sp
+                                            : 0;
+    // What is left is the stack of a thread that is running, or that has gone over to a fiber.
     for (const Mapping& mapping : map_.mappings()) {
       if (thread == getpid() ? !mapping.is_main_stack : !mapping.range.Contains(pointer)) continue;
+      if (mapping.range.Contains(sp)) continue;
       const uintptr_t top = thread == getpid() ? mapping.range.end : pointer;
       ScanBlindly(thread, {std::max(mapping.range.begin, top - kBlindStackBytes), top});
     }
