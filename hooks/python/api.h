@@ -30,6 +30,14 @@ struct Member {
   const char* doc;
 };
 
+struct Property {
+  const char* name;
+  Object* (*get)(Object*, void* closure);
+  void* set;
+  const char* doc;
+  void* closure;
+};
+
 using Visitor = int (*)(Object*, void*);
 
 // PyTypeObject, as far as it is the same in every version.
@@ -45,7 +53,7 @@ struct Type : Object {
   int (*traverse)(Object*, Visitor, void*);
   void* slots_before_members[6];
   Member* members;
-  void* getset;
+  Property* properties;
   Type* base;
   Object* dict;  // Null for the interpreter's own types, from 3.12.
   void* slots_before_order[9];
@@ -67,6 +75,11 @@ struct MethodDef {
   const char* doc;
 };
 
+struct BuiltinModule {
+  const char* name;
+  Object* (*define)();
+};
+
 using EvalFunction = Object* (*)(Thread*, void* frame, int is_throwing);
 using TraceFunction = int (*)(Object*, Object* frame, int event, Object*);
 
@@ -77,6 +90,11 @@ using TraceFunction = int (*)(Object*, Object* frame, int event, Object*);
   X(PyFrame_Type, Type) X(PyFunction_Type, Type) X(PyGen_Type, Type)                    \
   X(PyLong_Type, Type) X(PyModule_Type, Type) X(PyTraceBack_Type, Type)                 \
   X(PyUnicode_Type, Type) X(PyContext_Type, Type) X(_Py_NoneStruct, Object)             \
+  X(PyImport_Inittab, const BuiltinModule*)                                             \
+  X(PyList_New, Object*(ssize_t))                                                       \
+  X(PyEval_SaveThread, Thread*())                                                       \
+  X(PyEval_RestoreThread, void(Thread*))                                                \
+  X(PyObject_CallFunction, Object*(Object*, const char*, ...))                          \
   X(Py_IsInitialized, int())                                                            \
   X(Py_IncRef, void(Object*))                                                           \
   X(Py_DecRef, void(Object*))                                                           \

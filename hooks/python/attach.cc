@@ -2,10 +2,12 @@
 #include <atomic>
 #include <utility>
 
+#include "hooks/python/builtins.h"
 #include "hooks/python/code_info.h"
 #include "hooks/python/fold_function.h"
 #include "hooks/python/heap.h"
 #include "hooks/python/objects.h"
+#include "hooks/python/shutdown.h"
 #include "hooks/python/stack_reader.h"
 #include "tracker/base/guard.h"
 #include "tracker/base/settings.h"
@@ -20,6 +22,7 @@ constexpr int kNoArguments = 4;
 // Later, the interpreter has torn its modules down, and what is left says nothing of the program.
 Object* AtExit(Object* /*self*/, Object* /*arguments*/) {
   Guarded(session::EndOfProgram);
+  CloseToOtherThreads();
   py.Py_IncRef(py._Py_NoneStruct);
   return py._Py_NoneStruct;
 }
@@ -29,13 +32,12 @@ int RegisterAtExit(void* /*argument*/) {
   static constinit bool is_registered = false;
   if (!IsRunning() || std::exchange(is_registered, true)) return 0;
   const QuietScope quiet;
-  Object* atexit = py.PyImport_ImportModule("atexit");
+  Object* add = BuiltinFunction("atexit", "register");
   Object* function = py.PyCFunction_NewEx(&method, nullptr, nullptr);
-  if (atexit != nullptr && function != nullptr) {
-    py.Py_DecRef(py.PyObject_CallMethod(atexit, "register", "O", function));
-  }
+  if (add != nullptr && function != nullptr)
+    py.Py_DecRef(py.PyObject_CallFunction(add, "O", function));
   py.Py_DecRef(function);
-  py.Py_DecRef(atexit);
+  py.Py_DecRef(add);
   return 0;
 }
 

@@ -198,7 +198,7 @@ class Namer {
       return;
     } else if (FindBase(object->type, "_thread._local") != nullptr) {
       NameThreadLocal(referents);
-    } else if (node.type == "functools.partial" &&
+    } else if (node.type == "functools.partial" && FieldOf(object, 16) != nullptr &&
                FieldOf(object, 16)->type == py.PyFunction_Type) {
       node.name = FunctionNameOf(py.PyFunction_GetCode(FieldOf(object, 16)));
     } else if (object->type == py.PyTraceBack_Type) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "hooks/python/builtins.h"
 #include "hooks/python/edge_names.h"
 #include "hooks/python/gil_proxy.h"
 #include "hooks/python/models.h"
@@ -53,7 +54,7 @@ class Heap : public snapshot::PythonHeap {
       graph_->Add(tracked_[i]);
     }
     end_tracked_ = raw.nodes.size();
-    AddRoots(*graph_, own_);
+    AddRoots(*graph_, own_, tracked_);
     graph_->Traverse();
     for (NodeId id = first_tracked_; id < raw.nodes.size(); ++id) {
       const snapshot::RawNode& node = raw.nodes[id];
@@ -73,18 +74,9 @@ class Heap : public snapshot::PythonHeap {
     NameObjects(*graph_, raw_ids, snapshot);
   }
 
-  // The list is dropped at once, so that it is in nobody's count. The GIL keeps the objects.
+  // The GIL keeps the objects.
   bool ListTrackedObjects() {
-    Object* gc = FindItem(py.PyImport_GetModuleDict(), "gc");
-    py.Py_IncRef(gc);
-    if (gc == nullptr) gc = py.PyImport_ImportModule("gc");
-    Object* list = gc != nullptr ? py.PyObject_CallMethod(gc, "get_objects", nullptr) : nullptr;
-    // What the list alone holds was made for the call, and goes with it.
-    for (Object* object : ItemsOf(list)) {
-      if (object->references > 1) tracked_.push_back(object);
-    }
-    py.Py_DecRef(list);
-    py.Py_DecRef(gc);
+    tracked_ = TrackedObjects();
     return !tracked_.empty();
   }
 
@@ -100,7 +92,7 @@ class Heap : public snapshot::PythonHeap {
 std::unique_ptr<snapshot::PythonHeap> OpenWithGil(const Thread* own, std::string& gap) {
   auto heap = std::make_unique<Heap>(own);
   if (heap->ListTrackedObjects()) return heap;
-  gap = "gc.get_objects() failed";
+  gap = "the collector's lists of objects could not be read";
   return nullptr;
 }
 

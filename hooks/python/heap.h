@@ -65,8 +65,8 @@ class ObjectGraph {
   bool has_failed_ = false;
 };
 
-// Adds the roots: modules, their classes, threads' frames, and the interpreter's state.
-// The snapshot is for the thread `own`, or for the main one if that is null.
-void AddRoots(ObjectGraph& graph, const Thread* own);
+// Adds the roots: modules, their classes, threads' and greenlets' frames, and the interpreter's
+// state. The snapshot is for the thread `own`, or for the main one if that is null.
+void AddRoots(ObjectGraph& graph, const Thread* own, std::span<Object* const> tracked);
 
 }  // namespace vramtrace::python

@@ -2,6 +2,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "hooks/python/builtins.h"
 #include "hooks/python/fold_search.h"
 #include "hooks/python/frames.h"
 #include "hooks/python/heap.h"
@@ -121,11 +122,13 @@ void AddExitCallbacks(ObjectGraph& graph, const Interpreter* interpreter) {
 }
 
 void AddSignalHandlers(ObjectGraph& graph) {
-  Object* module = FindItem(py.PyImport_GetModuleDict(), "_signal");
+  // Until the module has been imported, it has no handlers.
+  const bool has_module = FindItem(py.PyImport_GetModuleDict(), "_signal") != nullptr;
+  Object* get = has_module ? BuiltinFunction("_signal", "getsignal") : nullptr;
   const NodeId root = graph.raw.Add(format::Node{.kind = NodeKind::kInterpreter, .name = "signal"});
-  for (int number = 1; module != nullptr && number < NSIG; ++number) {
-    Object* handler = py.PyObject_CallMethod(module, "getsignal", "i", number);
-    if (handler == nullptr) return py.PyErr_Clear();
+  for (int number = 1; get != nullptr && number < NSIG; ++number) {
+    Object* handler = py.PyObject_CallFunction(get, "i", number);
+    if (handler == nullptr) break;
     const bool is_held = handler->references > 1;
     py.Py_DecRef(handler);
     const char* name = sigabbrev_np(number);
@@ -133,11 +136,45 @@ void AddSignalHandlers(ObjectGraph& graph) {
       graph.AddNamedEdge(root, handler,
                          "(the handler of SIG" + std::string(name != nullptr ? name : "RT") + ")");
   }
+  py.PyErr_Clear();
+  py.Py_DecRef(get);
+}
+
+// The getter of a suspended greenlet's innermost frame, if the module is in use.
+const Property* FrameOfGreenlet(Type*& type) {
+  Object* module = FindItem(py.PyImport_GetModuleDict(), "greenlet._greenlet");
+  if (module == nullptr || module->type != py.PyModule_Type) return nullptr;
+  Object* found = FindItem(py.PyModule_GetDict(module), "greenlet");
+  if (!Has(found, kTypeSubclass)) return nullptr;
+  type = static_cast<Type*>(found);
+  for (const Property* p = type->properties; p != nullptr && p->name != nullptr; ++p) {
+    if (std::string_view(p->name) == "gr_frame") return p;
+  }
+  return nullptr;
+}
+
+// A suspended greenlet's frames are on no thread, and the collector is not shown them. Each
+// greenlet counts as another thread. Only their frame objects are sure to lead from one to the
+// next.
+void AddGreenlets(ObjectGraph& graph, std::span<Object* const> tracked, uint64_t& threads) {
+  Type* type = nullptr;
+  const Property* innermost = FrameOfGreenlet(type);
+  if (innermost == nullptr) return;
+  for (Object* object : tracked) {
+    if (py.PyType_IsSubtype(object->type, type) == 0) continue;
+    ++threads;
+    for (Object* frame = innermost->get(object, innermost->closure); frame != nullptr;) {
+      py.Py_DecRef(frame);  // The greenlet keeps it.
+      if (frame->type != py.PyFrame_Type) break;
+      AddFrame(graph, Frame::In(frame), threads);
+      frame = py.PyFrame_GetBack(frame);
+    }
+  }
 }
 
 }  // namespace
 
-void AddRoots(ObjectGraph& graph, const Thread* own) {
+void AddRoots(ObjectGraph& graph, const Thread* own, std::span<Object* const> tracked) {
   ForEachItem(py.PyImport_GetModuleDict(),
               [&](Object* key, Object* module) { AddModule(graph, key, module); });
   Interpreter* interpreter = py.PyInterpreterState_Get();
@@ -152,6 +189,7 @@ void AddRoots(ObjectGraph& graph, const Thread* own) {
     }
     AddState(graph, "a thread's state", thread, py.layout.thread.size);
   }
+  AddGreenlets(graph, tracked, others);
   if (py.layout.minor >= 14) {
     const uintptr_t atexit = AddressOf(interpreter) + py.layout.interpreter.atexit;
     AddState(graph, "atexit", reinterpret_cast<const void*>(atexit), 32);
