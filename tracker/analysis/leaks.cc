@@ -119,6 +119,11 @@ std::vector<Leak> FindLeaks(Scene& scene, const std::vector<const format::Block*
   const NodeSet rooted = scene.fate->Rooted(scene.fate->NoCut());
   const NodeSet lasting = scene.fate->Alive(scene.fate->NoCut(), Fate::kUntilStable);
   const std::string gap = scene.Gap();
+  // Where every reference to a tensor is accounted for, the heap that was not read has none.
+  const auto is_garbage = [&](const Survivor& survivor) {
+    return scene.snapshot.info.python_gap.empty() && !lasting[survivor.node] &&
+           survivor.block->kind == format::BlockKind::kTensor;
+  };
 
   std::map<std::pair<format::Device, Verdict>, std::vector<Survivor>> held;
   std::map<std::pair<format::Device, std::string>, Leak> unexplained;
@@ -134,7 +139,7 @@ std::vector<Leak> FindLeaks(Scene& scene, const std::vector<const format::Block*
       leak.verdict = Verdict::kLibrary;
       leak.library = library;
       leak.blocks.push_back(survivor);
-    } else if (node == kNone || (!rooted[node] && !gap.empty())) {
+    } else if (node == kNone || (!rooted[node] && !gap.empty() && !is_garbage(survivor))) {
       Leak& leak = unexplained[{block->device, scene.stacks.SiteKey(block->stack)}];
       leak.confidence = Confidence::kWeak;
       leak.remarks = {absl::StrCat(

@@ -6,6 +6,7 @@
 #include "tracker/snapshot/heap_marks.h"
 #include "tracker/snapshot/holder_search.h"
 #include "tracker/snapshot/native_roots.h"
+#include "tracker/snapshot/torch_objects.h"
 
 namespace vramtrace::snapshot {
 namespace {
@@ -36,20 +37,34 @@ void AddTargets(const format::Snapshot& snapshot, RawGraph& graph) {
   graph.target_count = graph.nodes.size();
 }
 
+// It is too large for a small stack.
+std::unique_ptr<Scanner> ScanRegions(const MemoryMap& map, RawGraph& graph, GlibcHeap& heap,
+                                     Rtti& rtti) {
+  auto scanner = std::make_unique<Scanner>(map, graph, heap, rtti);
+  for (const Region& region : graph.regions) scanner->Scan(region);
+  return scanner;
+}
+
 // Returns why the native heap could not be read, or "".
 std::string AddNativeHeap(const stack::ModuleList& modules, Rtti& rtti, RawGraph& graph) {
-  if (!is_heap_marked) {
-    return "the program does not allocate through glibc's malloc and this tracker, as when "
-           "tcmalloc or jemalloc is preloaded";
-  }
   const MemoryMap map;
-  GlibcHeap heap(map, graph);
-  if (!heap.is_whole()) return "malloc's heap could not be walked to its end";
-  Scanner scanner(map, graph, heap, rtti);
-  for (const Region& region : graph.regions) scanner.Scan(region);
-  ScanNativeRoots(modules, map, graph, scanner);
-  scanner.ScanChunks();
-  return "";
+  if (map.mappings().empty() || !SafeLoad<char>(AddressOf(&map)))
+    return "the process may not read its own memory through the kernel, or has no /proc";
+  if (is_heap_marked) {
+    const size_t known = graph.nodes.size();
+    if (GlibcHeap heap(map, graph); heap.is_whole()) {
+      const std::unique_ptr<Scanner> scanner = ScanRegions(map, graph, heap, rtti);
+      ScanNativeRoots(modules, map, graph, *scanner);
+      scanner->ScanChunks();
+      return "";
+    }
+    graph.nodes.Truncate(known);
+  }
+  GlibcHeap none(map, graph, GlibcHeap::Unwalked());
+  FollowTorchObjects(graph, rtti, *ScanRegions(map, graph, none, rtti));
+  return is_heap_marked ? "malloc's heap could not be walked to its end"
+                        : "the program does not allocate through glibc's malloc and this tracker, "
+                          "as when tcmalloc or jemalloc is preloaded";
 }
 
 NodeId FindObject(const RawGraph& graph, uintptr_t address) {

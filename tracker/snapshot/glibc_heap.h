@@ -13,6 +13,9 @@ class GlibcHeap {
  public:
   // Walks every arena. Free chunks and the CUDA driver's are left out.
   GlibcHeap(const MemoryMap& map, RawGraph& graph);
+  // With no arenas.
+  struct Unwalked {};
+  GlibcHeap(const MemoryMap& map, RawGraph& graph, Unwalked /*tag*/) : map_(map), graph_(graph) {}
 
   // False if an arena could not be walked to its end.
   bool is_whole() const { return is_whole_; }

@@ -25,6 +25,11 @@ class Scanner {
   // Scans every chunk. Call it last, since the roots lead to the mapped ones.
   void ScanChunks();
 
+  // Most pointers are to code and vtables. One load rules those out.
+  bool MayBeTarget(uint64_t word) const {
+    return word >> 47 == 0 && has_targets_[(word >> kRegionBits) % kRegions];
+  }
+
  private:
   static constexpr int kRegionBits = 20;
   static constexpr size_t kRegions = 1 << 17;
@@ -37,10 +42,6 @@ class Scanner {
     }
   };
 
-  // Most pointers are to code and vtables. One load rules those out.
-  bool MayBeTarget(uint64_t word) const {
-    return word >> 47 == 0 && has_targets_[(word >> kRegionBits) % kRegions];
-  }
   void ExpectTargets(Range range);
   Target Resolve(uint64_t word, bool to_python_only);
   Target FindBlock(uintptr_t address) const;
