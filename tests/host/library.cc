@@ -1,0 +1,25 @@
+// A library that allocates as it is loaded and unloaded. Linked to the program, it starts before a
+// preloaded shim and ends after it.
+#include <cstdio>
+#include <cstdlib>
+
+#include "tests/driver/fake_torch/torch.h"
+
+namespace {
+
+struct Static {
+  ~Static() {
+    if (block == nullptr) return;
+    c10::free_cpu(block);
+    c10::free_cpu(c10::alloc_cpu(512));
+    std::puts("destroyed");
+  }
+  void* block = std::getenv("HOST_STATICS") != nullptr ? c10::alloc_cpu(4096) : nullptr;
+} object;
+
+}  // namespace
+
+extern "C" void ChurnInLibrary() {
+  c10::free_cpu(c10::alloc_cpu(256));
+  asm volatile("");  // No tail call.
+}

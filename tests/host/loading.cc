@@ -1,0 +1,79 @@
+#include <dlfcn.h>
+#include <link.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <semaphore>
+
+#include "tests/host/host.h"
+
+extern "C" void ChurnInLibrary();
+
+namespace host {
+namespace {
+
+void UsePlugin() {
+  void* plugin = dlopen(PLUGIN, RTLD_NOW);
+  if (plugin == nullptr) std::abort();
+  reinterpret_cast<void (*)()>(dlsym(plugin, "ChurnInLibrary"))();
+  dlclose(plugin);
+}
+
+// Runs `work` while another thread is in a callback of dl_iterate_phdr, and so has the loader's
+// lock. threadpoolctl waits there for Python's GIL.
+void WhileModulesAreListed(void (*work)()) {
+  static std::binary_semaphore entered(0);
+  static std::binary_semaphore may_leave(0);
+  const std::jthread lister([] {
+    const auto visit = [](dl_phdr_info* /*module*/, size_t /*size*/, void* program) {
+      entered.release();
+      may_leave.acquire();
+      return dlsym(program, "puts") != nullptr ? 1 : 0;
+    };
+    dl_iterate_phdr(visit, dlopen(nullptr, RTLD_NOW));
+  });
+  entered.acquire();
+  work();
+  may_leave.release();
+}
+
+}  // namespace
+
+// Its test sets HOST_STATICS.
+SCENARIO(static_constructors_and_destructors) {
+  ChurnInLibrary();
+  UsePlugin();
+  std::atexit([] { Churn(1); });
+}
+
+SCENARIO(dlclose_during_allocations_and_snapshots) {
+  const Crowd allocating(1, [](unsigned round) { Churn(round % 1024); });
+  const Crowd searching(1, [](unsigned /*round*/) { Snapshot(); });
+  for (int i = 0; i < 50; ++i) UsePlugin();
+  std::printf("unloaded %d\n", dlopen(PLUGIN, RTLD_NOW | RTLD_NOLOAD) == nullptr);
+}
+
+SCENARIO(dlerror_is_the_programs) {
+  dlopen("no such library", RTLD_NOW);
+  Snapshot();
+  std::puts(dlerror());
+  Churn(1);
+  std::printf("then none %d\n", dlerror() == nullptr);
+}
+
+SCENARIO(allocate_while_modules_are_listed) {
+  UsePlugin();
+  WhileModulesAreListed([] {
+    Churn(1);
+    Snapshot();
+  });
+}
+
+// The child inherits the loader's lock taken, for good.
+SCENARIO(fork_while_modules_are_listed) {
+  WhileModulesAreListed([] { std::printf("status %d\n", StatusOfChild([] { Churn(1); })); });
+}
+
+}  // namespace host

@@ -1,0 +1,94 @@
+#include <fcntl.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+
+#include "tests/host/host.h"
+
+namespace host {
+
+SCENARIO(nothing) {}
+
+SCENARIO(fork_while_threads_allocate) {
+  const Crowd allocating(2, [](unsigned round) { Churn(round % 4096); });
+  const Crowd searching(1, [](unsigned /*round*/) { Snapshot(); });
+  int failures = 0;
+  for (unsigned i = 0; i < 40; ++i) {
+    failures += StatusOfChild([i] {
+      Churn(i);
+      if (i % 10 == 0) Snapshot();
+    });
+  }
+  std::printf("%d failures\n", failures);
+}
+
+// The child ends as its only thread does.
+SCENARIO(fork_on_a_thread_that_then_returns) {
+  pid_t child = 0;
+  std::thread([&] {
+    child = fork();
+    Churn();
+  }).join();
+  int status = -1;
+  waitpid(child, &status, 0);
+  std::printf("status %d\n", status);
+}
+
+SCENARIO(vfork_and_spawn) {
+  const Crowd crowd(1, [](unsigned round) { round % 2 == 0 ? Snapshot() : Churn(round); });
+  char name[] = "false";
+  char* const arguments[] = {name, nullptr};
+  for (int i = 0; i < 10; ++i) {
+    pid_t child = 0;
+    if (i % 2 == 0) {
+      posix_spawnp(&child, name, nullptr, nullptr, arguments, environ);
+    } else if ((child = vfork()) == 0) {  // NOLINT(bugprone-assignment-in-if-condition)
+      execvp(name, arguments);
+      _exit(127);
+    }
+    int status = -1;
+    const bool is_ours = wait(&status) == child;
+    std::printf("own child %d, status %d\n", is_ours, status);
+  }
+}
+
+SCENARIO(exec_while_threads_allocate) {
+  const Crowd crowd(2, [](unsigned round) { Churn(round % 256); });
+  Snapshot();
+  execl("/proc/self/exe", "host", "nothing", nullptr);
+  std::abort();
+}
+
+SCENARIO(close_every_descriptor_and_change_directory) {
+  Churn();
+  const int output = fcntl(STDOUT_FILENO, F_DUPFD, 200);
+  close_range(0, 199, 0);
+  close_range(201, ~0U, 0);
+  // These take the numbers of the standard streams, and of any file that the tracker had open.
+  for (int i = 0; i < 8; ++i) open("results", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  const std::filesystem::path results = std::filesystem::absolute("results");
+  if (chdir("/") != 0) std::abort();
+  for (int i = 0; i < 50'000; ++i) Churn();
+  Snapshot();
+  Analyze();
+  const int next = dup(output);
+  dup2(output, STDOUT_FILENO);
+  std::printf("%ju bytes of results, next descriptor %d\n", file_size(results), next);
+}
+
+SCENARIO(standard_streams_stay_closed) {
+  const int output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 200);
+  close_range(0, 2, 0);
+  Snapshot();
+  Analyze();
+  const int next = dup(output);
+  dup2(output, STDOUT_FILENO);
+  std::printf("next descriptor %d\n", next);
+}
+
+}  // namespace host

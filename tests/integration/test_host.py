@@ -1,0 +1,65 @@
+"""A native program behaves under the tracker as it does without it. See tests/host/."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from support.paths import ROOT, SHIM, program
+from support.tracking import MIB, Report, execute, new_folder, vramtrace
+
+SCENARIOS = [
+    name
+    for source in sorted((ROOT / "tests/host").glob("*.cc"))
+    for name in re.findall(r"^SCENARIO\((\w+)\)", source.read_text(), re.MULTILINE)
+]
+
+
+def compare(command, **env):
+    """Runs the command both ways, and returns the tracked run's folder."""
+    env["LD_LIBRARY_PATH"] = str(program("tests/fake_cuda/libcuda.so.1").parent)
+    folder = new_folder() / "run"
+    plain = execute(command, env)
+    tracked = execute(command, {**env, "LD_PRELOAD": str(SHIM), "VRAMTRACE_OUTPUT": str(folder)})
+    assert plain.returncode == 0, plain.stderr
+    assert (tracked.returncode, tracked.stdout, tracked.stderr) == (0, plain.stdout, plain.stderr)
+    return folder
+
+
+def verdicts_of_kept_block(folder):
+    processes = Report("report", folder).json["processes"]
+    return [f["verdict"] for p in processes for f in p["findings"] if f["bytes"] == MIB]
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_the_program_is_unchanged_and_its_block_is_found(scenario):
+    env = {"HOST_STATICS": "1"} if scenario.startswith("static") else {}
+    folder = compare([program("tests/host_scenarios"), scenario], **env)
+    assert verdicts_of_kept_block(folder) == ["retained"]
+
+
+@pytest.mark.skipif(shutil.which("strip") is None, reason="strip is not installed")
+def test_a_stripped_program():
+    stripped = new_folder() / "host"
+    subprocess.run(["strip", "-o", stripped, program("tests/host_scenarios")], check=True)
+    assert verdicts_of_kept_block(compare([stripped, "many_threads"])) == ["retained"]
+
+
+@pytest.mark.parametrize("scenario", ["static_constructors_and_destructors", "namespaces"])
+def test_requests_for_a_snapshot_are_still_answered(scenario):
+    with subprocess.Popen(
+        [program("tests/host_scenarios"), scenario, "--wait"],
+        env={
+            "LD_PRELOAD": str(SHIM),
+            "VRAMTRACE_OUTPUT": str(new_folder() / "run"),
+            "HOST_STATICS": "1",
+        },
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as host:
+        assert "done\n" in iter(host.stdout.readline, "")
+        done = vramtrace("snapshot", str(host.pid))
+        assert done.returncode == 0, done.stderr
+        assert Report("report", done.stdout.strip()).surviving("cpu") >= MIB
