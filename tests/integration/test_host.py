@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from support.paths import ROOT, SHIM, program
-from support.tracking import MIB, Report, execute, new_folder, vramtrace
+from support.tracking import MIB, Report, new_folder, vramtrace
+from support.unchanged import compare
 
 SCENARIOS = [
     name
@@ -16,15 +17,9 @@ SCENARIOS = [
 ]
 
 
-def compare(command, **env):
-    """Runs the command both ways, and returns the tracked run's folder."""
-    env["LD_LIBRARY_PATH"] = str(program("tests/fake_cuda/libcuda.so.1").parent)
-    folder = new_folder() / "run"
-    plain = execute(command, env)
-    tracked = execute(command, {**env, "LD_PRELOAD": str(SHIM), "VRAMTRACE_OUTPUT": str(folder)})
-    assert plain.returncode == 0, plain.stderr
-    assert (tracked.returncode, tracked.stdout, tracked.stderr) == (0, plain.stdout, plain.stderr)
-    return folder
+def on_stand_in(command, **env):
+    driver = program("tests/fake_cuda/libcuda.so.1")
+    return compare(command, LD_LIBRARY_PATH=str(driver.parent), **env)
 
 
 def verdicts_of_kept_block(folder):
@@ -35,7 +30,7 @@ def verdicts_of_kept_block(folder):
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_the_program_is_unchanged_and_its_block_is_found(scenario):
     env = {"HOST_STATICS": "1"} if scenario.startswith("static") else {}
-    folder = compare([program("tests/host_scenarios"), scenario], **env)
+    folder = on_stand_in([program("tests/host_scenarios"), scenario], **env)
     assert verdicts_of_kept_block(folder) == ["retained"]
 
 
@@ -43,7 +38,7 @@ def test_the_program_is_unchanged_and_its_block_is_found(scenario):
 def test_a_stripped_program():
     stripped = new_folder() / "host"
     subprocess.run(["strip", "-o", stripped, program("tests/host_scenarios")], check=True)
-    assert verdicts_of_kept_block(compare([stripped, "many_threads"])) == ["retained"]
+    assert verdicts_of_kept_block(on_stand_in([stripped, "many_threads"])) == ["retained"]
 
 
 @pytest.mark.parametrize("scenario", ["static_constructors_and_destructors", "namespaces"])

@@ -2,15 +2,11 @@
 no torch is needed. VRAMTRACE_TEST_PYTHONS names more interpreters, separated by colons.
 """
 
-import os
-import sys
-
 import pytest
 
 from support.paths import program
 from support.tracking import MIB, line_of, lines_in, python, track
-
-PYTHONS = [sys.executable, *filter(None, os.environ.get("VRAMTRACE_TEST_PYTHONS", "").split(":"))]
+from support.unchanged import PYTHONS
 
 SOURCE = """
 import atexit, ctypes, gc, sys, threading

@@ -1,3 +1,7 @@
+#include <pthread.h>
+
+#include <memory>
+
 #include "tests/support/fake_cuda/driver.h"
 
 namespace fake_cuda {
@@ -17,6 +21,12 @@ void FreeAllOf(CUcontext context) {
   if (context == nullptr) return;
   const Locked driver;
   std::erase_if(driver->allocations, [&](auto& entry) { return entry.second.context == context; });
+}
+
+// Unlike the real driver, it goes on working in a fork's child.
+[[gnu::constructor]] void HoldAcrossFork() {
+  pthread_atfork([] { TheDriver().mutex.lock(); }, [] { TheDriver().mutex.unlock(); },
+                 [] { std::construct_at(&TheDriver().mutex); });
 }
 
 }  // namespace
