@@ -24,6 +24,15 @@ struct Generation {
 };
 constexpr int kGenerations = 3;
 
+// A new object is the last of the youngest generation, so its link leads to that one's head.
+const Generation* Generations() {
+  Object* newest = py.PyList_New(0);
+  if (newest == nullptr) return nullptr;
+  const Link* head = reinterpret_cast<Link*>(newest)[-1].next();
+  py.Py_DecRef(newest);
+  return reinterpret_cast<const Generation*>(head);
+}
+
 }  // namespace
 
 Object* BuiltinFunction(const char* module, const char* function) {
@@ -39,13 +48,8 @@ Object* BuiltinFunction(const char* module, const char* function) {
 }
 
 std::vector<Object*> TrackedObjects() {
-  // A new object is the last of the youngest generation, so its link leads to that one's head.
-  Object* newest = py.PyList_New(0);
-  if (newest == nullptr) return {};
-  const auto* generations =
-      reinterpret_cast<Generation*>(reinterpret_cast<Link*>(newest)[-1].next());
-  py.Py_DecRef(newest);
-
+  const Generation* generations = Generations();
+  if (generations == nullptr) return {};
   std::vector<Object*> objects;
   for (int i = 0; i < kGenerations; ++i) {
     const Link* head = &generations[i].head;
@@ -57,6 +61,15 @@ std::vector<Object*> TrackedObjects() {
     }
   }
   return objects;
+}
+
+bool IsCollecting() {
+  // The flag follows a pointer to the youngest (before 3.14), the frozen one, and statistics.
+  constexpr size_t kStatisticsBytes = 24;
+  const size_t flag = (kGenerations + 1) * sizeof(Generation) + (py.layout.minor < 14 ? 8 : 0) +
+                      kGenerations * kStatisticsBytes;
+  const Generation* generations = Generations();
+  return generations != nullptr && FieldOf<int>(generations, flag) == 1;
 }
 
 }  // namespace vramtrace::python

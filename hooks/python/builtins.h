@@ -16,4 +16,7 @@ Object* BuiltinFunction(const char* module, const char* function);
 // What gc.get_objects() lists, with no reference taken. Empty if the lists are not as expected.
 std::vector<Object*> TrackedObjects();
 
+// Whether a collection has begun. Its garbage is not among the tracked objects.
+bool IsCollecting();
+
 }  // namespace vramtrace::python

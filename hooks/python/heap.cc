@@ -1,12 +1,16 @@
 #include "hooks/python/heap.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "hooks/python/builtins.h"
+#include "hooks/python/destroying.h"
 #include "hooks/python/edge_names.h"
 #include "hooks/python/gil_proxy.h"
 #include "hooks/python/models.h"
 #include "hooks/python/objects.h"
+#include "tracker/format/destroying.h"
 
 namespace vramtrace::python {
 namespace {
@@ -41,7 +45,7 @@ bool HasObjectFields(const Array& array) {
 
 class Heap : public snapshot::PythonHeap {
  public:
-  explicit Heap(const Thread* own) : own_(own) {}
+  Heap(const Thread* own, pid_t own_id) : own_(own), own_id_(own_id) {}
 
   void AddTo(snapshot::RawGraph& raw) override {
     raw.interpreter = stack::CurrentModules()->Find(AddressOf(py.Py_IncRef))->range;
@@ -66,12 +70,14 @@ class Heap : public snapshot::PythonHeap {
     TakeCensus(graph_->modules, graph_->optimizers);
   }
 
-  void Describe(const snapshot::RawGraph& /*raw*/, std::span<const NodeId> raw_ids,
+  void Describe(const snapshot::RawGraph& raw, std::span<const NodeId> raw_ids,
                 format::Snapshot& snapshot) override {
     for (size_t i = 0; i < raw_ids.size(); ++i) {
       snapshot.nodes[i].is_tracked = raw_ids[i] >= first_tracked_ && raw_ids[i] < end_tracked_;
     }
     NameObjects(*graph_, raw_ids, snapshot);
+    if (!raw_ids.empty() && (IsCollecting() || IsAnotherThreadDestroying(raw, tracked_, own_id_)))
+      snapshot.nodes.push_back({.kind = NodeKind::kInterpreter, .name = format::kDestroying});
   }
 
   // The GIL keeps the objects.
@@ -82,6 +88,7 @@ class Heap : public snapshot::PythonHeap {
 
  private:
   const Thread* own_;
+  pid_t own_id_;
   QuietScope quiet_;
   std::vector<Object*> tracked_;
   std::optional<ObjectGraph> graph_;
@@ -89,8 +96,9 @@ class Heap : public snapshot::PythonHeap {
   NodeId end_tracked_ = 0;
 };
 
-std::unique_ptr<snapshot::PythonHeap> OpenWithGil(const Thread* own, std::string& gap) {
-  auto heap = std::make_unique<Heap>(own);
+std::unique_ptr<snapshot::PythonHeap> OpenWithGil(const Thread* own, pid_t own_id,
+                                                  std::string& gap) {
+  auto heap = std::make_unique<Heap>(own, own_id);
   if (heap->ListTrackedObjects()) return heap;
   gap = "the collector's lists of objects could not be read";
   return nullptr;
@@ -121,13 +129,14 @@ std::unique_ptr<snapshot::PythonHeap> OpenHeap(std::string& gap) {
     return nullptr;
   }
   const Thread* own = py.PyGILState_GetThisThreadState();
-  if (own != nullptr && own == py.thread_with_gil()) return OpenWithGil(own, gap);
+  const pid_t own_id = gettid();
+  if (own != nullptr && own == py.thread_with_gil()) return OpenWithGil(own, own_id, gap);
   auto proxied = std::make_unique<ProxiedHeap>();
   if (!proxied->proxy) {
     gap = "another thread would not let go of Python's GIL";
     return nullptr;
   }
-  proxied->proxy->Run([&] { proxied->heap = OpenWithGil(own, gap); });
+  proxied->proxy->Run([&] { proxied->heap = OpenWithGil(own, own_id, gap); });
   return proxied->heap ? std::move(proxied) : nullptr;
 }
 

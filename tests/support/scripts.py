@@ -7,6 +7,7 @@ import json
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from support.tracking import Json, Report, new_folder, track
 
@@ -33,6 +34,7 @@ class Script:
     source: str
     stderr: str  # Its own, and what the tracker printed while it ran.
     report: Report
+    folder: Path
 
     @property
     def folds(self) -> list[Json]:
@@ -52,5 +54,5 @@ def track_scripts(prelude: str, sources: Mapping[str, str]) -> dict[str, Script]
         stderr = path.with_suffix(".py.err").read_text()
         assert status == 0, f"{name} exited {status}\n{stderr}"
         (process,) = run.folder.glob(f"*-{pid}")
-        scripts[name] = Script(path.read_text(), stderr, Report("report", process))
+        scripts[name] = Script(path.read_text(), stderr, Report("report", process), process)
     return scripts

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "tracker/analysis/leaks.h"
 #include "tracker/analysis/routes.h"
+#include "tracker/format/destroying.h"
 #include "tracker/rules/fixes.h"
 
 namespace vramtrace::analysis {
@@ -214,7 +215,20 @@ void ExplainCycles(Scene& scene, Keepers& keepers, bool in_depth, Leak& leak) {
       scene.fate->Alive(cut, leak.verdict == Verdict::kLeaked ? Fate::kUntilStable : 0);
 }
 
-void ExplainLost(Scene& scene, const Keepers& keepers, Leak& leak) {
+bool WasDestroying(const format::Snapshot& snapshot) {
+  return std::any_of(snapshot.nodes.begin(), snapshot.nodes.end(), [](const format::Node& node) {
+    return node.kind == NodeKind::kInterpreter && node.name == format::kDestroying;
+  });
+}
+
+void GiveUp(Leak& leak, const char* remark) {
+  leak.verdict = Verdict::kUnknown;
+  leak.confidence = Confidence::kWeak;
+  leak.holders.front().steps.front().text = "(no holder found)";
+  leak.remarks.emplace_back(remark);
+}
+
+void ExplainLost(Scene& scene, const Keepers& keepers, bool was_destroying, Leak& leak) {
   const Survivor& example = Largest(leak);
   const NodeId lost = keepers.routes().StartOf(example.node);
   const bool is_python = scene.graph.IsPython(lost);
@@ -229,11 +243,13 @@ void ExplainLost(Scene& scene, const Keepers& keepers, Leak& leak) {
   // Extensions keep callbacks, and their own objects, in memory from Python's allocator, which a
   // snapshot cannot search. Nothing keeps a bare tensor that way.
   const bool is_data = lost == example.node || scene.namer.IsTensor(lost);
-  if (scene.graph.has_python() && !is_data && !is_python && !scene.namer.IsUsers(lost)) {
-    leak.verdict = Verdict::kUnknown;
-    leak.confidence = Confidence::kWeak;
-    leak.holders.front().steps.front().text = "(no holder found)";
-    leak.remarks.emplace_back(
+  if (was_destroying) {
+    GiveUp(leak,
+           "Python was in the middle of destroying objects, and it may be among them. If it is "
+           "lost, a snapshot at a quieter moment will say so.");
+  } else if (scene.graph.has_python() && !is_data && !is_python && !scene.namer.IsUsers(lost)) {
+    GiveUp(
+        leak,
         "Either it is lost, or an extension holds it from memory that a snapshot cannot search.");
   } else if (is_python && !is_data) {
     leak.confidence = Confidence::kWeak;
@@ -274,11 +290,12 @@ std::vector<Leak> GroupUnrooted(Scene& scene, const std::vector<Survivor>& block
   for (auto& [key, leak] : by_key) leaks.push_back(std::move(leak));
   std::stable_sort(leaks.begin(), leaks.end(),
                    [](auto& a, auto& b) { return BytesOf(a.blocks) > BytesOf(b.blocks); });
+  const bool was_destroying = WasDestroying(scene.snapshot);
   for (size_t i = 0; i < leaks.size(); ++i) {
     if (leaks[i].traits == rules::kCycle) {
       ExplainCycles(scene, keepers, i < explained, leaks[i]);
     } else {
-      ExplainLost(scene, keepers, leaks[i]);
+      ExplainLost(scene, keepers, was_destroying, leaks[i]);
     }
   }
   return leaks;

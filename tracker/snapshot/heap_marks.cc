@@ -43,6 +43,7 @@ void HeapPause::Resume() {
 
 void HeapPause::Wait() {
   if (internal::in_tracker) return;
+  __builtin_unwind_init();  // The kernel shows no registers, so the search needs them on the stack.
   const int saved_errno = errno;
   // A fork's child may allocate before its pause has been lifted, in another library's handler.
   for (const auto own = static_cast<uint32_t>(getpid()); is_paused_ == own;) {
