@@ -80,7 +80,8 @@ absl::StatusOr<std::vector<std::string>> Export(const Request& request) {
   // On another machine, every binary is missing.
   const size_t shown = gaps.size() > kMostGaps ? kMostGaps - 1 : gaps.size();
   std::copy_n(gaps.begin(), shown, std::back_inserter(notes));
-  if (shown < gaps.size()) notes.push_back(absl::StrCat(gaps.size() - shown, " more such notes are left out."));
+  if (shown < gaps.size())
+    notes.push_back(absl::StrCat(gaps.size() - shown, " more such notes are left out."));
   return notes;
 }
 

@@ -172,7 +172,9 @@ void Builder::SetItems(size_t begin, bool is_cut) {
   Drop(begin);
 }
 
-void Builder::Drop(size_t begin) { stack_.resize(begin); }
+void Builder::Drop(size_t begin) {
+  stack_.erase(stack_.begin() + static_cast<ptrdiff_t>(begin), stack_.end());
+}
 
 void Builder::Collect(Value::Kind kind, size_t begin) {
   Push(Value(kind));

@@ -11,7 +11,8 @@ namespace {
 template <class Number, class... Base>
 bool Parse(std::string_view text, Number& number, Base... base) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base...);
-  if (end != text.end() || error == std::errc::invalid_argument) throw Malformed("has a bad number");
+  if (end != text.end() || error == std::errc::invalid_argument)
+    throw Malformed("has a bad number");
   return error == std::errc();
 }
 
