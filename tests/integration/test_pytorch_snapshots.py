@@ -17,7 +17,7 @@ from support.torch_snapshots import (
     snapshot,
     stack,
 )
-from support.tracking import KIB, MIB, Json, Report, lines_in, refusal
+from support.tracking import KIB, MIB, Json, Report, lines_in, refusal, vramtrace
 
 GIB = 1 << 30
 TO = "site-packages/torch/nn/modules/module.py:1384:to"
@@ -168,6 +168,15 @@ def test_a_file_with_no_stacks_says_how_to_get_them():
     text = " ".join(report(churn(Allocator(), seed=1), layout="1.12").text.split())
     assert "This file has no stacks" in text
     assert "Call torch.cuda.memory._record_memory_history" in text
+
+
+def test_the_markdown_summary_does_not_guess_why_a_stack_is_missing():
+    card = Allocator()
+    leak_one_fold(card)
+    summary = vramtrace("report", save(snapshot(card)), "--markdown").stdout
+
+    assert "may be gradients" in summary
+    assert "before the tracking began" not in summary
 
 
 def test_a_trace_that_lost_its_start_begins_with_what_was_live():

@@ -76,7 +76,9 @@ void Frames(Page& page, const Finding& finding) {
     if (frame.is_user && (page.in_full() || frames.size() < kMostFrames)) frames.push_back(&frame);
   }
   if (finding.stack.empty()) {
-    page.Line(FindingLabel("made") + "before the tracking began, so it has no stack");
+    // In PyTorch's snapshots there are other reasons, which a remark gives.
+    if (!finding.what.ends_with("with no stack"))
+      page.Line(FindingLabel("made") + "before the tracking began, so it has no stack");
   } else if (frames.empty() && !finding.sites.empty()) {
     frames.push_back(&finding.sites.front().frame);
   }
