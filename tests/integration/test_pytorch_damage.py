@@ -197,6 +197,23 @@ def test_one_deep_stack_shared_by_many_blocks_is_read_once():
     assert (finding["blocks"], len(finding["stack"])) == (50_000, 512)
 
 
+def test_one_long_frame_in_many_deep_stacks_stays_small():
+    middle = stack(f"{'f' * 5000}.py:1:{'g' * 5000}") * 500
+    blocks = [
+        {
+            "size": 512,
+            "state": "active_allocated",
+            "frames": stack(f"a.py:{n}") + middle + stack("b.py:1"),
+        }
+        for n in range(1, 401)
+    ]
+    done = frugally(save(segment(total_size=512 * len(blocks), blocks=blocks)))
+    findings = json.loads(done.stdout)["processes"][0]["findings"]
+
+    assert len(findings) == 400
+    assert {(f["stack"][0]["file"], f["stack"][-1]["file"]) for f in findings} == {("a.py", "b.py")}
+
+
 def multiplied() -> bytes:
     blocks = [{"size": 512, "state": "inactive"}] * 50_000
     return pickle.dumps([{"total_size": 512 * len(blocks), "blocks": blocks}] * 50_000)

@@ -17,9 +17,10 @@ inline constexpr uint64_t kMostKept = uint64_t{2} << 30;  // Of frames, segments
 inline constexpr uint64_t kMostDevices = 256;
 inline constexpr uint64_t kLongestToken = 16 << 20;  // In JSON, whose parser holds it whole.
 
-// These two shorten, and refuse nothing.
+// These shorten, and refuse nothing.
 inline constexpr uint64_t kLongestText = 1024;
 inline constexpr uint64_t kMostFrames = 512;
+inline constexpr uint64_t kMostStackText = 64 << 10;  // Each finding has its own copy.
 
 // Why a file cannot be read, as the rest of a sentence about it. It never leaves this module.
 struct Refusal : std::runtime_error {

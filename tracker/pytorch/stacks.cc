@@ -77,8 +77,14 @@ std::optional<uint32_t> Stacks::AddFrame(std::string_view function, std::string_
 
 uint32_t Stacks::AddStack(std::vector<uint32_t> frames) {
   if (frames.empty()) return 0;
-  if (frames.size() > kMostFrames)
-    frames.erase(frames.begin() + kMostFrames / 2, frames.end() - kMostFrames / 2);
+  size_t kept = 0;  // From the two ends in turn.
+  for (size_t text = 0; kept < std::min(frames.size(), kMostFrames); ++kept) {
+    const Frame& frame = frames_[frames[kept % 2 == 0 ? kept / 2 : frames.size() - 1 - kept / 2]];
+    text += frame.function.size() + frame.file.size() + frame.module.size();
+    if (text > kMostStackText) break;
+  }
+  const auto outer = static_cast<ptrdiff_t>(kept / 2);
+  frames.erase(frames.begin() + static_cast<ptrdiff_t>(kept) - outer, frames.end() - outer);
   frames.shrink_to_fit();
   stacks_.push_back(std::move(frames));
   return stacks_.size() - 1;
