@@ -1,8 +1,8 @@
 """The size of the HTML report on a run of ten million events, and how soon it can be used.
 
-The program frees and allocates at random from 1,024 stacks, with 10,000 blocks live, which leaves
-little for the page's compression. Each opening is in a new browser. The page counts as usable once
-its chart is drawn and has answered a key with what was live at the peak.
+The program frees and allocates blocks of random sizes from 1,024 stacks, with 10,000 live, which
+leaves little for the page's compression. Each opening is in a new browser. The page counts as
+usable once its chart is drawn and has answered a key with what was live at the peak.
 """
 
 import argparse
@@ -62,7 +62,7 @@ def main() -> None:
     browser_path = find_browser() or sys.exit("this needs Chromium")
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         folder = Path(scratch)
-        command = [program("events"), "churn", str(options.events), "exit"]
+        command = [program("events"), "vary", str(options.events), "exit"]
         Process(command, folder, preloaded(max_log="1TiB")).finish()
         file = folder / "page.html"
         command = [str(product("bin/vramtrace")), "report", "run", "--html", str(file)]

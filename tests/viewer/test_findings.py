@@ -96,8 +96,16 @@ def test_an_oom_leads_with_its_cause_and_is_marked(view):
     expect(page.locator(".finding .edge").first).to_have_text("__main__.history")
 
 
+def test_a_budget_that_ran_out_is_the_whole_bar(view):
+    run = on_stand_in("use(0); kept = allocate(300); allocate(200)", "--budget", "500m")
+    page = view("report", run.folder)
+    expect(page.locator("#ledger figcaption")).to_contain_text("400.0 MiB of the budget of 500.0")
+    expect(page.locator("#chart .ceiling")).to_have_text("room for 400.0 MiB")
+
+
 def test_the_flame_graph_zooms_by_pointer_and_by_keys(view):
     page = view("report", KFOLD)
+    page.get_by_role("button", name="Your code").click()
     flame = page.locator(".flame")
     whole = flame.bounding_box()["width"]
     built = flame.get_by_role("button", name="kfold.py:72")
@@ -134,6 +142,7 @@ def test_a_diff_shows_what_grew_and_what_shrank(view):
     assert page.locator("#chart .snapshot").all_text_contents() == ["before", "after"]
     expect(page.locator(".flame .leaf")).to_contain_text(["retained"])
     expect(page.locator(".flame button").first).to_contain_text("12.0 MiB")
+    expect(page.locator("#chart .stripe[data-name=working]")).to_have_count(0)
     page.get_by_role("button", name="Shrank").click()
     expect(page.locator(".flame button").first).to_contain_text("4.0 MiB")
 

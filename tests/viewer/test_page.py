@@ -1,6 +1,8 @@
 """The page as a whole: any recording, hostile names, ranks, themes, and the command."""
 
+import os
 import shutil
+import threading
 
 import pytest
 
@@ -117,8 +119,27 @@ def test_a_killed_run_with_no_finished_fold_has_its_chart(view):
 def test_a_run_that_allocated_nothing_says_so(view):
     run = track(["true"])
     page = view("report", run.folder)
-    expect(page.locator("h1")).to_have_text("No process was recorded.")
-    assert page.locator("#notes li").all_inner_texts() == run.report.json["notes"]
+    expect(page.locator("h1")).to_have_text("There is no process to report on.")
+    assert page.locator("#caveats li").all_inner_texts() == run.report.json["notes"]
+
+
+def test_a_snapshot_down_a_pipe_has_its_findings_and_says_why_it_has_no_charts(view, tmp_path):
+    (snapshot,) = KFOLD.glob("*/fold-0001.vrt")
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    threading.Thread(target=pipe.write_bytes, args=[snapshot.read_bytes()], daemon=True).start()
+    page = view("report", pipe)
+    expect(page.locator("h1")).to_have_text("cuda:0 grows by 5.1 MiB each fold.")
+    expect(page.locator("main")).to_contain_text("is a pipe")
+
+
+def test_a_recording_that_lacks_a_process_says_so_first(view, tmp_path):
+    finish(start_ranks(tmp_path / "job", [stand_in_job()] * 2))
+    for file in next((tmp_path / "job").glob("*/events.vrt")).parent.glob("*.vrt"):
+        file.write_text("spoiled" * 100)
+    page = view("report", tmp_path / "job", status=2)
+    expect(page.locator("main > :first-child")).to_contain_text("Left out:")
+    expect(page.locator(".sign.good")).to_have_count(0)
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(view):

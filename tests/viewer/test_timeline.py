@@ -41,7 +41,7 @@ def page(view, leak):
 
 
 def ticks(page):
-    return page.locator("#chart .places text").all_text_contents()
+    return page.locator("#chart .places .tick").all_text_contents()
 
 
 def place_of(page, fold, share=0.5):
@@ -72,7 +72,7 @@ def test_folds_the_peak_and_the_forecast_are_marked(page, leak):
 
 
 def test_a_click_shows_what_was_live_then(page):
-    page.mouse.click(*place_of(page, 2, 0.85))
+    page.mouse.click(*place_of(page, 2, 0.66))
     expect(page.locator("#live h3")).to_have_text(re.compile(r"38.0 MiB live at .* s, in fold 2"))
     assert [row[:3] for row in rows(page)] == [
         ("16.0 MiB", "1", "working"),
@@ -92,9 +92,9 @@ def test_dragging_zooms_and_a_click_then_finds_the_same_moment(page):
     page.mouse.up()
     expect(page.locator("#chart")).to_have_attribute("data-zoomed", "true")
     expect(page.locator("#live")).to_be_hidden()
-    assert set(ticks(page)) <= {"10", "11", "12", "13"}
+    assert ticks(page) == ["11", "12", "13"]
     box = page.locator("#chart").bounding_box()
-    page.mouse.click(box["x"] + box["width"] * 0.7, box["y"] + 200)
+    page.mouse.click(box["x"] + box["width"] * 0.6, box["y"] + 200)
     expect(page.locator("#live h3")).to_contain_text("42.0 MiB live")
     page.get_by_role("button", name="Show the whole run").click()
     assert ticks(page) == whole

@@ -1,10 +1,12 @@
 // The top of the page: the answer in a sentence, what to do, and the figures behind it.
-import { el } from "./dom.js";
+import { el, prose } from "./dom.js";
 import { badge } from "./fills.js";
-import { findingsOf, firstPlace, fixBox } from "./findings.js";
+import { findingsOf, firstPlace, fixBox, verdictOf } from "./findings.js";
 import { placeOf, sentence, signed, size } from "./format.js";
 import { siteLine } from "./frames.js";
 import { ledgerBar } from "./ledger.js";
+import { LEADING_NOTES } from "./notes.js";
+import { totalOf } from "./past.js";
 
 const SIGNS = { bad: "✕", warning: "!", good: "✓", plain: "i" };
 
@@ -14,14 +16,16 @@ export function headline(tone, text, tag = "h1") {
   return el("div", "headline", sign, el(tag, "", text));
 }
 
-/** @param {Scene} scene @returns {[keyof SIGNS, string]} */
-function judge({ process, device, name, oom }) {
+/** @param {Scene} scene @param {Index} index @returns {[keyof SIGNS, string]} */
+function judge({ process, device, name, oom }, index) {
   if (oom) return ["bad", oom.headline];
   if (device?.ledger?.stray_context) {
     return ["warning", `${name} has a stray context: the process never used this card.`];
   }
   if (!device) {
-    const none = process.fold_count
+    const none = process.pytorch_snapshot
+      ? "PyTorch's allocator holds no memory here, and recorded no events."
+      : process.fold_count || process.is_diff
       ? "No tensor or CUDA memory was allocated."
       : "No fold ended, so there is no snapshot to report on.";
     return ["plain", process.ending ?? none];
@@ -32,7 +36,11 @@ function judge({ process, device, name, oom }) {
   if ((grows ?? 0) > 0 || isLost || (process.is_diff && isKept)) {
     return ["warning", device.headline];
   }
-  const isJudged = (process.fold_count > 0 || process.is_diff) && !process.ending;
+  // A tick is only for a whole recording, with nothing to qualify it.
+  const isWhole = !index.unreadable.length && process.complete && !process.ending &&
+    !process.notes.length &&
+    !index.notes.length;
+  const isJudged = (process.fold_count > 0 || process.is_diff) && isWhole;
   return [isJudged && !isKept ? "good" : "plain", device.headline];
 }
 
@@ -64,16 +72,26 @@ function failureTiles(oom) {
       total === null ? "" : `of ${limit[oom.limit ?? "device"]}${size(total)}`,
     ),
     ...oom.remedies.filter((remedy) => remedy.would_fit).slice(0, 2)
-      .map((remedy) => tile("would fit", size(remedy.bytes), remedy.text)),
+      .map((remedy) => tile("would make room", size(remedy.bytes), remedy.text)),
   ];
 }
 
 /** @param {Scene} scene @param {Device} device */
 function deviceTiles({ process, name }, device) {
   const unit = process.fold_count > 1 ? "fold" : device.growth_per_step ? "step" : "";
-  const tiles = device.verdicts.map(({ verdict, bytes, growth }) =>
-    tile(badge(verdict), size(bytes), !unit ? "" : growth ? `${signed(growth)} a ${unit}` : "once")
-  );
+  // One of PyTorch's snapshots has no holders, and so only one verdict.
+  const tiles = process.pytorch_snapshot
+    ? [
+      tile("allocated", size(device.allocated), "by tensors"),
+      tile("reserved", size(device.reserved), "by the allocator"),
+    ]
+    : device.verdicts.map(({ verdict, bytes, growth }) =>
+      tile(
+        badge(verdict),
+        size(bytes),
+        !unit ? "" : growth ? `${signed(growth)} a ${unit}` : "once",
+      )
+    );
   const { by_empty_cache: cached, by_gc_and_empty_cache: collected } = device.reclaimable;
   const hasCache = name !== "cpu" && device.reserved > 0;
   if (hasCache && cached !== null) {
@@ -86,6 +104,17 @@ function deviceTiles({ process, name }, device) {
   return tiles;
 }
 
+/** @param {Scene} scene @param {ImportedDevice} imported */
+function importedLead({ device }, { common_frame: frame, bytes_without_stack: nameless }) {
+  const named = totalOf(device?.verdicts ?? []) - nameless;
+  return (frame || nameless > 0) && el(
+    "p",
+    "lead",
+    frame && el("span", "", `${size(named)} was made under `, siteLine(frame), ". "),
+    nameless > 0 && `${size(nameless)} has no stack.`,
+  );
+}
+
 /** @param {Scene} scene @param {keyof SIGNS} tone */
 function advice(scene, tone) {
   const stray = scene.device?.ledger?.stray_context;
@@ -95,6 +124,8 @@ function advice(scene, tone) {
     return [el("p", "lead", "Made at ", siteLine(stray)), fixBox(fix)];
   }
   const { oom } = scene;
+  const imported = scene.process.pytorch_snapshot?.devices[scene.name];
+  if (imported && !oom) return [importedLead(scene, imported)];
   const [top] = oom ? (oom.blames_findings ? oom.findings : []) : findingsOf(scene);
   if (!top || (!oom && (tone !== "warning" || top.rule === "library"))) {
     return [oom && fixBox(oom.fix)];
@@ -107,7 +138,7 @@ function advice(scene, tone) {
     el(
       "a",
       { href: oom?.survived ? "#failure" : "#findings" },
-      `${size(top.bytes)} ${top.verdict}`,
+      `${size(top.bytes)} ${verdictOf(top)}`,
     ),
     `: ${top.what}`,
     root && ", held by ",
@@ -119,23 +150,26 @@ function advice(scene, tone) {
   return [lead, fixBox(top.fix)];
 }
 
-/** @param {Scene} scene @param {boolean} isOfJob The job's own headline is then above it. */
-export function answerSection(scene, isOfJob) {
+/** @param {Scene} scene @param {Index} index */
+export function answerSection(scene, index) {
   const { process, device, oom } = scene;
-  const [tone, text] = judge(scene);
+  const [tone, text] = judge(scene, index);
   const tiles = oom ? failureTiles(oom) : device ? deviceTiles(scene, device) : [];
+  const last = process.live_at_end?.devices[scene.name];
+  if (last && !oom) tiles.push(tile("live", size(last.bytes), "where the log ends"));
   const remarks = [
     process.ending !== text && process.ending,
     oom?.survived && device?.headline,
     !oom && device?.forecast?.oom_fold && sentence(device.forecast.text),
     !oom && device?.overlap && sentence(device.overlap.text),
+    ...process.notes.slice(0, LEADING_NOTES),
   ];
   return el(
     "section",
     { id: "answer", "aria-label": "The answer" },
-    headline(tone, text, isOfJob ? "h2" : "h1"),
+    headline(tone, text, index.job ? "h2" : "h1"),
     ...advice(scene, tone),
-    ...remarks.map((remark) => typeof remark === "string" && el("p", "remark", remark)),
+    ...remarks.map((remark) => typeof remark === "string" && el("p", "remark", ...prose(remark))),
     el("div", "figures", tiles.length > 0 && el("dl", "tiles", ...tiles), ledgerBar(scene)),
   );
 }

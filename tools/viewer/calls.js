@@ -29,11 +29,23 @@ function labelOf(frame) {
   return [frame.function, placeOf(frame)].filter(Boolean).join("  ");
 }
 
-/** Outermost first. @param {Charts} charts @param {Group} group @param {boolean} isWhole */
-function framesToShow(charts, group, isWhole) {
-  const stack = stackOf(charts, group.node).reverse();
-  const own = stack.filter((frame) => frame.user);
-  return isWhole ? stack : own.length ? own : group.site ? [charts.frames[group.site]] : [];
+/** @typedef {(frame: Frame) => boolean} Sieve Which frames to keep. */
+
+/** Every call of a module passes through these, which say nothing. */
+const PLUMBING = /(^|\.)_(wrapped_)?call_impl$/;
+
+/** @type {Record<string, Sieve>} */
+export const SIEVES = {
+  "Your code": (frame) => frame.user,
+  Python: (frame) =>
+    frame.user || (!!frame.file?.endsWith(".py") && !PLUMBING.test(frame.function ?? "")),
+  "All frames": () => true,
+};
+
+/** Outermost first. @param {Charts} charts @param {Group} group @param {Sieve} sieve */
+function framesToShow(charts, group, sieve) {
+  const kept = stackOf(charts, group.node).reverse().filter(sieve);
+  return kept.length ? kept : group.site ? [charts.frames[group.site]] : [];
 }
 
 /**
@@ -41,11 +53,11 @@ function framesToShow(charts, group, isWhole) {
  * @param {Call} root
  * @param {Charts} charts
  * @param {Share[]} shares
- * @param {boolean} isWhole Otherwise only the user's frames are kept.
+ * @param {Sieve} sieve
  */
-export function addShares(root, charts, shares, isWhole) {
+export function addShares(root, charts, shares, sieve) {
   for (const { group, bytes } of shares) {
-    const path = framesToShow(charts, group, isWhole).map((frame) => ({
+    const path = framesToShow(charts, group, sieve).map((frame) => ({
       label: labelOf(frame),
       frame,
     }));
@@ -74,14 +86,14 @@ export function addShares(root, charts, shares, isWhole) {
  * By stack, what each holds more, and less, than before. Two runs may be in different folders.
  * @param {Charts} charts
  * @param {string} device
- * @param {boolean} isWhole
+ * @param {Sieve} sieve
  */
-export function changesOf(charts, device, isWhole) {
+export function changesOf(charts, device, sieve) {
   /** @type {Map<string, { net: number, after: Share[], before: Share[] }>} */
   const stacks = new Map();
   for (const side of /** @type {const} */ (["before", "after"])) {
     for (const share of charts[side][device] ?? []) {
-      const key = framesToShow(charts, share.group, isWhole).map(labelOf).join("\n");
+      const key = framesToShow(charts, share.group, sieve).map(labelOf).join("\n");
       const stack = stacks.get(key) ?? { net: 0, after: [], before: [] };
       stacks.set(key, stack);
       stack.net += side === "after" ? share.bytes : -share.bytes;

@@ -73,7 +73,7 @@ export class Chart {
   /** Keeps its width, and moves it inside the run. @param {d3.Span | null} span */
   zoom(span) {
     const [begin, end] = this.extent;
-    const width = span ? Math.max(span[1] - span[0], 4) : Infinity;
+    const width = span ? Math.max(span[1] - span[0], 2) : Infinity;
     const from = span ? Math.max(Math.min((span[0] + span[1] - width) / 2, end - width), begin) : 0;
     this.zoomed = width < end - begin ? [from, from + width] : null;
     this.draw();
@@ -116,7 +116,8 @@ export class Chart {
     const projection = projectionOf(this.scene, this.past, ruler, heights);
     const end = projection ? ruler.whole[1] : this.extent[1];
     this.points = pointsOf(ruler, x, heights, end);
-    const line = this.hasReserved && this.isWhole ? pointsOf(ruler, x, this.reserved, end) : [];
+    const line = (this.hasReserved && this.isWhole ? pointsOf(ruler, x, this.reserved, end) : [])
+      .filter((point) => this.past.outline.times[point.index] >= this.past.charts.events_begin);
     const highest = Math.max(
       1,
       ...this.points.map((point) => heights[point.index]),

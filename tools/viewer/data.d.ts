@@ -2,8 +2,8 @@
 // with no comment is as in the JSON report.
 
 type Verdict = "retained" | "collectable" | "leaked" | "library" | "unknown";
-/** A block with no verdict is older than the first fold, or else part of the work. */
-type Standing = Verdict | "older" | "working";
+/** fills.js has their meanings. */
+type Standing = Verdict | "older" | "working" | "other";
 
 interface Index {
   version: string;
@@ -26,10 +26,12 @@ interface Job {
 }
 
 interface Process {
-  pid: number;
+  pid: number | null;
   rank: number | null;
-  host: string;
-  program: string;
+  host: string | null;
+  program: string | null;
+  complete: boolean;
+  pytorch_snapshot: { devices: Record<string, ImportedDevice> } | null;
   is_diff: boolean;
   /** How it ended, as a sentence, if its log has no end. */
   ending: string | null;
@@ -37,6 +39,7 @@ interface Process {
   /** Only some of `fold_count`, where there are thousands. */
   folds: FoldResult[];
   fold_count: number;
+  time: Time | null;
   devices: Record<string, Device>;
   findings: Finding[];
   models: Model[];
@@ -45,7 +48,7 @@ interface Process {
   ooms: Oom[];
   oom_marks: { device: string; time: number; bytes: number }[];
   oom_count: number;
-  retries: number;
+  retries: number | null;
   notes: string[];
   charts?: Charts;
 }
@@ -54,13 +57,30 @@ interface FoldResult {
   index: number;
   name: string;
   boundary: string | null;
+  time: Time | null;
+}
+
+interface Time {
+  limit: string | null;
+  confidence: Finding["confidence"];
+  reason: string;
+  advice: string | null;
+  lines: (Frame & { share: number })[];
+  larger_batch:
+    | { fits: boolean; device: string; peak_bytes: number; capacity_bytes: number }
+    | null;
+  busy_share: number | null;
+  idle_shares: Record<string, number> | null;
+  thread_shares: Record<string, number>;
+  devices: Record<string, { busy_share: number }>;
+  remarks: string[];
 }
 
 interface Device {
   headline: string;
   allocated: number;
   reserved: number;
-  other_allocators: number;
+  other_allocators: number | null;
   growth_per_fold: number | null;
   growth_per_step: number | null;
   reclaimable: { by_empty_cache: number | null; by_gc_and_empty_cache: number | null };
@@ -82,8 +102,28 @@ interface Ledger {
   free: number;
   note: string;
   stray_context: Frame | null;
-  /** `kind` is a LedgerRow::Kind. */
-  rows: { kind: number; name: string; bytes: number }[];
+  rows: { kind: RowKind; name: string; bytes: number }[];
+}
+
+type RowKind =
+  | "tensors"
+  | "cache"
+  | "fragmentation"
+  | "graph_pools"
+  | "allocator"
+  | "context"
+  | "remainder"
+  | "process"
+  | "elsewhere"
+  | "free";
+
+interface ImportedDevice {
+  pending_free: number;
+  cache: number;
+  fragmentation: number;
+  private_pools: number;
+  bytes_without_stack: number;
+  common_frame: Frame | null;
 }
 
 interface Frame {
@@ -212,7 +252,7 @@ interface DeviceChart {
   groups: Group[];
   /** An empty owner stands for all the smaller ones. */
   bands: { standing: Standing; owner: string }[];
-  /** Key 0 is what is reserved, 1 what only samples tell of, and the rest are the bands. */
+  /** Key 0 is all that is taken from the driver, 1 what only samples tell of, and the rest are the bands. */
   outline: PackedSeries;
   /** Its keys are the groups. */
   detail: PackedSeries;

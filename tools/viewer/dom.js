@@ -108,3 +108,8 @@ export function meter(share) {
   filled.style.width = `${Math.max(0, Math.min(share, 1)) * 100}%`;
   return el("span", { class: "meter", "aria-hidden": true }, filled);
 }
+
+/** A sentence of the report, with what is between backticks as code. @param {string} text */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, i) => i % 2 ? el("code", "", part) : part);
+}

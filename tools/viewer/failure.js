@@ -1,5 +1,5 @@
 // A failed allocation: who asked, what would have made room, and what the work itself held.
-import { cell, el, figure, folded, meter, section, table } from "./dom.js";
+import { cell, el, figure, folded, meter, prose, section, table } from "./dom.js";
 import { findingCard, fixBox } from "./findings.js";
 import { counted, size } from "./format.js";
 import { siteLine, sourceLines } from "./frames.js";
@@ -14,9 +14,6 @@ function remedyTable(oom) {
     el("tr", "", el("td", fits ? "yes" : "no", fits ? "✓ yes" : "✕ no"), cell(text), figure(bytes));
   const rows = oom.remedies.map((one) => row(one.would_fit, one.text, size(one.bytes)));
   if (oom.needs_several) rows.push(row(true, "without all of these", ""));
-  if (!rows.length) {
-    return el("p", "", "No leftover, cache or other process holds enough to matter.");
-  }
   return table(["Fits", "When", ">Frees"], el("tbody", "", ...rows));
 }
 
@@ -44,7 +41,9 @@ function workingTable({ working_set: parts, working_bytes: whole }) {
 /** @param {Scene} scene @param {Oom} oom @returns {Content[]} */
 function failureBody(scene, oom) {
   const short = oom.free_bytes === null ? 0 : oom.needed_bytes - oom.free_bytes;
-  const pins = oom.pins.slice(0, 3).map((pin) =>
+  const pins = oom.pins.filter((pin) => pin.pinned_bytes >= oom.needed_bytes / 20).slice(0, 2).map((
+    pin,
+  ) =>
     el(
       "div",
       "",
@@ -73,16 +72,16 @@ function failureBody(scene, oom) {
         ),
         sourceLines(oom.stack),
       ),
-      el(
+      oom.remedies.length > 0 && el(
         "div",
         "",
         el("h4", "", short > 0 ? `It was ${size(short)} short. Would it fit?` : "Would it fit?"),
         remedyTable(oom),
       ),
     ),
-    !oom.blames_findings && workingTable(oom),
     pins.length > 0 && !oom.blames_findings && el("div", "columns", ...pins),
-    ...oom.remarks.map((remark) => el("p", "remark", remark)),
+    !oom.blames_findings && workingTable(oom),
+    ...oom.remarks.map((remark) => el("p", "remark", ...prose(remark))),
     ...(hasFindings ? oom.findings.slice(0, 3).map((one, i) => findingCard(scene, one, !i)) : []),
     oom !== scene.oom && !hasFindings && fixBox(oom.fix),
   ];

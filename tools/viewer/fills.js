@@ -10,6 +10,7 @@ export const STANDINGS = [
   "library",
   "older",
   "working",
+  "other",
 ];
 
 /** @type {Record<Standing, string>} */
@@ -21,6 +22,7 @@ export const MEANINGS = {
   library: "A library keeps it for itself",
   older: "Allocated before the first fold began",
   working: "In no finding: it was freed, or its fold had not ended",
+  other: "Not judged: it is not new between these snapshots, or not in this one",
 };
 
 const RISING = "M-1 1l2-2M0 8l8-8M7 9l2-2";
@@ -40,6 +42,11 @@ const PATTERNS = {
   working: "",
   unlisted: COLUMNS,
   rest: "M2 4h4M4 2v4",
+  other: "",
+  cache: RISING,
+  fragments: FALLING,
+  processes: RISING + FALLING,
+  elsewhere: "M2 4h4",
   0: "",
   1: RISING,
   2: DOTS,

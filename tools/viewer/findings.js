@@ -1,5 +1,5 @@
 // A card for each finding.
-import { el, folded, section } from "./dom.js";
+import { el, folded, prose, section } from "./dom.js";
 import { badge } from "./fills.js";
 import { counted, placeOf, signed, size, wordsOf } from "./format.js";
 import { siteLine, sourceLines } from "./frames.js";
@@ -19,7 +19,10 @@ function wordsOfFinding(finding) {
 }
 
 /** @param {Scene} scene @param {Finding} finding */
-function facts({ process }, { folds, bytes_per_fold, bytes_per_step, blocks, confidence }) {
+function facts(
+  { process },
+  { folds, bytes_per_fold, bytes_per_step, blocks, confidence, verdict },
+) {
   const parts = [];
   if (process.fold_count > 1 && bytes_per_fold) parts.push(`${signed(bytes_per_fold)} a fold`);
   if (bytes_per_step) parts.push(`${signed(bytes_per_step)} a step`);
@@ -28,7 +31,8 @@ function facts({ process }, { folds, bytes_per_fold, bytes_per_step, blocks, con
     const many = isRun ? `folds ${folds.first}–${folds.last}` : counted(folds.count, "fold");
     parts.push(folds.count === 1 ? `fold ${folds.first}` : many);
   }
-  parts.push(counted(blocks, "block"), confidence === "weak" ? "weak evidence" : confidence);
+  parts.push(counted(blocks, "block"));
+  if (verdict !== "unknown") parts.push(confidence === "weak" ? "weak evidence" : confidence);
   return parts.join(" · ");
 }
 
@@ -53,14 +57,18 @@ function origin(finding) {
   );
 }
 
-/** @param {string} text */
-export function fixBox(text) {
-  return el("p", "fix", el("strong", "", "Fix"), el("span", "", text));
+/** @param {Finding} finding */
+export function verdictOf({ verdict, confidence }) {
+  return confidence === "weak" && verdict !== "unknown" ? `perhaps ${verdict}` : verdict;
+}
+
+/** @param {string} text @param {string} [label] */
+export function fixBox(text, label = "Fix") {
+  return el("p", "fix", el("strong", "", label), el("span", "", ...prose(text)));
 }
 
 /** @param {Scene} scene @param {Finding} finding @param {boolean} isOpen */
 export function findingCard(scene, finding, isOpen) {
-  const isDoubtful = finding.confidence === "weak" && finding.verdict !== "unknown";
   const head = el(
     "summary",
     "",
@@ -68,7 +76,7 @@ export function findingCard(scene, finding, isOpen) {
       "h3",
       "",
       el("span", "amount", size(finding.bytes)),
-      badge(finding.verdict, (isDoubtful ? "perhaps " : "") + finding.verdict),
+      badge(finding.verdict, verdictOf(finding)),
       el("span", "what", finding.what),
     ),
     el("span", "faint", facts(scene, finding)),
@@ -78,7 +86,7 @@ export function findingCard(scene, finding, isOpen) {
     { class: `finding is-${finding.verdict}`, open: isOpen ? "" : null },
     head,
     el("div", "columns", holderDrawing(finding), origin(finding)),
-    ...finding.remarks.map((remark) => el("p", "remark", remark)),
+    ...finding.remarks.map((remark) => el("p", "remark", ...prose(remark))),
     fixBox(finding.fix),
     el("p", "id faint", "id ", el("code", "", finding.id)),
   );

@@ -1,5 +1,5 @@
 // The flame graph: callers above, and widths in bytes.
-import { addShares, changesOf, newCall } from "./calls.js";
+import { addShares, changesOf, newCall, SIEVES } from "./calls.js";
 import { choice, el, refill, section } from "./dom.js";
 import { instant, percent, size } from "./format.js";
 import { siteLine } from "./frames.js";
@@ -127,15 +127,15 @@ class Flame {
   }
 }
 
-/** @typedef {{ label: string, calls: (isWhole: boolean) => import("./calls.js").Call }} Subject */
+/** @typedef {{ label: string, calls: (sieve: import("./calls.js").Sieve) => import("./calls.js").Call }} Subject */
 
 /** @param {Charts} charts @param {string} label @param {() => Moment} moment @returns {Subject} */
 function momentSubject(charts, label, moment) {
   return {
     label,
-    calls: (isWhole) => {
+    calls: (sieve) => {
       const { shares, unlisted } = moment();
-      const root = addShares(newCall(`all, ${label.toLowerCase()}`), charts, shares, isWhole);
+      const root = addShares(newCall(`all, ${label.toLowerCase()}`), charts, shares, sieve);
       if (unlisted) root.callees.set("", { ...newCall("not itemised"), own: unlisted });
       return root;
     },
@@ -145,12 +145,14 @@ function momentSubject(charts, label, moment) {
 /** @param {Charts} charts @param {string} device @returns {Subject[]} */
 function diffSubjects(charts, device) {
   return /** @type {const} */ ([["grown", "Grew"], ["shrunk", "Shrank"]])
-    .filter(([side]) => side === "grown" || totalOf(changesOf(charts, device, false)[side]) > 0)
+    .filter(([side]) =>
+      side === "grown" || totalOf(changesOf(charts, device, SIEVES["Your code"])[side]) > 0
+    )
     .map(([side, label]) => ({
       label,
-      calls: (isWhole) => {
+      calls: (sieve) => {
         const root = newCall(`all that ${label.toLowerCase()}, net for each stack`);
-        return addShares(root, charts, changesOf(charts, device, isWhole)[side], isWhole);
+        return addShares(root, charts, changesOf(charts, device, sieve)[side], sieve);
       },
     }));
 }
@@ -177,8 +179,11 @@ export function flameSection(scene) {
   }
   const flame = new Flame(scene);
   let [subject] = subjects;
-  let isWhole = false;
-  const draw = () => flame.show(subject.calls(isWhole));
+  const hasPython = charts.frames.some((frame) => !frame.user && SIEVES.Python(frame));
+  const sieves = Object.keys(SIEVES).filter((name) => hasPython || name !== "Python");
+  const firstSieve = hasPython ? 1 : 0;
+  let sieve = SIEVES[sieves[firstSieve]];
+  const draw = () => flame.show(subject.calls(sieve));
   const moments = el("div");
   const offer = (/** @type {Subject[]} */ all, /** @type {number} */ first) => {
     const choose = (/** @type {number} */ index) => {
@@ -194,8 +199,8 @@ export function flameSection(scene) {
     const picked = momentSubject(charts, `At ${instant(charts, moment.time)}`, () => moment);
     offer([...subjects, picked], subjects.length);
   });
-  const frames = choice("Frames", ["Your code", "All frames"], 0, (index) => {
-    isWhole = index === 1;
+  const frames = choice("Frames", sieves, firstSieve, (index) => {
+    sieve = SIEVES[sieves[index]];
     draw();
   });
   return section("flame", "Flame graph", [moments, frames], flame.status, flame.element);

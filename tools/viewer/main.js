@@ -9,10 +9,11 @@ import { flameSection } from "./flame.js";
 import { jobSection } from "./job.js";
 import { loadIndex, loadProcess } from "./load.js";
 import { modelsSection } from "./models.js";
-import { footer, notesSection } from "./notes.js";
+import { caveats, footer, notesSection } from "./notes.js";
 import { devicesOf, firstDevice, sceneOf } from "./scene.js";
 import { segmentsSection } from "./segments.js";
 import { timelineSection } from "./timeline.js";
+import { timingSection } from "./timing.js";
 
 /** @param {Index} index @param {number} number */
 function chartsHint(index, number) {
@@ -36,16 +37,18 @@ async function start(bar, main) {
     scene = sceneOf(process, device);
     refill(
       main,
+      caveats(index),
       index.job && jobSection(index.job, shown, chooseProcess),
-      answerSection(scene, index.job !== null),
+      answerSection(scene, index),
       chartsHint(index, shown),
       timelineSection(scene),
       failureSection(scene),
       findingsSection(scene),
+      timingSection(scene),
       flameSection(scene),
       modelsSection(scene),
       segmentsSection(scene),
-      notesSection(index, process),
+      notesSection(process),
       footer(index, process),
     );
     updateBar(shown, devicesOf(process), device);
@@ -79,8 +82,8 @@ async function start(bar, main) {
   } else {
     refill(
       main,
-      el("h1", "", "No process was recorded."),
-      notesSection(index, null),
+      el("h1", "", "There is no process to report on."),
+      caveats(index),
       footer(index, null),
     );
     updateBar(0, [], "");

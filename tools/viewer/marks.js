@@ -1,7 +1,7 @@
 // What is marked on the timeline: folds' ends, the peak, failures, thinning and the forecast.
 import { svg } from "./dom.js";
 import { digits, size } from "./format.js";
-import { indexAt } from "./past.js";
+import { indexAt, totalOf } from "./past.js";
 
 /** @param {Canvas} canvas @param {number} pixel */
 function isInView({ x }, pixel) {
@@ -104,9 +104,18 @@ function thinnedMark({ past: { charts }, ruler, x, y }) {
   );
 }
 
-/** How high live memory could go, or 0. @param {Scene} scene @param {Past} past */
+/**
+ * How high live memory could go, or 0. That is less than the device has: the context and other
+ * processes take some.
+ * @param {Scene} scene
+ * @param {Past} past
+ */
 export function ceilingOf({ oom, device, name }, past) {
-  if (oom && oom.free_bytes !== null && oom.total_bytes !== null) return oom.total_bytes;
+  if (oom?.ledger && oom.free_bytes !== null) {
+    const outside = ["context", "remainder", "process", "elsewhere"];
+    return totalOf(oom.ledger.rows.filter((row) => !outside.includes(row.kind))) + oom.free_bytes;
+  }
+  if (oom && name === "cpu") return oom.total_bytes ?? 0;
   const last = past.charts.folds.findLast((fold) => fold.usage[name]?.capacity);
   return device?.forecast?.capacity_bytes ?? last?.usage[name].capacity ?? 0;
 }
@@ -115,20 +124,16 @@ export function ceilingOf({ oom, device, name }, past) {
 function ceilingMark({ scene, past, x, y, isWhole }) {
   const ceiling = ceilingOf(scene, past);
   const [left, right] = x.range();
-  const limits = { device: "the device's", budget: "the budget of", fraction: "the allowed" };
-  const words = ceiling === scene.oom?.total_bytes
-    ? limits[scene.oom.limit ?? "device"]
-    : "room for";
   return isWhole && ceiling > 0 && ceiling <= y.domain()[1] && svg(
     "g",
     { class: "mark ceiling" },
     svg("line", { x1: left, x2: right, y1: y(ceiling), y2: y(ceiling) }),
-    svg("text", { x: left + 6, y: y(ceiling) - 5 }, `${words} ${size(ceiling)}`),
+    svg("text", { x: left + 6, y: y(ceiling) - 5 }, `room for ${size(ceiling)}`),
   );
 }
 
 /**
- * The peaks of the next folds, at the present rate. They take at most a third of the width.
+ * The peaks of the next folds, at the present rate. They take a sixth of the width.
  * @param {Scene} scene
  * @param {Past} past
  * @param {Ruler} ruler
@@ -141,10 +146,10 @@ export function projectionOf({ device, oom }, past, ruler, heights) {
   const whole = ruler.whole[1] - ruler.whole[0];
   const count = last.index + 1;
   const left = (forecast.oom_fold ?? Infinity) - last.index;
-  const folds = Math.max(Math.min(left <= count / 2 ? left : Math.ceil(count / 4), left), 1);
+  const folds = Math.max(left <= Math.max(count, 4) ? left : Math.max(Math.ceil(count / 5), 3), 1);
   const during = heights.subarray(indexAt(past, last.begin), indexAt(past, last.end) + 1);
   const base = during.reduce((most, height) => Math.max(most, height), 0);
-  const width = Math.min(whole / count * folds, whole / 2);
+  const width = whole / 5;
   return { forecast, folds, base, width, top: base + folds * forecast.bytes_per_fold };
 }
 
@@ -157,18 +162,18 @@ function forecastMark({ scene, past, ruler, x, y, heights }) {
   const steps = Math.min(folds, 20);
   const at = (/** @type {number} */ step) =>
     Math.max(Math.min(x(ruler.whole[1] + width * step / steps), right), left);
-  let d = `M${at(0)} ${y(0)}`;
-  for (let step = 1; step <= steps; step++) {
-    d += `V${y(base + (top - base) * step / steps)}H${at(step)}`;
-  }
+  const level = (/** @type {number} */ step) => y(base + (top - base) * step / steps);
+  let d = `M${at(0)} ${level(1)}`;
+  for (let step = 1; step <= steps; step++) d += `V${level(step)}H${at(step)}`;
   const text = forecast.oom_fold === null
     ? "forecast"
     : `forecast: full in fold ${digits(forecast.oom_fold)}`;
   return svg(
     "g",
     { class: "mark forecast" },
-    svg("path", { d: `${d}V${y(0)}` }),
-    svg("text", { x: at(steps), y: y.range()[1] - 3, "text-anchor": "end" }, text),
+    svg("path", { class: "ground", d: `${d}V${y(0)}H${at(0)}` }),
+    svg("path", { d }),
+    svg("text", { x: at(steps), y: level(steps) - 8, "text-anchor": "end" }, text),
   );
 }
 

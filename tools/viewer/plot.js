@@ -71,5 +71,8 @@ export function axes({ ruler, x, y }) {
   const ticks = ruler.ticks(recorded, Math.max((x(recorded[1]) - left) / 130, 2));
   const horizontal = svg("g", { class: "axis places", transform: `translate(0 ${y(0)})` });
   d3.select(horizontal).call(d3.axisBottom(x).tickValues(ticks.values).tickFormat(ticks.label));
+  horizontal.append(
+    svg("text", { class: "name", x: 0, y: 19, "text-anchor": "start" }, ruler.name),
+  );
   return [vertical, horizontal];
 }

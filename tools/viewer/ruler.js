@@ -26,6 +26,7 @@ function clockTicks([from, to], count) {
 export function timeRuler({ charts, outline }) {
   const begin = Math.min(outline.times[0], charts.folds[0]?.begin ?? Infinity);
   return {
+    name: charts.has_clock ? "time" : "events",
     places: outline.times,
     whole: [begin, Math.max(charts.end, outline.times[outline.times.length - 1], begin + 1)],
     place: (time) => time,
@@ -37,9 +38,11 @@ export function timeRuler({ charts, outline }) {
 export function eventRuler(past) {
   const { events, times } = past.outline;
   return {
+    name: "events",
     places: events,
-    whole: [0, Math.max(past.chart.events, 1)],
-    place: (time) => time < times[0] ? 0 : events[indexAt(past, time)],
+    whole: [0, past.chart.events + 1],
+    // A time lies between two events.
+    place: (time) => (time < times[0] ? 0 : events[indexAt(past, time)]) + 0.5,
     ticks: countTicks,
   };
 }

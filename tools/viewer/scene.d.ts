@@ -56,6 +56,7 @@ interface Layer {
 
 /** The timeline's horizontal measure, which is time or the count of events. */
 interface Ruler {
+  name: string;
   /** Of each moment of the outline. */
   places: Float64Array;
   /** From the first moment to the end of the recording. */

@@ -1,6 +1,7 @@
 // The rows above the timeline. To add one, add a function to STRIPS.
 import { svg } from "./dom.js";
 import { signed, size } from "./format.js";
+import { timingStrip } from "./timing.js";
 
 export const STRIP_HEIGHT = 24;
 const LETTER_WIDTH = 6.8;
@@ -30,7 +31,7 @@ function annotationStrip(_scene, { annotations }) {
   return { name: "ranges", spans: annotations.map((one) => ({ ...one, labels: [one.name] })) };
 }
 
-const STRIPS = [foldStrip, annotationStrip];
+const STRIPS = [foldStrip, timingStrip, annotationStrip];
 
 /** @param {Scene} scene @param {Charts} charts */
 export function stripsOf(scene, charts) {

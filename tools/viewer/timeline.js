@@ -33,7 +33,7 @@ function dwarfing({ device, oom }, past, layers) {
   const large = steady.filter((layer) => layer.values[past.peak] > peak / 2);
   // What is not itemised may be the same memory, and would then stand out alone.
   const isItemised = past.charts.events_begin === 0;
-  return isItemised && !oom && grown > 0 && grown < peak / 5
+  return isItemised && !oom && grown > 0 && grown < peak / 3
     ? large.map((layer) => layer.name)
     : [];
 }
@@ -52,7 +52,10 @@ function legendOf(chart) {
     chart.hasReserved = !chart.hasReserved;
     reserved.ariaPressed = String(chart.hasReserved);
     chart.draw();
-  }, { "aria-pressed": chart.hasReserved, title: "What PyTorch's allocator holds, in use or not" });
+  }, {
+    "aria-pressed": chart.hasReserved,
+    title: "PyTorch's segments, in use or not, and other allocators' blocks",
+  });
 
   /** @param {Layer[]} layers @param {string[]} hiddenAtFirst */
   const show = (layers, hiddenAtFirst) => {
@@ -92,7 +95,7 @@ export function timelineSection(scene) {
   };
   // With no verdict to tell apart, the owners say more.
   const firstStack = Number(
-    past.chart.bands.every((band) => ["working", "unknown"].includes(band.standing)) ||
+    past.chart.bands.every((band) => ["working", "unknown", "other"].includes(band.standing)) ||
       scene.oom?.blames_findings === false,
   );
   stackBy(firstStack);

@@ -65,9 +65,9 @@ class Pen {
     ++event_;
     if (chart_.sorted.has_segments && sign > 0) live_blocks_.insert({block.id, block});
     if (chart_.sorted.has_segments && sign < 0) live_blocks_.erase(block.id);
-    if (block.is_segment) {
+    if (chart_.sorted.has_segments && block.kind != format::BlockKind::kTensor)
       chart_.outline.Add({DeviceChart::kReserved, 0, bytes});
-    } else {
+    if (!block.is_segment) {
       const uint32_t group = groups_.Of(block);
       live_ += bytes;
       chart_.outline.Add({keys_[group], 0, bytes});

@@ -26,7 +26,8 @@ struct Band {
 
 struct DeviceChart {
   // The keys of `outline` begin with these two, and then come the bands.
-  static constexpr uint32_t kReserved = 0;
+  static constexpr uint32_t kReserved =
+      0;  // Segments and other allocators' blocks, if it has segments.
   static constexpr uint32_t kThinned = 1;  // What only samples tell of, at its highest.
   static constexpr uint32_t kFirstBand = 2;
 

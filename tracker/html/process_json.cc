@@ -24,6 +24,9 @@ constexpr Most kOomMarks = {1000, 1};
 constexpr Most kFrames = {3000, 0};
 constexpr size_t kMostUserFrames = 8;
 constexpr size_t kMostParts = 12;
+constexpr std::array kRowKinds = {"tensors",     "cache",     "fragmentation",
+                                  "graph_pools", "allocator", "context",
+                                  "remainder",   "process",   "elsewhere"};
 
 template <class T>
 void Cut(std::vector<T>& items, size_t most) {
@@ -54,8 +57,9 @@ Json LedgerJson(const std::optional<analysis::Ledger>& ledger) {
   Json rows = Json::array();
   for (const analysis::LedgerRow& row : ledger->rows) {
     if (row.bytes == 0) continue;
-    rows.push_back(
-        {{"kind", row.kind}, {"name", report::LedgerRowText(row, card)}, {"bytes", row.bytes}});
+    rows.push_back({{"kind", kRowKinds[row.kind]},
+                    {"name", report::LedgerRowText(row, card)},
+                    {"bytes", row.bytes}});
   }
   return {
       {"name", card.name},

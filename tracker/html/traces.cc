@@ -47,6 +47,8 @@ history::Claims ClaimsOf(const ProcessResult& process) {
 }
 
 OpenedTrace OpenSnapshot(const std::string& path) {
+  if (std::error_code error; fs::is_fifo(path, error))
+    return absl::FailedPreconditionError(path + " is a pipe, and they need a second reading");
   const absl::StatusOr<fs::path> file = recording::ChooseSnapshot(path);
   return file.ok() ? history::OpenTrace(*file) : file.status();
 }

@@ -3,6 +3,7 @@
 //
 //   events grow BLOCKS exit|kill     keeps ever more blocks, up to this many
 //   events churn EVENTS exit|kill    frees and allocates, with 10,000 blocks live
+//   events vary EVENTS exit          the same with blocks of random sizes, and no last line
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
@@ -20,6 +21,7 @@ namespace {
 
 constexpr int kDepth = 10;
 constexpr size_t kBlockBytes = 64;
+constexpr size_t kMostVariedBytes = 64 << 10;
 constexpr int64_t kLiveInChurn = 10'000;
 constexpr int64_t kSamples = 100;
 constexpr size_t kPeakBytes = 64 << 20;
@@ -27,11 +29,12 @@ constexpr size_t kLateBytes = 3 << 20;
 
 std::vector<void*>& blocks = *new std::vector<void*>;  // It still holds them at exit.
 volatile int turns[2];
+size_t next_bytes = kBlockBytes;
 
 // Each bit of `path` picks one of two calls. What follows each keeps the compiler from merging
 // them.
 [[gnu::noinline]] void* Allocate(uint64_t path, int depth = kDepth) {
-  if (depth == 0) return c10::alloc_cpu(kBlockBytes);
+  if (depth == 0) return c10::alloc_cpu(next_bytes);
   if (path & 1) {
     void* data = Allocate(path >> 1, depth - 1);
     turns[1] = depth;
@@ -64,7 +67,7 @@ void Grow(int64_t count) {
   }
 }
 
-void Churn(int64_t events) {
+void Churn(int64_t events, bool is_varied) {
   for (int64_t i = 0; i < kLiveInChurn; ++i) blocks.push_back(Allocate(i));
   uint64_t random = 1;
   for (int64_t sample = 1, made = kLiveInChurn; sample <= kSamples; ++sample) {
@@ -72,6 +75,7 @@ void Churn(int64_t events) {
       random = random * 6364136223846793005 + 1442695040888963407;
       void*& block = blocks[(random >> 32) % kLiveInChurn];
       c10::free_cpu(block);
+      if (is_varied) next_bytes = 1 + (random >> 12) % kMostVariedBytes;
       block = Allocate(random >> 54);
     }
     PrintMemory(made);
@@ -82,10 +86,13 @@ void Churn(int64_t events) {
 
 int main(int argc, char** argv) {
   if (argc != 4) {
-    std::fprintf(stderr, "usage: events grow|churn COUNT exit|kill\n");
+    std::fprintf(stderr, "usage: events grow|churn|vary COUNT exit|kill\n");
     return 2;
   }
-  (std::string(argv[1]) == "grow" ? Grow : Churn)(std::atoll(argv[2]));
+  const std::string mode = argv[1];
+  const int64_t count = std::atoll(argv[2]);
+  mode == "grow" ? Grow(count) : Churn(count, mode == "vary");
+  if (mode == "vary") return 0;
 
   // These come when a bounded log is long since full.
   const size_t small = blocks.size() * kBlockBytes;
