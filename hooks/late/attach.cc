@@ -2,10 +2,12 @@
 #include "hooks/malloc/late.h"
 #include "tracker/record/recorder.h"
 #include "tracker/snapshot/storages.h"
+#include "tracker/timing/signs.h"
 
 namespace vramtrace::late {
 
 bool Attach() {
+  timing::Note(timing::Sign::kLate);
   const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
   const bool has_driver = modules->FindByPrefix("libcuda.so") != nullptr;
   const bool has_torch = modules->FindByPrefix("libc10.so") != nullptr;

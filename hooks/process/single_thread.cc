@@ -1,20 +1,23 @@
-// Calls that the listener's thread would change, so it steps aside for them. The kernel refuses the
-// first two to a process with several threads. glibc repeats the others on every thread, and aborts
-// if their results differ, as they do where one thread alone has kept its capabilities.
+// Calls that the tracker's threads would change, so they step aside for them. The kernel refuses
+// the first two to a process with several threads. glibc repeats the others on every thread, and
+// aborts if their results differ, as they do where one thread alone has kept its capabilities.
 #include <cstdint>
 
 #include "hooks/loader/hook.h"
 #include "tracker/base/guard.h"
 #include "tracker/session/listener.h"
+#include "tracker/timing/signs.h"
 
 namespace vramtrace::process {
 namespace {
 
-int WithoutListener(loader::Symbol& symbol, uint64_t a, uint64_t b, uint64_t c) {
+int WithoutOwnThreads(loader::Symbol& symbol, uint64_t a, uint64_t b, uint64_t c) {
   const bool was_listening = session::PauseListening();
+  Guarded([] { timing::Note(timing::Sign::kAlone); });
   const int result =
       reinterpret_cast<int (*)(uint64_t, uint64_t, uint64_t)>(symbol.Require())(a, b, c);
   if (was_listening) Guarded(session::Listen);
+  Guarded([] { timing::Note(timing::Sign::kNotAlone); });
   return result;
 }
 
@@ -23,7 +26,7 @@ int WithoutListener(loader::Symbol& symbol, uint64_t a, uint64_t b, uint64_t c) 
 // They are called between fork and exec, where the loader's lock may never be free again.
 #define VRAMTRACE_SINGLE_THREAD(name)                                           \
   VRAMTRACE_HOOK(int, Hook_##name, #name, uint64_t a, uint64_t b, uint64_t c) { \
-    return WithoutListener(Hook_##name##_symbol, a, b, c);                      \
+    return WithoutOwnThreads(Hook_##name##_symbol, a, b, c);                    \
   }                                                                             \
   [[gnu::constructor(110)]] static void Find_##name() { Hook_##name##_symbol.Find(); }
 

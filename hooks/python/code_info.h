@@ -46,6 +46,9 @@ inline CodeInfo InfoOf(const Object* code) {
   return {static_cast<uint32_t>(known & 7), slot.epoch.load(std::memory_order_relaxed)};
 }
 
+// It reads nothing of the object, which may have died.
+inline uint32_t EpochOf(const Object* code) { return internal::SlotOf(code).epoch; }
+
 // Call once, before the interpreter starts.
 void WatchCodeObjects();
 

@@ -36,6 +36,10 @@ bool IsOwnThread(pid_t thread) {
   return ReadProcFile("/proc/self/task/" + std::to_string(thread) + "/comm").starts_with(kName);
 }
 
+void AwaitEndOfThread(pid_t thread) {
+  for (int i = 0; i < 1000 && tgkill(getpid(), thread, 0) == 0; ++i) usleep(20);
+}
+
 void WaitWhile(const std::atomic<uint32_t>& word, uint32_t value, std::chrono::milliseconds limit) {
   const timespec timeout{limit.count() / 1000, limit.count() % 1000 * 1'000'000};
   syscall(SYS_futex, &word, FUTEX_WAIT, value, &timeout);

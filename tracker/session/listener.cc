@@ -34,8 +34,6 @@ struct Listener {
   bool Move(Phase from, Phase to) { return phase.compare_exchange_strong(from, to); }
 };
 
-constinit std::optional<pthread_key_t> main_thread_key;
-
 void Answer(Control& control) {
   const uint32_t ticket = control.asked;
   control.accepted = ticket;
@@ -93,18 +91,10 @@ void AfterForkInParent() {
   if (listen_after_fork != nullptr && record::has_recorded) listen_after_fork();
 }
 
-// A main thread that calls pthread_exit expects the process to end with its last thread. So does a
-// thread that has forked, and returns in the child.
-void WatchMainThread() {
-  if (main_thread_key) pthread_setspecific(*main_thread_key, &record::has_recorded);
-}
-
 [[gnu::constructor(110)]] void Prepare() {
   record::on_first_record = Listen;
-  pthread_atfork(BeforeFork, AfterForkInParent, WatchMainThread);
-  if (pthread_key_t key = 0; pthread_key_create(&key, [](void*) { StopListening(); }) == 0)
-    main_thread_key = key;
-  if (gettid() == getpid()) WatchMainThread();
+  pthread_atfork(BeforeFork, AfterForkInParent, nullptr);
+  AtEndOfMainThread<StopListening>();
   if (record::has_recorded) Guarded(Listen);  // Another library's constructor came first.
 }
 
@@ -139,8 +129,7 @@ bool PauseListening() {
   const int saved_errno = errno;
   Dismiss(listener);
   pthread_join(listener.thread, nullptr);
-  // The kernel counts the thread for a moment longer.
-  for (int i = 0; i < 1000 && tgkill(getpid(), listener.thread_id, 0) == 0; ++i) usleep(20);
+  AwaitEndOfThread(listener.thread_id);
   listener.Move(Listener::kChanging, Listener::kAbsent);
   errno = saved_errno;
   return true;

@@ -11,6 +11,9 @@ enum class Sign : uint8_t {
   kStep,        // This thread calls backward().
   kContext,     // The driver is about to make a context, or hand one out.
   kGraph,       // A CUDA graph is about to be captured or instantiated.
+  kLate,        // The shim was loaded into a running program.
+  kAlone,       // A call follows that another thread would change, such as unshare().
+  kNotAlone,    // It has returned.
   kPause,
   kResume,
   kResumeAfterFold,

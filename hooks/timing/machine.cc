@@ -1,0 +1,54 @@
+#include "hooks/timing/machine.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+
+#include "tracker/base/safe_read.h"
+
+namespace vramtrace::timing {
+namespace {
+
+// A core's line has its ticks as: user, nice, system, idle, iowait, irq, softirq, steal.
+constexpr int kColumns = 8;
+constexpr int kIdleColumn = 3;
+constexpr int kWaitColumn = 4;
+
+double Share(int64_t part, int64_t whole) {
+  return whole > 0 ? std::clamp(static_cast<double>(part) / static_cast<double>(whole), 0.0, 1.0)
+                   : 0;
+}
+
+}  // namespace
+
+void Machine::Read(pid_t thread, Time now) {
+  Counts counts{thread, now};
+  cpu_set_t allowed;
+  if (sched_getaffinity(thread, sizeof allowed, &allowed) != 0) return;
+  cores_ = CPU_COUNT(&allowed);
+  const std::string stat = ReadProcFile("/proc/stat");
+  for (size_t at = stat.find("\ncpu"); at != std::string::npos; at = stat.find("\ncpu", at + 1)) {
+    char* next = nullptr;
+    const size_t core = std::strtoul(&stat[at + 4], &next, 10);
+    for (int column = 0; column < kColumns && CPU_ISSET(core, &allowed); ++column) {
+      const int64_t ticks = std::strtoll(next, &next, 10);
+      counts.ticks += ticks;
+      if (column == kIdleColumn || column == kWaitColumn) counts.idle_ticks += ticks;
+    }
+  }
+  // It has the time on a core, and then the time in the queue for one.
+  const std::string queue =
+      ReadProcFile("/proc/self/task/" + std::to_string(thread) + "/schedstat");
+  counts.delayed = std::strtoll(queue.c_str() + (queue.find(' ') + 1), nullptr, 10);
+
+  if (last_.thread == thread) {
+    const int64_t ticks = counts.ticks - last_.ticks;
+    load_ = Share(ticks - (counts.idle_ticks - last_.idle_ticks), ticks);
+    delay_ = Share(counts.delayed - last_.delayed, now - last_.time);
+  }
+  last_ = counts;
+}
+
+}  // namespace vramtrace::timing

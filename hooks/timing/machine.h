@@ -1,0 +1,34 @@
+// How busy the cores are that the trainer may use, and how long it waits for one. Not thread-safe.
+#pragma once
+
+#include <sys/types.h>
+
+#include "tracker/timing/slices.h"
+
+namespace vramtrace::timing {
+
+class Machine {
+ public:
+  // The figures are of the time since the call before, and stay 0 where /proc does not give them.
+  void Read(pid_t thread, Time now);
+
+  double load() const { return load_; }
+  double delay() const { return delay_; }
+  uint32_t cores() const { return cores_; }
+
+ private:
+  struct Counts {
+    pid_t thread = 0;
+    Time time = 0;
+    int64_t ticks = 0;
+    int64_t idle_ticks = 0;
+    Time delayed = 0;
+  };
+
+  Counts last_;
+  double load_ = 0;
+  double delay_ = 0;
+  uint32_t cores_ = 0;
+};
+
+}  // namespace vramtrace::timing

@@ -1,0 +1,53 @@
+// The thread that is sampled, and what the hooks on it show the sampler.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "tracker/base/guard.h"
+#include "tracker/timing/slices.h"
+
+namespace vramtrace::timing {
+
+// VRAMTRACE_TIMING, as it was at the start.
+bool IsOn();
+bool TracesEveryStep();
+
+// By the recorder's clock. The first call must be inside Guarded().
+Time Now();
+
+// For what must also run while the tracker is at work on this thread, and after it has stopped.
+template <class Body>
+void WithoutThrowing(const Body& body) noexcept {
+  try {
+    body();
+  } catch (const std::exception& error) {
+    StopTracking(error.what());
+  }
+}
+
+struct Trainer {
+  pid_t id = 0;
+  clockid_t clock = 0;
+  uintptr_t python_state = 0;
+};
+
+// Only a thread that trains, or marks a fold, is `for_certain`. Others do not take its place.
+// Call it inside Guarded().
+void BecomeTrainer(bool for_certain);
+Trainer CurrentTrainer();
+
+struct Shown {
+  std::atomic<pthread_t> trainer = 0;
+  std::atomic<bool> is_certain = false;
+  std::atomic<bool> sees_waits = false;
+  // The driver's call that the trainer is in, and one that autograd's threads make for it.
+  std::atomic<format::Doing> own = format::Doing::kComputing;
+  std::atomic<format::Doing> backward = format::Doing::kComputing;
+};
+inline constinit Shown shown;
+
+inline bool IsTrainer() { return shown.trainer.load(std::memory_order_relaxed) == pthread_self(); }
+
+}  // namespace vramtrace::timing

@@ -1,0 +1,2 @@
+vramtrace_module(slices SOURCES slices.cc)
+vramtrace_module(timing SOURCES journal.cc merger.cc pace.cc DEPS vramtrace_record vramtrace_slices)
