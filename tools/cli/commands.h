@@ -40,6 +40,7 @@ struct RunOptions {
   std::optional<std::string> graph_every;
   std::optional<std::string> budget;
   bool finds_no_folds = false;
+  bool is_timing = false;
   std::vector<std::string> command;
 };
 

@@ -16,6 +16,7 @@ inline constexpr char kRunHelp[] = R"(Examples:
   vramtrace run --fold-range 'trial *' -- ./search      Each such NVTX range is a fold
   vramtrace run --budget 16GB -- python train.py        Will it fit on a smaller card?
   vramtrace run --fail-on-leak=4MiB -- ./train          A gate for CI
+  vramtrace run --timing -- python train.py             Why is the GPU idle?
   srun vramtrace run -o out -- python train.py          A job's ranks share one folder
 
 A fold is work that should give its memory back, such as one split of a cross-validation.

@@ -52,6 +52,7 @@ int main(int argc, char** argv) {
   run->add_option("--budget", run_options.budget,
                   "Fail allocations as a card of this size would; with no GPU, CPU tensors")
       ->type_name("SIZE");
+  run->add_flag("--timing", run_options.is_timing, "Also say why each fold leaves the GPU idle");
   run->add_option("--max-log", run_options.max_log,
                   "The most that a process's event log may take (1GiB)")
       ->type_name("SIZE");

@@ -64,6 +64,9 @@ int Run(const RunOptions& options, const GateOptions& gate_options) {
     if (!value.empty()) setenv(variable, value.c_str(), 1);
   }
   if (every != 0) setenv("VRAMTRACE_GRAPH_EVERY", std::to_string(every).c_str(), 1);
+  const char* timing = std::getenv("VRAMTRACE_TIMING");
+  if (options.is_timing && (timing == nullptr || timing != std::string_view("full")))
+    setenv("VRAMTRACE_TIMING", "1", 1);
   if (options.finds_no_folds) setenv("VRAMTRACE_FIND_FOLDS", "0", 1);
   const absl::StatusOr<int> ended = RunToEnd(options.command);
   if (!ended.ok()) {

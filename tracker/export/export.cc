@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tracker/export/perfetto.h"
+#include "tracker/export/perfetto_timing.h"
 #include "tracker/export/pytorch.h"
 #include "tracker/history/open.h"
 #include "tracker/recording/files.h"
@@ -61,12 +62,16 @@ absl::StatusOr<std::vector<std::string>> Export(const Request& request) {
     if (!output.status().ok()) break;
     const absl::StatusOr<std::unique_ptr<history::Trace>> trace = history::OpenTrace(path);
     if (!trace.ok()) return trace.status();
-    // Perfetto holds all of a job's processes at once, so they share the allowance.
-    absl::Status status =
-        request.format == "pytorch"
-            ? WritePyTorch(**trace, request.most_events, output, notes)
-            : WritePerfetto(**trace, request.most_events / paths->size(), perfetto, notes).status();
-    if (!status.ok()) return status;
+    if (request.format == "pytorch") {
+      absl::Status status = WritePyTorch(**trace, request.most_events, output, notes);
+      if (!status.ok()) return status;
+    } else {
+      // Perfetto holds all of a job's processes at once, so they share the allowance.
+      const absl::StatusOr<PerfettoWriter::Track> process =
+          WritePerfetto(**trace, request.most_events / paths->size(), perfetto, notes);
+      if (!process.ok()) return process.status();
+      WriteTiming(path, (*trace)->outline(), *process, perfetto, notes);
+    }
     if ((*trace)->outline().is_cut_short) {
       notes.push_back(path +
                       ": its log filled up, and the export ends there. For what was live later, "

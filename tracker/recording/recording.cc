@@ -10,6 +10,7 @@
 #include "tracker/analysis/analyze.h"
 #include "tracker/format/cut.h"
 #include "tracker/format/reader.h"
+#include "tracker/format/timing.h"
 #include "tracker/pytorch/analyze.h"
 #include "tracker/pytorch/read.h"
 #include "tracker/recording/failures.h"
@@ -17,6 +18,7 @@
 #include "tracker/recording/liveness.h"
 #include "tracker/recording/nearest_graphs.h"
 #include "tracker/recording/ooms.h"
+#include "tracker/recording/timing.h"
 
 namespace vramtrace::recording {
 namespace {
@@ -200,6 +202,7 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportProcess(ProcessFolder& pro
     if (std::find(found->notes.begin(), found->notes.end(), note.text) == found->notes.end())
       found->notes.push_back(note.text);
   }
+  AddTiming(*this, *found);
   return found;
 }
 
@@ -257,6 +260,7 @@ absl::StatusOr<analysis::Result> Reader::Report(const std::string& path) {
   absl::StatusOr<analysis::ProcessResult> process = ReportSnapshot(path);
   if (format::IsCutShort(process.status())) return ReportCutSnapshot(path, process.status());
   if (!process.ok()) return process.status();
+  if (!process->folds.empty()) AddTiming(*this, *process);
   return analysis::Result{{*std::move(process)}};
 }
 
@@ -293,7 +297,9 @@ void Reader::NameAll(const std::vector<fs::path>& process_folders) {
       if (file.extension() == ".vrt" && file.filename() != format::kLogFile) files.push_back(file);
     }
   }
-  const auto name = [&](size_t i) { NameSnapshot(*this, files[i]); };
+  const auto name = [&](size_t i) {
+    (files[i].filename() == format::kTimingFile ? NameTiming : NameSnapshot)(*this, files[i]);
+  };
   ForEachInParallel(files.size(), name, options_.progress, "naming snapshots");
 }
 

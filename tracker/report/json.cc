@@ -33,7 +33,7 @@ Json PathJson(const analysis::Path& path) {
            Array(path.steps, [](const analysis::Step& step) { return OrNull(step.detail); })}};
 }
 
-Json FoldJson(const format::Fold& fold, const std::string& folder) {
+Json FoldJson(const format::Fold& fold, const analysis::ProcessResult& process) {
   Json devices = Json::object();
   std::pair<bool, uint64_t> peak;  // A card's, if any was used.
   for (const format::Usage& usage : fold.usage) {
@@ -45,11 +45,11 @@ Json FoldJson(const format::Fold& fold, const std::string& folder) {
       {"name", fold.name},
       {"snapshot", fold.snapshot.empty()
                        ? Json()
-                       : Json((std::filesystem::path(folder) / fold.snapshot).string())},
+                       : Json((std::filesystem::path(process.folder) / fold.snapshot).string())},
       {"boundary", OrNull(fold.boundary)},
       {"ending", OrNull(std::string(kEndings[static_cast<size_t>(fold.ending) % kEndings.size()]))},
       {"peak_bytes", peak.second},
-      {"time", nullptr},
+      {"time", TimeJson(process, &fold)},
       {"devices", devices}};
 }
 
@@ -159,8 +159,8 @@ Json ProcessJson(const analysis::ProcessResult& process) {
       {"complete", process.is_complete},
       {"host", process.process.host},
       {"program", process.process.program},
-      {"folds", Array(process.folds,
-                      [&](const format::Fold& fold) { return FoldJson(fold, process.folder); })},
+      {"folds",
+       Array(process.folds, [&](const format::Fold& fold) { return FoldJson(fold, process); })},
       {"steps", process.steps.count == 0
                     ? Json()
                     : Json{{"count", process.steps.count},
@@ -169,6 +169,7 @@ Json ProcessJson(const analysis::ProcessResult& process) {
       {"findings", Array(process.findings, FindingJson)},
       {"models", Array(process.models, ModelJson)},
       {"ooms", Array(process.ooms, OomJson)},
+      {"time", TimeJson(process, nullptr)},
       {"oom_count", process.oom_count},
       {"retries", process.retries},
       {"budget_bytes", process.process.budget != 0 ? Json(process.process.budget) : Json()},

@@ -33,6 +33,9 @@ Json FrameJson(const analysis::Frame& frame);
 Json SiteJson(const analysis::Site& site);
 Json FindingJson(const analysis::Finding& finding);
 
+// timing_json.cc. Without a fold, it is of them all.
+Json TimeJson(const analysis::ProcessResult& process, const format::Fold* fold);
+
 // pressure_json.cc
 Json PinJson(const analysis::Pin& pin);
 Json OomJson(const analysis::OomResult& oom);

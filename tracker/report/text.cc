@@ -13,6 +13,7 @@
 #include "tracker/report/oom_text.h"
 #include "tracker/report/ranks_text.h"
 #include "tracker/report/report.h"
+#include "tracker/report/timing_text.h"
 #include "tracker/rules/frameworks.h"
 
 namespace vramtrace::report {
@@ -234,6 +235,7 @@ void Process(Page& page, const ProcessResult& process) {
     page.Line("`vramtrace report --all` shows the folds too.", Style::kFaint);
   }
   if (has_gone_on) PrintOoms(page, process, !page.in_full());
+  PrintTiming(page, process);
   if (process.retries != 0) {
     page.Wrapped("note: ", absl::StrCat("Memory was tight: ", process.retries,
                                         process.retries == 1 ? " allocation" : " allocations",
@@ -294,6 +296,7 @@ std::string ToText(const analysis::Result& result, bool in_full, bool has_colour
   // With the others missing, one rank's own report says more.
   const bool is_job = job && job->ranks.size() > 1;
   if (is_job) PrintJob(page, *job);
+  if (is_job && !in_full) PrintTimingOfRanks(page, result);
   Processes(page, result, is_job);
   if (job && !is_job) {
     page.Wrapped("note: ", absl::StrCat("Of the job's ", job->world_size, " ranks, only rank ",
