@@ -1,6 +1,7 @@
 # Tests that link the shim, and assert on its snapshots.
 include(${PROJECT_SOURCE_DIR}/hooks/cuda/Headers.cmake)
 add_subdirectory(../support/fake_cuda fake_cuda)
+add_subdirectory(../support/fake_cupti fake_cupti)
 add_subdirectory(fake_torch)
 
 vramtrace_module(test_snapshots SOURCES snapshots.cc DEPS vramtrace_format_reader GTest::gmock)

@@ -34,6 +34,13 @@ def test_the_program_is_unchanged_and_its_block_is_found(scenario):
     assert verdicts_of_kept_block(folder) == ["retained"]
 
 
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_the_program_is_unchanged_by_timing(scenario):
+    env = {"HOST_STATICS": "1"} if scenario.startswith("static") else {}
+    folder = on_stand_in([program("tests/host_scenarios"), scenario], VRAMTRACE_TIMING="1", **env)
+    assert verdicts_of_kept_block(folder) == ["retained"]
+
+
 @pytest.mark.skipif(shutil.which("strip") is None, reason="strip is not installed")
 def test_a_stripped_program():
     stripped = new_folder() / "host"

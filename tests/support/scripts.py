@@ -5,7 +5,7 @@ reports = track_scripts(PRELUDE, {"clean": "for k in range(3): ...", ...})
 
 import json
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,13 +42,19 @@ class Script:
         return folds
 
 
-def track_scripts(prelude: str, sources: Mapping[str, str]) -> dict[str, Script]:
+def track_scripts(
+    prelude: str,
+    sources: Mapping[str, str],
+    options: Sequence[str] = (),
+    env: Mapping[str, str] | None = None,
+) -> dict[str, Script]:
     """Runs `prelude`, which must not start CUDA, and then each source as NAME.py in `__main__`."""
     folder = new_folder()
     paths = {name: folder / f"{name}.py" for name in sources}
     for name, path in paths.items():
         path.write_text(textwrap.dedent(sources[name]))
-    run = track(prelude + _DRIVER.format(paths=[str(path) for path in paths.values()]))
+    driver = _DRIVER.format(paths=[str(path) for path in paths.values()])
+    run = track(prelude + driver, options=options, env=env)
     scripts = {}
     for (name, path), (pid, status) in zip(paths.items(), json.loads(run.stdout), strict=True):
         stderr = path.with_suffix(".py.err").read_text()

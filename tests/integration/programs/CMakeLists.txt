@@ -22,7 +22,7 @@ if(TARGET deps::torch)
   target_link_libraries(linked_after_torch PRIVATE deps::torch vramtrace::vramtrace)
 
   find_package(Threads REQUIRED)
-  foreach(name native_leaks random_graph)
+  foreach(name native_leaks native_loader random_graph)
     add_executable(${name} ${name}.cc)
     target_compile_options(${name} PRIVATE -g -O1)
     target_link_libraries(${name} PRIVATE vramtrace::vramtrace deps::torch Threads::Threads)
