@@ -29,9 +29,11 @@ def run_numpy(share: slice) -> Outcomes:
                 is_expected = hasattr(report, "wasxfail")
                 outcomes[report.nodeid] = "expected to fail" if is_expected else report.outcome
 
-    # As numpy.test() chooses them, less those that need a Fortran compiler or mypy.
-    options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-m", "not slow"]
-    options += ["--ignore-glob=*/f2py/*", "--ignore-glob=*/typing/*", "--pyargs", "numpy"]
+    # As numpy.test() chooses them, less those that need a compiler or mypy.
+    left_out = ["f2py", "distutils", "typing", "test_cython.py", "test_limited_api.py"]
+    options = ["-q", "--tb=short", "-m", "not slow", "--pyargs", "numpy"]
+    options += ["-p", "no:cacheprovider", "-p", "no:benchmark"]
+    options += [f"--ignore-glob=/*/numpy*/{name}" for name in left_out]
     status = pytest.main(options, plugins=[Plugin()])
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
         sys.exit(f"pytest ended with {status!r}")
@@ -60,7 +62,6 @@ def run_operators(share: slice) -> Outcomes:
     from torch.utils._pytree import tree_leaves
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    torch.use_deterministic_algorithms(True)  # It also fills new memory, for the likes of empty().
     warnings.simplefilter("ignore")
 
     def results_of(operator: Any, sample: Any) -> Iterator[Any]:
@@ -78,20 +79,23 @@ def run_operators(share: slice) -> Outcomes:
         if not isinstance(value, torch.Tensor):
             return repr(value).encode()
         dense = value.detach().to_dense().resolve_conj().resolve_neg().cpu()
-        return bytes(dense.clone(memory_format=torch.contiguous_format).untyped_storage().tolist())
+        packed = dense.clone(memory_format=torch.contiguous_format)
+        return ctypes.string_at(packed.data_ptr(), packed.nbytes)
 
     outcomes: Outcomes = {}
     for operator in op_db[share]:
         if torch.float32 not in operator.supported_dtypes(device):
             continue
         has_grad = torch.float32 in operator.supported_backward_dtypes(device)
-        samples = operator.sample_inputs(device, torch.float32, requires_grad=has_grad)
+        torch.use_deterministic_algorithms(False)
+        samples = list(operator.sample_inputs(device, torch.float32, requires_grad=has_grad))
+        torch.use_deterministic_algorithms(True)  # It also fills the memory that empty() gives.
         for index, sample in enumerate(samples):
             torch.manual_seed(index)
             try:
                 bits = b"".join(map(bits_of, results_of(operator, sample)))
                 outcome = "computed"
-            except (RuntimeError, ValueError) as error:
+            except Exception as error:
                 bits, outcome = str(error).encode(), "raised"
             digest = hashlib.sha256(bits).hexdigest()[:16]
             outcomes[f"{operator.full_name}[{index}]"] = f"{outcome}: {digest}"

@@ -80,9 +80,9 @@ def counts_of(arm: Arm) -> str:
 
 
 def compare(suite: str, options: argparse.Namespace) -> bool:
-    plain = run_arm(suite, False, options)
-    print(f"{suite}\n  untracked  {counts_of(plain)}", flush=True)
-    tracked = run_arm(suite, True, options)
+    with ThreadPoolExecutor() as pool:
+        plain, tracked = pool.map(lambda how: run_arm(suite, how, options), [False, True])
+    print(f"{suite}\n  untracked  {counts_of(plain)}")
     print(f"  tracked    {counts_of(tracked)}; {tracked.snapshots:,} snapshots")
     names = sorted({name for name, _ in plain.outcomes.items() ^ tracked.outcomes.items()})
     print(f"  {len(names)} outcomes differ", flush=True)
@@ -97,7 +97,7 @@ def main() -> int:
     parser.add_argument("suites", nargs="*", default=SUITES, metavar="SUITE", help=described)
     parser.add_argument("--cpython", default="/usr/bin/python3", help="a Python that has its tests")
     parser.add_argument("--every", type=float, default=1, help="mean seconds between snapshots")
-    parser.add_argument("--jobs", type=int, default=1, help="processes to share each suite")
+    parser.add_argument("--jobs", type=int, default=1, help="processes for each of the two runs")
     options = parser.parse_args()
     if options.jobs < 1 or options.every <= 0:
         parser.error("--jobs and --every must be positive")
