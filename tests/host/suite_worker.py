@@ -5,6 +5,7 @@ writes each one's outcome as JSON. It does the same with and without the tracker
 import ctypes
 import hashlib
 import json
+import signal
 import sys
 import unittest
 import warnings
@@ -105,6 +106,7 @@ def run_operators(share: slice) -> Outcomes:
 def main(suite: str, shard: str, shards: str, libc10: str, path: str) -> None:
     # With a tensor's memory live, the tracker takes requests, and each snapshot searches the heaps.
     ctypes.CDLL(libc10)._ZN3c109alloc_cpuEm(ctypes.c_size_t(4096))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     share = slice(int(shard), None, int(shards))
     if suite == "numpy":
         outcomes = run_numpy(share)

@@ -85,6 +85,9 @@ def compare(suite: str, options: argparse.Namespace) -> bool:
     print(f"{suite}\n  untracked  {counts_of(plain)}")
     print(f"  tracked    {counts_of(tracked)}; {tracked.snapshots:,} snapshots")
     names = sorted({name for name, _ in plain.outcomes.items() ^ tracked.outcomes.items()})
+    both = plain.outcomes.items() & tracked.outcomes.items()
+    for name in sorted(name for name, outcome in both if outcome == "failed")[:MOST_SHOWN]:
+        print(f"  fails either way: {name}")
     print(f"  {len(names)} outcomes differ", flush=True)
     for name in names[:MOST_SHOWN]:
         print(f"    {name}: {plain.outcomes.get(name)} -> {tracked.outcomes.get(name)}", flush=True)
