@@ -93,6 +93,10 @@ void LearnCacheKey() {
   for (void*& chunk : held) {
     void* probe = next.malloc(16);
     if (probe == nullptr) break;
+    if ((Words(probe)[-1] & kIsMapped) != 0) {  // It could not be read once it was freed.
+      chunk = probe;
+      break;
+    }
     Words(probe)[1] = 0;
     next.free(probe);
     const uint64_t key = Words(probe)[1];

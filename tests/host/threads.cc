@@ -58,6 +58,13 @@ SCENARIO(many_threads) {
   std::printf("%d threads finished\n", finished.load());
 }
 
+SCENARIO(held_in_a_threads_heap) {
+  [[maybe_unused]] static void** volatile holders[2];
+  const auto hold = [](int i) { holders[i] = new void*(c10::alloc_cpu(3 << 20)); };
+  hold(0);
+  std::thread(hold, 1).join();
+}
+
 SCENARIO(threads_come_and_go_during_snapshots) {
   struct Local {
     ~Local() { Churn(); }

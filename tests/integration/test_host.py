@@ -41,6 +41,34 @@ def test_the_program_is_unchanged_by_timing(scenario):
     assert verdicts_of_kept_block(folder) == ["retained"]
 
 
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "env MALLOC_ARENA_MAX=1",
+        "env MALLOC_MMAP_THRESHOLD_=4096",
+        "env MALLOC_PERTURB_=165",
+        "env MALLOC_TRIM_THRESHOLD_=0 MALLOC_TOP_PAD_=0",
+        "env GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0",
+        "env GLIBC_TUNABLES=glibc.malloc.hugetlb=1",
+        "env LD_BIND_NOW=1",
+        "prlimit --stack=unlimited",
+        "/lib64/ld-linux-x86-64.so.2",
+    ],
+)
+def test_a_holder_in_a_threads_heap_is_found_however_the_program_starts(launcher):
+    command = [*launcher.split(), program("tests/host_scenarios"), "held_in_a_threads_heap"]
+    findings = Report("report", on_stand_in(command)).findings("cpu")
+    assert {finding["verdict"] for finding in findings} == {"retained"}
+    assert sum(finding["bytes"] for finding in findings) == 7 * MIB
+
+
+@pytest.mark.parametrize("setting", ["hugetlb=2", "mmap_threshold=0"])
+def test_with_no_main_heap_the_verdict_is_unknown_at_worst(setting):
+    command = [program("tests/host_scenarios"), "held_in_a_threads_heap"]
+    folder = on_stand_in(command, GLIBC_TUNABLES=f"glibc.malloc.{setting}")
+    assert verdicts_of_kept_block(folder) in (["retained"], ["unknown"])
+
+
 @pytest.mark.skipif(shutil.which("strip") is None, reason="strip is not installed")
 def test_a_stripped_program():
     stripped = new_folder() / "host"

@@ -35,6 +35,14 @@ def test_watching_for_a_fold_changes_nothing_either(scenario, interpreter):
     assert any(compare(command, VRAMTRACE_FOLD="snapshot").glob("*/fold*"))
 
 
+@pytest.mark.parametrize("interpreter", PYTHONS)
+@pytest.mark.parametrize("allocator", ["malloc", "malloc_debug", "debug"])
+def test_pythons_own_allocator_may_be_another(allocator, interpreter):
+    command = [interpreter, "-Xdev", SCRIPT, program("tests/fake_cuda/libcuda.so.1")]
+    folder = compare([*command, "half_made_and_half_destroyed_objects"], PYTHONMALLOC=allocator)
+    assert kept_block(folder) == [("retained", "__main__.kept")]
+
+
 def test_a_suspended_greenlet_holds_its_variables():
     pytest.importorskip("greenlet")
     source = f"""

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -89,6 +90,18 @@ LoadedModule Describe(const dl_phdr_info& info) {
   }
   module.is_shim = !module.file.path.empty() && module.range.Contains(AddressOf(&CurrentModules));
   return module;
+}
+
+std::string FileMappedAt(uintptr_t address) {
+  const std::string text = ReadProcFile("/proc/thread-self/maps");
+  // Each line is: begin-end permissions offset device inode [name]
+  for (size_t start = 0, end = 0; (end = text.find('\n', start)) != text.npos; start = end + 1) {
+    const char* dash = &text[text.find('-', start)];
+    if (address >= std::strtoull(dash + 1, nullptr, 16)) continue;
+    const size_t name = std::min(text.find('/', start), end);
+    return text.substr(name, end - name);
+  }
+  return "";
 }
 
 void IdentifyFile(format::Module& file) {
@@ -200,7 +213,11 @@ void ObserveModules(void (*observer)(const ModuleList&)) {
 std::string ProgramPath() {
   std::string path(PATH_MAX, '\0');
   const ssize_t size = readlink("/proc/thread-self/exe", path.data(), path.size());
-  return size > 0 ? path.substr(0, size) : "?";
+  path.resize(std::max<ssize_t>(size, 0));
+  // A program may be started as an argument of the loader, as portable bundles do.
+  if (getauxval(AT_BASE) == 0 && path.find("/ld-") != std::string::npos)
+    path = FileMappedAt(getauxval(AT_PHDR));
+  return path.empty() ? "?" : path;
 }
 
 }  // namespace vramtrace::stack
