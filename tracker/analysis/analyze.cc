@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/describe.h"
 #include "tracker/analysis/devices.h"
+#include "tracker/analysis/drift.h"
 #include "tracker/analysis/found_folds.h"
 #include "tracker/analysis/stage.h"
 #include "tracker/analysis/step_growth.h"
@@ -197,12 +198,7 @@ ProcessResult Conclude(Scene& scene, const std::vector<Leak>& leaks, const Growt
   for (const format::AllocatorTotals& totals : snapshot.totals) {
     for (const DeviceResult& device : result.devices) {
       if (device.device != totals.device || device.allocated == totals.allocated) continue;
-      const uint64_t drift = std::max(device.allocated, totals.allocated) -
-                             std::min(device.allocated, totals.allocated);
-      result.notes.push_back(absl::StrCat(
-          "The totals have drifted, so the figures for ", format::DeviceName(device.device),
-          " may be off by ", FormatSize(drift), ". LibTorch counts ", totals.allocated,
-          " bytes allocated there, and this recording ", device.allocated, "."));
+      result.notes.push_back(DriftNote(device.device, device.allocated, totals.allocated));
     }
   }
 

@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "tracker/analysis/drift.h"
 #include "tracker/analysis/ranks.h"
 #include "tracker/base/size.h"
 #include "tracker/format/cut.h"
@@ -32,7 +33,7 @@ bool HasCutFile(const ProcessResult& process) {
 }
 
 // Why the recording does not have all that the process did, or "".
-std::string GapOf(const ProcessResult& process) {
+std::string GapOf(const ProcessResult& process, uint64_t limit) {
   if (HasCutFile(process)) return "has a file that is cut short";
   if (!process.is_complete) {
     const Life life = process.ending ? process.ending->life : Life::kUnknown;
@@ -45,6 +46,10 @@ std::string GapOf(const ProcessResult& process) {
   if (HasFolds(process) &&
       !std::all_of(process.findings.begin(), process.findings.end(), has_growth))
     return "has no known growth, which needs the snapshots of its last two folds";
+  for (const std::string& note : process.notes) {
+    if (analysis::DriftIn(note) > limit)
+      return "has totals that differ from its allocator's by more than the limit";
+  }
   return "";
 }
 
@@ -108,7 +113,7 @@ void AddGaps(const analysis::Result& result, Judgement& judgement) {
   const size_t before = judgement.gaps.size();
   for (const ProcessResult& process : processes) {
     judgement.is_misused |= HasCutFile(process);
-    if (const std::string gap = GapOf(process); !gap.empty()) {
+    if (const std::string gap = GapOf(process, judgement.limit); !gap.empty()) {
       judgement.gaps.push_back(absl::StrCat(NameOf(process), " ", gap, "."));
     } else {
       AddUnknown(process, judgement);

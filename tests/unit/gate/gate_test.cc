@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "tracker/analysis/drift.h"
 #include "tracker/gate/pattern.h"
 
 namespace vramtrace::gate {
@@ -68,6 +69,21 @@ TEST(Gate, UnknownHoldersWithNoFoldsAreNoPass) {
   EXPECT_EQ(Judge(run, {}).outcome, Outcome::kIncomplete);
   run.processes[0].findings[0].verdict = Verdict::kRetained;
   EXPECT_EQ(Judge(run, {}).outcome, Outcome::kPassed);
+}
+
+TEST(Gate, TotalsThatHaveDriftedByMoreThanTheLimitAreNoPass) {
+  analysis::Result run = RunOf(3, {});
+  run.processes[0].notes = {analysis::DriftNote(0, 9 * kMiB, 9 * kMiB + 512)};
+  EXPECT_EQ(Judge(run, {}).outcome, Outcome::kPassed);
+  run.processes[0].notes = {analysis::DriftNote(0, 9 * kMiB, 11 * kMiB)};
+  EXPECT_EQ(Judge(run, {}).outcome, Outcome::kIncomplete);
+}
+
+TEST(Gate, AProcessThatCeasedToBeTrackedIsNoPass) {
+  analysis::Result run = RunOf(3, {});
+  run.processes[0].is_complete = false;
+  run.processes[0].ending = {.life = analysis::Life::kStopped};
+  EXPECT_EQ(Judge(run, {}).gaps, std::vector<std::string>{"Process 0 was not tracked to its end."});
 }
 
 TEST(Baseline, AnImprovementMakesNoRoomForANewLeak) {
