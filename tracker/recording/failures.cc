@@ -19,11 +19,12 @@ std::vector<analysis::Unreadable> Unrecorded(const std::filesystem::path& folder
       continue;
     std::string reason(kMostReasonBytes, '\0');
     reason.resize(std::ifstream(file).read(reason.data(), std::ssize(reason)).gcount());
-    processes.push_back({.folder = file,
-                         .error = absl::StrCat(file.string(),
-                                               ": the recording is incomplete, since this process "
-                                               "could keep no log: ",
-                                               reason.empty() ? "the disk was full" : reason)});
+    analysis::Unreadable& process = processes.emplace_back();
+    process.folder = file;
+    process.error = absl::StrCat(file.string(),
+                                 ": the recording is incomplete, since this process "
+                                 "could keep no log: ",
+                                 reason.empty() ? "the disk was full" : reason);
   }
   return processes;
 }
