@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bitset>
 #include <map>
-#include <set>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
@@ -153,20 +152,21 @@ Finding OfRest(std::span<const SiteGroup> groups, Sites& sites, format::Device d
 
 std::optional<analysis::Frame> CommonFrame(const std::vector<SiteGroup>& groups,
                                            const Stacks& stacks) {
-  std::set<uint32_t> distinct;
-  for (const SiteGroup& group : groups) {
-    for (const Life* block : group.blocks) distinct.insert(block->stack);
-  }
-  distinct.erase(0);
+  std::vector<bool> is_seen(stacks.size());
   std::vector<uint32_t> common;  // The user's frames, outermost first.
-  for (const uint32_t stack : distinct) {
-    const std::span<const uint32_t> ids = stacks.IdsOf(stack);
-    std::vector<uint32_t> own;
-    std::copy_if(ids.rbegin(), ids.rend(), std::back_inserter(own),
-                 [&](uint32_t id) { return stacks.frame(id).is_user; });
-    if (stack == *distinct.begin()) common = own;
-    common.erase(std::mismatch(common.begin(), common.end(), own.begin(), own.end()).first,
-                 common.end());
+  for (const SiteGroup& group : groups) {
+    for (const Life* block : group.blocks) {
+      if (block->stack == 0 || is_seen[block->stack]) continue;
+      is_seen[block->stack] = true;
+      const std::span<const uint32_t> ids = stacks.IdsOf(block->stack);
+      std::vector<uint32_t> own;
+      std::copy_if(ids.rbegin(), ids.rend(), std::back_inserter(own),
+                   [&](uint32_t id) { return stacks.frame(id).is_user; });
+      if (common.empty()) common = own;
+      common.erase(std::mismatch(common.begin(), common.end(), own.begin(), own.end()).first,
+                   common.end());
+      if (common.empty()) return std::nullopt;
+    }
   }
   return common.empty() ? std::nullopt : std::optional(stacks.frame(common.back()));
 }

@@ -13,7 +13,7 @@ inline constexpr uint64_t kMostDepth = 200;
 inline constexpr uint64_t kMostItems = 50'000'000;  // In one list.
 inline constexpr uint64_t kMostLoose = 1'000'000;   // Values in no list or dict.
 inline constexpr uint64_t kMostRepeats = 1'000'000;
-inline constexpr uint64_t kMostKept = uint64_t{2} << 30;  // Of frames, segments, blocks and events.
+inline constexpr uint64_t kMostKept = uint64_t{8} << 30;  // Of frames, segments, blocks and events.
 inline constexpr uint64_t kMostDevices = 256;
 inline constexpr uint64_t kLongestToken = 16 << 20;  // In JSON, whose parser holds it whole.
 

@@ -17,13 +17,18 @@ void SortBySize(std::vector<SiteGroup>& groups) {
 }
 
 Sites::Known Sites::Of(uint32_t stack) {
-  const auto [entry, is_new] = by_stack_.try_emplace(stack);
-  if (is_new) {
-    const Stacks::Origin origin = stacks_.OriginOf(stack);
-    entry->second = {&by_key_.try_emplace(origin.key, origin).first->second,
-                     origin.library.empty() ? origin.role : format::Role::kUnknown};
+  Known& known = by_stack_[stack];
+  if (known.origin != nullptr) return known;
+  if (stack == 0) return known = {&by_key_[""]};
+  const Stacks::Summary summary = stacks_.SummaryOf(stack);
+  const Stacks::Origin*& origin = by_frame_[{summary.site, summary.library}];
+  if (origin == nullptr) {
+    Stacks::Origin found = stacks_.OriginOf(summary);
+    Stacks::Origin& kept = by_key_[found.key];
+    if (kept.key.empty()) kept = std::move(found);
+    origin = &kept;
   }
-  return entry->second;
+  return known = {origin, summary.role};
 }
 
 format::Role Sites::RoleOf(const Life& block) {

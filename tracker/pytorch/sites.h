@@ -2,12 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
 #include "tracker/analysis/pressure.h"
 #include "tracker/pytorch/history.h"
 
@@ -23,7 +23,7 @@ void SortBySize(std::vector<SiteGroup>& groups);  // Largest first.
 
 class Sites {
  public:
-  explicit Sites(const Stacks& stacks) : stacks_(stacks) {}
+  explicit Sites(const Stacks& stacks) : stacks_(stacks), by_stack_(stacks.size()) {}
 
   const Stacks& stacks() const { return stacks_; }
   format::Role RoleOf(const Life& block);
@@ -43,8 +43,9 @@ class Sites {
   Known Of(uint32_t stack);
 
   const Stacks& stacks_;
-  absl::flat_hash_map<uint32_t, Known> by_stack_;
-  std::map<std::string, Stacks::Origin> by_key_;
+  std::vector<Known> by_stack_;
+  absl::flat_hash_map<std::pair<uint32_t, std::string_view>, const Stacks::Origin*> by_frame_;
+  absl::node_hash_map<std::string, Stacks::Origin> by_key_;
 };
 
 }  // namespace vramtrace::pytorch

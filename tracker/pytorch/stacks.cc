@@ -1,13 +1,14 @@
 #include "tracker/pytorch/stacks.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/ownership.h"
 #include "tracker/analysis/stacks.h"
 #include "tracker/pytorch/limits.h"
 #include "tracker/rules/frameworks.h"
-#include "tracker/rules/libraries.h"
 
 namespace vramtrace::pytorch {
 namespace {
@@ -94,8 +95,12 @@ void Stacks::FindUserFrames() {
   // Beside Python, a C++ frame that has a line is most likely from a library's build machine.
   const bool has_python = std::any_of(frames_.begin(), frames_.end(),
                                       [](const Frame& frame) { return frame.is_python; });
+  absl::flat_hash_map<std::string_view, bool> files;
+  traits_.resize(frames_.size());
   for (Frame& frame : frames_) {
-    frame.is_user = IsUserFile(frame.file) &&
+    const auto [file, is_new] = files.try_emplace(frame.file);
+    if (is_new) file->second = IsUserFile(frame.file);
+    frame.is_user = file->second &&
                     (frame.is_python || (!has_python && frame.line != 0 && frame.file[0] != '.' &&
                                          rules::IsUserSymbol(frame.function)));
   }
@@ -112,29 +117,63 @@ std::optional<uint32_t> Stacks::LibraryFrameOf(uint32_t stack) const {
   for (const uint32_t id : stacks_[stack]) {
     const Frame& frame = frames_[id];
     if (frame.is_user) break;
-    if (frame.is_python && ("/" + frame.file).find("/torch/") == std::string::npos) return id;
+    if (frame.is_python && !frame.file.starts_with("torch/") &&
+        frame.file.find("/torch/") == std::string::npos)
+      return id;
   }
   return std::nullopt;
 }
 
-Stacks::Origin Stacks::OriginOf(uint32_t stack) const {
-  if (stack == 0) return {};
-  const std::vector<Frame> frames = FramesOf(stack);
-  Origin origin{.site = analysis::SiteAmong(frames),
-                .role = analysis::GuessOwnership(frames, "").role};
+const Stacks::Traits& Stacks::TraitsOf(uint32_t id) const {
+  Traits& traits = traits_[id];
+  if (std::exchange(traits.is_known, true)) return traits;
+  const Frame& frame = frames_[id];
+  if (rules::RoleOfFrame(frame.function, frame.file) != format::Role::kUnknown) {
+    traits.role = analysis::GuessOwnership({frame}, "").role;
+    traits.role_as_caller = analysis::GuessOwnership({{.is_user = true}, frame}, "").role;
+  }
+  const rules::Library* library =
+      frame.is_python ? nullptr : rules::FindLibrary("", frame.function, true);
+  if (library != nullptr && !library->is_cache_of_tensors) traits.library = library;
+  return traits;
+}
+
+uint32_t Stacks::SiteOf(uint32_t stack) const {
+  const std::vector<uint32_t>& ids = stacks_[stack];
+  for (const uint32_t id : ids) {
+    if (frames_[id].is_user) return id;
+  }
+  if (const std::optional<uint32_t> id = LibraryFrameOf(stack)) return *id;
+  for (const uint32_t id : ids) {
+    if (frames_[id].is_python) return id;
+  }
   // With C++ frames alone, the autograd node or the program's own function says most.
-  if (!origin.site.is_python && !origin.site.is_user) {
-    const auto better = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) {
-      return (frame.function.starts_with("torch::autograd::") &&
-              frame.function.find("::apply(") != std::string::npos) ||
-             frame.function == "main";
-    });
-    if (better != frames.end()) origin.site = *better;
+  for (const uint32_t id : ids) {
+    const std::string& function = frames_[id].function;
+    if (function == "main" || (function.starts_with("torch::autograd::") &&
+                               function.find("::apply(") != std::string::npos))
+      return id;
   }
-  for (const Frame& frame : frames) {
-    const rules::Library* library = rules::FindLibrary("", frame.function, true);
-    if (library != nullptr && !library->is_cache_of_tensors) origin.library = library->name;
+  const std::vector<Frame> frames = FramesOf(stack);
+  return ids[&analysis::SiteAmong(frames) - frames.data()];
+}
+
+Stacks::Summary Stacks::SummaryOf(uint32_t stack) const {
+  Summary summary{SiteOf(stack)};
+  bool is_caller = false;
+  for (const uint32_t id : stacks_[stack]) {
+    const Traits& traits = TraitsOf(id);
+    if (summary.role == format::Role::kUnknown)
+      summary.role = is_caller ? traits.role_as_caller : traits.role;
+    if (traits.library != nullptr) summary.library = traits.library->name;
+    is_caller |= id == summary.site && frames_[id].is_user;
   }
+  if (!summary.library.empty()) summary.role = format::Role::kUnknown;
+  return summary;
+}
+
+Stacks::Origin Stacks::OriginOf(const Summary& summary) const {
+  Origin origin{.site = frames_[summary.site], .library = summary.library};
   const Frame& site = origin.site;
   // The folder tells apart the many files called utils.py.
   const size_t name = site.file.rfind('/');

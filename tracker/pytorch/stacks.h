@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "tracker/analysis/finding.h"
+#include "tracker/rules/libraries.h"
 
 namespace vramtrace::pytorch {
 
@@ -25,21 +27,40 @@ class Stacks {
   std::span<const uint32_t> IdsOf(uint32_t stack) const { return stacks_[stack]; }
   std::vector<analysis::Frame> FramesOf(uint32_t stack) const;
 
+  size_t size() const { return stacks_.size(); }
   bool empty() const { return stacks_.size() == 1; }
 
   // The innermost Python frame that is not PyTorch's, if that is another library's.
   std::optional<uint32_t> LibraryFrameOf(uint32_t stack) const;
 
-  struct Origin {
-    analysis::Frame site;
-    std::string key;  // Tells sites apart, on any machine. Empty for the empty stack.
+  // What a stack that is not empty says of its block. No frame is copied to find that.
+  struct Summary {
+    uint32_t site = 0;
     format::Role role = format::Role::kUnknown;
     std::string_view library;  // Such as "cuBLAS workspaces", if C++ frames show that.
   };
-  Origin OriginOf(uint32_t stack) const;
+  Summary SummaryOf(uint32_t stack) const;
+
+  struct Origin {
+    analysis::Frame site;
+    std::string key;  // Tells sites apart, on any machine. Empty for the empty stack.
+    std::string_view library;
+  };
+  Origin OriginOf(const Summary& summary) const;
 
  private:
-  std::vector<analysis::Frame> frames_;
+  // Of one frame, worked out when it is first needed.
+  struct Traits {
+    const rules::Library* library = nullptr;
+    format::Role role = format::Role::kUnknown;
+    format::Role role_as_caller = format::Role::kUnknown;  // Of the user's code.
+    bool is_known = false;
+  };
+  const Traits& TraitsOf(uint32_t id) const;
+  uint32_t SiteOf(uint32_t stack) const;
+
+  std::deque<analysis::Frame> frames_;
+  mutable std::vector<Traits> traits_;
   std::vector<std::vector<uint32_t>> stacks_{1};
 };
 
