@@ -1,5 +1,5 @@
 """ResNet-50 on batches that are already on the card, so nothing holds the GPU up. The limit is
-`gpu`. It needs torchvision, and 17 GiB on the card.
+`gpu`. It needs torchvision, and 15 GiB on the card.
 
     vramtrace run --timing --fold train_fold -- python examples/timing/resnet.py [--fixed]
 """
@@ -11,7 +11,7 @@ import torchvision
 from torch import nn
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-BATCH, SIDE, STEPS = (192, 224, 12) if DEVICE == "cuda" else (2, 32, 2)
+BATCH, SIDE, STEPS = (160, 224, 12) if DEVICE == "cuda" else (2, 32, 2)
 
 
 def train_fold(fixed: bool) -> float:

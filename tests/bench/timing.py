@@ -66,6 +66,7 @@ def measure_answers(workers: Sequence[Worker], examples: list[str], rounds: int)
         for _ in range(rounds):
             for worker, verb in random.sample(turns, len(turns)):
                 answers[example, verb].append(worker.ask(verb, example))
+        ask_all(workers, "release", example)
 
     def median(example: str, verb: str, key: str = "seconds") -> float:
         return statistics.median(float(answer[key]) for answer in answers[example, verb])

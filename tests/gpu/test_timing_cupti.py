@@ -142,13 +142,14 @@ LATE = """
             for _ in range(100):
                 x.mul_(1)
             torch.cuda.synchronize()
-    seen = profiler and sum(e.device_type.name == "CUDA" and "Mul" in e.name for e in profiler.events())
+    events = profiler.events() if profiler else []
+    seen = sum(event.device_type.name == "CUDA" and "Mul" in event.name for event in events)
     devices = vramtrace.analyze().json["processes"][0]["folds"][0]["time"]["devices"]
     print(json.dumps([seen, [device["launches"] for device in devices.values()]]))
 """
 
 
-@pytest.mark.parametrize(("has_profiler", "expected"), [("0", [None, [100]]), ("1", [100, []])])
+@pytest.mark.parametrize(("has_profiler", "expected"), [("0", [0, [100]]), ("1", [100, []])])
 def test_a_late_import_takes_cupti_only_if_it_is_free(has_profiler, expected):
     done = execute([*python(LATE), has_profiler], {**PACKAGE, "VRAMTRACE_TIMING": "1"})
     assert done.returncode == 0, done.stderr
