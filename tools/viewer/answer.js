@@ -2,7 +2,7 @@
 import { el, prose } from "./dom.js";
 import { badge } from "./fills.js";
 import { findingsOf, firstPlace, fixBox, verdictOf } from "./findings.js";
-import { placeOf, sentence, signed, size } from "./format.js";
+import { counted, placeOf, sentence, signed, size } from "./format.js";
 import { siteLine } from "./frames.js";
 import { ledgerBar } from "./ledger.js";
 import { LEADING_NOTES } from "./notes.js";
@@ -126,12 +126,14 @@ function advice(scene, tone) {
   const { oom } = scene;
   const imported = scene.process.pytorch_snapshot?.devices[scene.name];
   if (imported && !oom) return [importedLead(scene, imported)];
-  const [top] = oom ? (oom.blames_findings ? oom.findings : []) : findingsOf(scene);
+  const [top, ...rest] = oom ? (oom.blames_findings ? oom.findings : []) : findingsOf(scene);
   if (!top || (!oom && (tone !== "warning" || top.rule === "library"))) {
     return [oom && fixBox(oom.fix)];
   }
   const root = top.holder_details[0]?.kind === "root" && top.holders[0][0];
   const place = firstPlace(top);
+  const others =
+    rest.filter((one) => one.verdict !== "library" && one.bytes >= top.bytes / 20).length;
   const lead = el(
     "p",
     "lead",
@@ -146,6 +148,7 @@ function advice(scene, tone) {
     place && ", made at ",
     place && el("code", "", place),
     ".",
+    others > 0 && el("span", "faint", ` And ${counted(others, "more finding")} below.`),
   );
   return [lead, fixBox(top.fix)];
 }

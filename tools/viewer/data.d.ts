@@ -205,6 +205,8 @@ interface Charts {
   /** Of what was freed before this, only samples tell. */
   events_begin: number;
   end: number;
+  /** Or that of the run, if it has no folds. What follows is the program's exit. */
+  last_fold_end: number | null;
   /** Otherwise times only count the events. */
   has_clock: boolean;
   folds: FoldSpan[];

@@ -97,8 +97,9 @@ export function findingsOf({ process, name, oom }) {
   const own = oom && !oom.survived
     ? (oom.blames_findings ? oom.findings : [])
     : process.findings.filter((finding) => finding.device === name);
-  const rank = (/** @type {Finding} */ one) =>
-    one.rule === "library" ? 2 : one.bytes_per_step ? 0 : 1;
+  const grows = (/** @type {Finding} */ one) =>
+    (one.bytes_per_step ?? (process.fold_count > 1 ? one.bytes_per_fold : null) ?? 0) > 0;
+  const rank = (/** @type {Finding} */ one) => one.rule === "library" ? 2 : grows(one) ? 0 : 1;
   return own.toSorted((a, b) => rank(a) - rank(b));
 }
 
@@ -130,7 +131,7 @@ export function findingsSection(scene) {
     words: wordsOfFinding,
     make: (finding) => {
       const isNews = items.indexOf(finding) < 3 && finding.rule !== "library" &&
-        finding.bytes >= items[0].bytes / 200;
+        finding.bytes >= items[0].bytes / 20;
       return findingCard(scene, finding, isNews || scene.terms.length > 0);
     },
   });

@@ -166,8 +166,7 @@ export function flameSection(scene) {
     // Of a snapshot alone, only the last moment is whole.
     const isAlone = charts.events_begin >= charts.end;
     const time = scene.oom?.time ?? charts.snapshots.at(-1)?.time ??
-      charts.folds.findLast((fold) => fold.end !== null && !scene.process.ending)?.end ??
-      charts.end;
+      (scene.process.ending ? null : charts.last_fold_end) ?? charts.end;
     const label = scene.oom
       ? "At the failure"
       : isAlone || charts.snapshots.length

@@ -15,7 +15,9 @@ function chain(finding, which) {
   const list = el("ol", `chain ${kind}`);
   const start = isCycle ? objects.at(-1) : objects[begin - 1];
   if (start) list.append(el("li", "", el("span", "object", start)));
-  steps.slice(begin).forEach((step, offset) => {
+  // A second holder ends at its cut.
+  const end = which > 0 && !branch && kind === "root" && cut !== null ? cut + 1 : steps.length;
+  steps.slice(begin, end).forEach((step, offset) => {
     const i = begin + offset;
     const isCut = i === cut && isWorthCutting;
     const closes = isCycle && i === steps.length - 1;
@@ -30,6 +32,14 @@ function chain(finding, which) {
       el("li", isCut ? "cut" : "", edge, el("span", closes ? "object again" : "object", object)),
     );
   });
+  if (end < steps.length) {
+    const rest = el(
+      "span",
+      { class: "faint", title: steps.slice(end).join("\n") },
+      `and on to ${objects.at(-1) ?? "the memory"}`,
+    );
+    list.append(el("li", "onward", rest));
+  }
   const title = isCycle
     ? "In a cycle"
     : branch

@@ -136,9 +136,14 @@ Json ChartsJson(const Charts& charts, double share) {
                 {"end", one.end},
                 {"name", report::Shortened(one.name, kLongestName)}};
   };
+  Json last_fold_end;
+  for (const format::Fold& fold : outline.folds) {
+    if (fold.end_block != 0) last_fold_end = fold.end_time;
+  }
   Json json = {
       {"events_begin", outline.events_begin},
       {"end", outline.end_time},
+      {"last_fold_end", last_fold_end},
       {"has_clock", outline.has_clock},
       {"fold_count", folds.empty() ? 0 : outline.folds.size()},
       {"folds", Array(folds, SpanJson)},
