@@ -88,11 +88,13 @@ void StopLocked(State& state, const std::string& why) ABSL_EXCLUSIVE_LOCKS_REQUI
   if (!std::exchange(state.is_running, false)) return;
   if (!state.pace.is_resting()) cupti::Switch(false);
   Flush(state);
-  const Time known_until = Collect(state);
+  Time known_until = Collect(state);
   // Whoever comes next must not be handed our buffers. What is unfinished in them is of no use.
   if (cupti::BuffersOut() != 0) cupti::Flush(true);
   for (const Work& work : cupti::TakeDelivery().works) {
-    if (work.kind != Work::kLost) state.news.works.push_back(work);
+    if (work.kind == Work::kLost) continue;
+    state.news.works.push_back(work);
+    known_until = std::max(known_until, std::min(work.end, Now()));
   }
   state.pace.TraceUntil(kNever);
   for (const Event& wake : state.pace.AtTick(Now(), true)) state.news.events.push_back(wake);

@@ -47,7 +47,7 @@ constexpr Rule kRules[] = {
     {"<frozen importlib._bootstrap>", "_find_and_load", kPrepares},
     {"torch/cuda/__init__.py", "_lazy_init", kPrepares},
     {"torch/_dynamo/convert_frame.py", "_compile", kPrepares},
-    {"torch/_inductor/compile_fx.py", "", kPrepares},
+    {"torch/_inductor/compile_fx.py", "compile_fx_inner", kPrepares},
     {"torch/_inductor/runtime/triton_heuristics.py", "autotune_to_one_config", kPrepares},
     {"triton/compiler/compiler.py", "compile", kPrepares},
     {"triton/runtime/autotuner.py", "_bench", kPrepares},

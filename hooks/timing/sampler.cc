@@ -13,6 +13,7 @@
 #include "hooks/timing/python_sample.h"
 #include "hooks/timing/trainer.h"
 #include "tracker/base/cancellation.h"
+#include "tracker/base/lasting_reader.h"
 #include "tracker/base/own_thread.h"
 #include "tracker/record/recorder.h"
 #include "tracker/timing/signs.h"
@@ -32,14 +33,17 @@ constexpr Time kWritingInterval = 100 * kMillisecond;
 constexpr Time kMachineInterval = 250 * kMillisecond;
 constexpr Time kShortestFoldToSettle = 20 * kMillisecond;
 constexpr Time kLongestWaitForStack = 10 * kSecond;
+constexpr Time kShortestSuspension = kSecond / 2;
 // A gap's length is known only once the work after it is.
 constexpr Time kLookAhead = kMillisecond;
+
+// The child of a fork or vfork sees its parent's, and need not allocate to find that out.
+constinit std::atomic<pid_t> sampled_process = 0;
 
 // What the program's threads touch. Nothing slow happens under this lock.
 struct Desk {
   enum Phase { kNew, kChanging, kRunning, kLeaving, kAway, kEnded };
   std::atomic<Phase> phase = kNew;
-  std::atomic<pid_t> process = 0;  // The child of a vfork sees its parent's.
   pthread_t thread = 0;
   std::atomic<pid_t> thread_id = 0;
   std::atomic<bool> has_gpu = false;
@@ -121,6 +125,11 @@ class Sampler {
       cpu_ += now.process_cpu - last.process_cpu - sampling;
       sample.process_cpu = std::max<Time>(cpu_, 0);
       cpu_ -= sample.process_cpu;
+      // Not even this thread ran, so the process was stopped, as by Ctrl-Z or a debugger.
+      if (sample.weight > kShortestSuspension && sample.process_cpu < sample.weight / 10) {
+        merger_.Add(Event{last.time + 1, Event::kPause});
+        merger_.Add(Event{now.time, Event::kResume});
+      }
     }
     if (last.trainer == now.trainer)
       sample.thread_cpu = std::max<Time>(now.thread_cpu - last.thread_cpu, 0);
@@ -180,6 +189,7 @@ class Sampler {
 
 void* Body(void* /*argument*/) {
   NameOwnThread();
+  KeepReadingFile();
   Desk& desk = PerProcess<Desk>();
   desk.thread_id = gettid();
   while (desk.phase <= Desk::kRunning) {
@@ -196,7 +206,7 @@ void* Body(void* /*argument*/) {
 }
 
 void StartThread(Desk& desk) {
-  desk.process = getpid();
+  sampled_process = getpid();
   const std::optional<pthread_t> thread = StartOwnThread(Body, nullptr);
   desk.thread = thread.value_or(0);
   desk.Move(Desk::kChanging, thread ? Desk::kRunning : Desk::kEnded);
@@ -215,7 +225,7 @@ void Start() {
 }
 
 void StepAside(Desk& desk) {
-  if (desk.process != getpid() || !desk.Move(Desk::kRunning, Desk::kLeaving)) return;
+  if (sampled_process != getpid() || !desk.Move(Desk::kRunning, Desk::kLeaving)) return;
   pthread_join(desk.thread, nullptr);
   AwaitEndOfThread(desk.thread_id);
   desk.Move(Desk::kLeaving, Desk::kAway);
@@ -253,10 +263,11 @@ void AfterFold(Desk& desk) {
 
 void OnSign(Sign sign) {
   const NoCancellation scope;  // CUPTI's calls may be cancellation points.
+  if ((sign == Sign::kAlone || sign == Sign::kNotAlone) && sampled_process != getpid()) return;
   Desk& desk = PerProcess<Desk>();
   if (sign == Sign::kExit) return Finish(desk);
   if (sign == Sign::kAlone) return StepAside(desk);
-  if (desk.phase == Desk::kEnded || (sign == Sign::kNotAlone && desk.process != getpid())) return;
+  if (desk.phase == Desk::kEnded) return;
   Start();
   switch (sign) {
     case Sign::kFoldBegins:
@@ -319,7 +330,8 @@ constinit record::Callback after_start = nullptr;
 
 [[gnu::constructor(115)]] void Prepare() {
   if (!IsOn()) return;
-  listener = OnSign;
+  // Pause's destructor gives signs too.
+  listener = [](Sign sign) { WithoutThrowing([&] { OnSign(sign); }); };
   after_start = std::exchange(record::on_first_record, [] {
     Start();
     if (after_start != nullptr) after_start();

@@ -23,7 +23,7 @@ void WithoutThrowing(const Body& body) noexcept {
   try {
     body();
   } catch (const std::exception& error) {
-    StopTracking(error.what());
+    StopTracking(error);
   }
 }
 

@@ -74,6 +74,7 @@ def measure_answers(workers: Sequence[Worker], examples: list[str], rounds: int)
     folds = reported_process(timed.folder)["folds"]
     rows = [["example", "limit", "busy", "by torch.profiler", "speed-up"]]
     rows[0] += ["seconds", "fixed", TIMING, "profiler, GPU only"]
+    rows[0] += ["GPU's seconds", "by torch.profiler"]
     right, gaps, gains = 0, [], []
     for example in examples:
         times = [fold["time"] for fold in folds if fold["name"] == example]
@@ -88,6 +89,10 @@ def measure_answers(workers: Sequence[Worker], examples: list[str], rounds: int)
         gains += [before / after] if LIMITS[example] != "gpu" else []
         rows.append([example, " ".join(limits), f"{busy:.1%}", f"{reference:.1%}"])
         rows[-1] += [f"{before / after:.2f}×", *(f"{median(example, v):.2f}" for _, v in turns)]
+        # The profiler slows a loop of small kernels, which lowers its share but not these.
+        worked = (time["wall_seconds"] * (time["busy_share"] or 0) for time in times)
+        profiled_work = (one["seconds"] * one["busy_share"] for one in answers[example, "busy"])
+        rows[-1] += [f"{statistics.median(each):.3f}" for each in (worked, profiled_work)]
     print_table(rows)
     return [
         ("limits", "right in every fold", f"{right} of {len(gaps)}", met_if(right == len(gaps))),

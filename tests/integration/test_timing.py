@@ -49,7 +49,8 @@ def test_a_loader_without_workers_is_told_to_have_some(scripts):
     script = scripts["loaders"]
     time = times_of(script.report)["loads"]
     assert (time["limit"], time["steps"]) == ("input", 12), script.report.text
-    assert "Give the DataLoader workers" in time["advice"]
+    is_crowded = time["cores"]["all_busy"]
+    assert ("no free core" if is_crowded else "Give the DataLoader workers") in time["advice"]
     assert time["wall_seconds"] >= 24 * 0.03
     assert 0 < time["thread_cpu_seconds"] < time["wall_seconds"] - 0.5
 
@@ -82,7 +83,8 @@ def test_libtorch_loaders_are_told_from_other_work():
     report = track([program("tests/native_loader")], options=["--timing"]).report
     times = times_of(report)
     assert [time["limit"] for time in times.values()] == ["input", "input", "cpu"], report.text
-    assert "DataLoaderOptions().workers(n)" in times["loads"]["advice"]
+    advice = "no free core" if times["loads"]["cores"]["all_busy"] else "DataLoaderOptions()"
+    assert advice in times["loads"]["advice"]
     assert "waits for its data loader's workers" in times["awaits"]["reason"]
     loop = line_of(ROOT / "tests/integration/programs/native_loader.cc", "// The loop.")
     assert costliest(times["awaits"]) == ("native_loader.cc", loop)

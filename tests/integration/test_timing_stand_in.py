@@ -344,3 +344,107 @@ def test_a_wrong_value_of_the_variable_is_named():
     run = timed("start()", options=(), VRAMTRACE_TIMING="yes")
     assert "VRAMTRACE_TIMING is not 0, 1 or full" in run.stderr
     assert times_of(run.report) == {"start": None}
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))",
+        "shutil.rmtree(os.environ['VRAMTRACE_OUTPUT'])",
+    ],
+)
+def test_a_failure_to_write_the_times_stops_only_the_tracker(trouble):
+    source = f"""
+        import resource, shutil
+        with fold("first"):
+            {trouble}
+            time.sleep(0.03)
+        print(1)
+    """
+    done = execute([CLI, "run", "--timing", "--", *python(whole(source))], variables_with({}))
+    assert (done.returncode, done.stdout) == (0, "1\n"), done.stderr
+
+
+def test_under_seccomp_one_high_descriptor_is_kept_and_no_child_has_it():
+    run = timed(
+        """
+        import struct
+        word = ctypes.c_ulong
+        allow = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
+        rules = struct.pack("HP", 1, ctypes.addressof(allow))
+        assert tracker.prctl(38, word(1), word(0), word(0), word(0)) == 0
+        assert tracker.prctl(22, word(2), rules, word(0), word(0)) == 0
+
+        def is_open():
+            return os.path.exists("/proc/self/fd/900")
+        start()
+        work()
+        states = [is_open(), tracker.fork() or os._exit(is_open())]
+        states[1] = os.waitpid(states[1], 0)[1]
+        os.dup2(os.open(__file__, os.O_RDONLY), 900)
+        with fold("after"):
+            time.sleep(0.3)  # sleeps
+        print(json.dumps([*states, os.readlink("/proc/self/fd/900") == __file__]))
+        """
+    )
+    assert run.printed == [True, 0, True]
+    assert costliest(times_of(run.report)["after"])[0] == "script.py"
+
+
+AWKWARD = """
+    import subprocess, threading
+    start()
+    with fold("one wait"):
+        kernel(600)
+        read_back(None, None, 4)
+        time.sleep(0.9)  # after
+        kernel(1)
+    with fold("stopped"):
+        script = f"kill -STOP {os.getpid()}; sleep 2; kill -CONT {os.getpid()}"
+        kernel(300)
+        subprocess.run(["/bin/sh", "-c", script], env={"PATH": os.defpath})
+        kernel(900)
+    with fold("out of memory"):
+        kernel(200)
+        assert allocate(5000) is None
+    with fold("outer"):
+        (thread := threading.Thread(target=work, args=["thread"])).start()
+        thread.join()
+    number = tracker.vramtrace_fold_begin(b"in flight")
+    for _ in range(10):
+        kernel(50)
+        time.sleep(0.04)
+    tracker.vramtrace_fold_end(number)
+    kernel(600_000)
+"""
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    return times_of(timed(AWKWARD, FAKE_CARD_MIB=1100).report)
+
+
+def test_one_wait_does_not_answer_for_a_long_stretch_after_it(awkward):
+    time = awkward["one wait"]
+    assert time["limit"] == "cpu"
+    assert costliest(time) == ("script.py", line_of(whole(AWKWARD), "# after"))
+    assert "sleeps or waits" in time["reason"]
+
+
+def test_time_in_which_the_process_was_stopped_counts_nowhere(awkward):
+    assert awkward["stopped"]["limit"] == "gpu"
+
+
+def test_no_larger_batch_fits_where_memory_ran_out(awkward):
+    assert not awkward["out of memory"]["larger_batch"]["fits"]
+    assert awkward["one wait"]["larger_batch"]["fits"]
+
+
+def test_folds_that_overlap_get_no_firm_answer(awkward):
+    for name in ("outer", "thread"):
+        assert awkward[name]["confidence"] == "weak"
+        assert any("at the same time" in remark for remark in awkward[name]["remarks"])
+
+
+def test_work_in_flight_at_the_exit_does_not_cost_what_had_finished(awkward):
+    assert awkward["in flight"]["devices"]["cuda:0"]["launches"] >= 7

@@ -47,27 +47,39 @@ bool HasLaunches(const Slice& slice) {
                      [](const format::DeviceWork& work) { return work.launches != 0; });
 }
 
+bool IsMostlyLoading(const Slice& slice) {
+  uint64_t time = 0;
+  for (const Tally& tally : slice.tallies)
+    time += tally.doing == Doing::kLoading || tally.doing == Doing::kAwaitingBatch ? tally.time : 0;
+  return time > slice.time / 2;
+}
+
 // Before the first launches that load no kernel, the program is still setting up. Where launches
-// are not seen, it is until the second step.
+// are not seen, it is until the second step, but for a loader's time: a whole pass may come first.
 void MarkStart(std::vector<Slice>& slices) {
   auto end = std::find_if(slices.begin(), slices.end(), [](const Slice& slice) {
     return HasLaunches(slice) && !timing::IsWarmUp(slice);
   });
-  if (end == slices.end()) {
+  const bool has_launches = end != slices.end();
+  if (!has_launches) {
     uint64_t steps = 0;
     end = std::find_if(slices.begin(), slices.end(),
                        [&](const Slice& slice) { return (steps += slice.steps) >= kWarmUpSteps; });
   }
-  if (end != slices.end())
-    std::for_each(slices.begin(), end, [](Slice& one) { one.warm_up = one.time; });
+  if (end == slices.end()) return;
+  for (auto slice = slices.begin(); slice != end; ++slice) {
+    if (has_launches || !IsMostlyLoading(*slice)) slice->warm_up = slice->time;
+  }
 }
 
+// A stack with no names stays in doubt.
 void FindNativeLoaders(std::vector<Slice>& slices, Stacks& stacks) {
   absl::flat_hash_map<uint32_t, bool> known;
   for (Slice& slice : slices) {
     for (Tally& tally : slice.tallies) {
       if (tally.doing != Doing::kMaybeLoading && tally.doing != Doing::kMaybeAwaitingBatch)
         continue;
+      if (tally.stack != 0 && stacks.SiteOf(tally.stack).function.empty()) continue;
       const auto [is_loader, is_new] = known.try_emplace(tally.stack);
       for (size_t i = 0; is_new && i < stacks.FramesOf(tally.stack).size(); ++i) {
         const Frame& frame = stacks.FramesOf(tally.stack)[i];
@@ -86,6 +98,8 @@ struct Sum {
   Slice steady;
   uint64_t spilt = 0;  // The length of those slices outside of what they stand for.
   bool stops_early = false;
+  bool is_shared = false;  // With a fold that ran beside it.
+  bool ran_out = false;    // An allocation on a card failed.
 
   void Add(const std::vector<Slice>& slices, uint64_t begin, uint64_t end) {
     auto slice = std::partition_point(slices.begin(), slices.end(),
@@ -236,6 +250,8 @@ TimeResult Judge(Sum sum, const std::vector<format::Usage>& usages, uint32_t ret
   result.core_delay = Ratio(slice.delayed, slice.time);
   result.are_cores_busy = result.core_load >= kFullLoad || result.core_delay >= kNotableDelay;
   result.batch = RoomIn(usages);
+  if (result.batch && (sum.ran_out || retries != 0))
+    result.batch->factor = std::min(result.batch->factor, 1.0);
 
   if (!result.is_warm_up_left_out) {
     Doubt(result, "This is all warm-up: imports, compiling, tuning or the first use of kernels.");
@@ -246,6 +262,8 @@ TimeResult Judge(Sum sum, const std::vector<format::Usage>& usages, uint32_t ret
     Doubt(result, "The run was long, so these figures are shared with the folds around.");
   if (sum.stops_early)
     Doubt(result, "The recording stops early, so this is of the first part only.");
+  if (sum.is_shared)
+    Doubt(result, "Another fold ran at the same time, and only one thread is followed.");
   const bool has_card =
       !sum.all.devices.empty() || std::any_of(usages.begin(), usages.end(), [](auto& usage) {
         return usage.device >= 0 && usage.peak != 0;
@@ -253,8 +271,23 @@ TimeResult Judge(Sum sum, const std::vector<format::Usage>& usages, uint32_t ret
   Choose(slice, has_card, result);
   if (!result.limit) result.confidence = Confidence::kWeak;
   const Doing doing = Locate(slice, stacks, result);
+  if (doing == Doing::kMaybeLoading || doing == Doing::kMaybeAwaitingBatch)
+    Doubt(result, "The program has no symbols, so this may be its data loader.");
   Advise(slice, doing, retries, result);
   return result;
+}
+
+// Folds are in the order of their beginnings.
+std::vector<bool> FindOverlaps(const std::vector<format::Fold>& folds) {
+  constexpr uint64_t kLeastOverlap = kMoment / timing::kMicrosecond;
+  std::vector<bool> overlaps(folds.size());
+  for (size_t i = 1, last_to_end = 0; i < folds.size(); ++i) {
+    if (folds[i].begin_time + kLeastOverlap <
+        std::min(folds[i].end_time, folds[last_to_end].end_time))
+      overlaps[i] = overlaps[last_to_end] = true;
+    if (folds[i].end_time > folds[last_to_end].end_time) last_to_end = i;
+  }
+  return overlaps;
 }
 
 TimeStretch StretchOf(const Slice& slice, bool has_gpu) {
@@ -270,15 +303,18 @@ TimeStretch StretchOf(const Slice& slice, bool has_gpu) {
 }  // namespace
 
 Timing AnalyzeTiming(std::vector<Slice> slices, const format::Snapshot& names,
-                     const std::vector<format::Fold>& folds, bool is_whole, bool has_card) {
+                     const std::vector<format::Fold>& folds, bool is_whole, bool has_card,
+                     const std::vector<uint64_t>& failure_times) {
   Stacks stacks(names);
-  MarkStart(slices);
   FindNativeLoaders(slices, stacks);
+  MarkStart(slices);
   Timing timing;
   Sum overall;
   std::vector<format::Usage> usages;
   uint64_t covered = 0;  // Folds on different threads may overlap.
   uint32_t retries = 0;
+  const std::vector<bool> overlaps = FindOverlaps(folds);
+  overall.ran_out = !failure_times.empty();
   for (const format::Fold& fold : folds) {
     const uint64_t begin = fold.begin_time * timing::kMicrosecond;
     const uint64_t end = fold.end_time * timing::kMicrosecond;
@@ -286,7 +322,12 @@ Timing AnalyzeTiming(std::vector<Slice> slices, const format::Snapshot& names,
     Sum sum;
     sum.Add(slices, begin, end);
     sum.stops_early = !is_whole && end > slices.back().end + kSoundTime;
+    sum.is_shared = overlaps[&fold - folds.data()];
+    sum.ran_out = std::ranges::any_of(failure_times, [&](uint64_t time) {
+      return time >= fold.begin_time && time <= fold.end_time;
+    });
     overall.stops_early |= sum.stops_early;
+    overall.is_shared |= sum.is_shared;
     if (end > covered) overall.Add(slices, std::max(begin, covered), end);
     covered = std::max(covered, end);
     usages.insert(usages.end(), fold.usage.begin(), fold.usage.end());

@@ -92,9 +92,10 @@ struct Timing {
 };
 
 // There must be a slice, and `names` has their stacks. Unless `is_whole`, later ones may be
-// missing. `has_card` speaks for a process in which no fold ended.
+// missing. `has_card` speaks for a process in which no fold ended. `failure_times` are those of the
+// cards' failed allocations.
 Timing AnalyzeTiming(std::vector<format::Slice> slices, const format::Snapshot& names,
                      const std::vector<format::Fold>& folds, bool is_whole = true,
-                     bool has_card = false);
+                     bool has_card = false, const std::vector<uint64_t>& failure_times = {});
 
 }  // namespace vramtrace::analysis

@@ -65,9 +65,12 @@ Words ForDoing(Doing doing, const TimeResult& result, uint32_t retries) {
   switch (doing) {
     case Doing::kLoading:
       return {"the training thread makes each batch itself",
-              is_native ? "Give the loader threads of its own: DataLoaderOptions().workers(n)."
-                        : "Give the DataLoader workers (num_workers), so that batches are made "
-                          "while the model trains."};
+              result.are_cores_busy
+                  ? "Workers would find no free core. Make each sample cheaper, as by decoding "
+                    "once and caching, or run fewer jobs on this machine."
+              : is_native ? "Give the loader threads of its own: DataLoaderOptions().workers(n)."
+                          : "Give the DataLoader workers (num_workers), so that batches are made "
+                            "while the model trains. If the data is on the GPU, slice it instead."};
     case Doing::kAwaitingBatch:
       return {"the training thread waits for its data loader's workers",
               result.are_cores_busy
@@ -77,9 +80,9 @@ Words ForDoing(Doing doing, const TimeResult& result, uint32_t retries) {
                           : "Raise the DataLoader's num_workers, or make each sample cheaper, as "
                             "by decoding once and caching."};
     case Doing::kStartingLoader:
-      return {
-          "the DataLoader keeps starting and stopping its workers",
-          "Keep them between epochs with persistent_workers=True, and make each DataLoader once."};
+      return {"the DataLoader keeps starting over",
+              "Make each DataLoader once, and begin fewer passes over it. If it has workers, keep "
+              "them with persistent_workers=True."};
     case Doing::kReadingBack:
       return {"the thread waits for results, and then has no work queued",
               "Read results less often: .item(), .cpu(), print() and an `if` on a tensor each wait "
@@ -156,6 +159,10 @@ void Advise(const format::Slice& slice, Doing doing, uint32_t retries, TimeResul
   if (doing == Doing::kAllocating && !HasFreed(slice)) {
     words = {"the program keeps asking the driver for more memory",
              "Reuse buffers, pinned ones above all. If shapes vary, run the largest first."};
+  }
+  if (*result.limit == kCpuLimit && slice.thread_cpu + slice.delayed < slice.time / 4) {
+    words = {"the thread mostly sleeps or waits, as for a file, the network or another thread",
+             "See what these lines wait for, and do that in the background or less often."};
   }
   if ((*result.limit == kLaunchLimit || *result.limit == kCpuLimit) &&
       result.core_delay >= kCripplingDelay)

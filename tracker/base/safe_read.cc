@@ -1,7 +1,9 @@
 #include "tracker/base/safe_read.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -9,28 +11,62 @@
 #include <atomic>
 #include <cerrno>
 
+#include "tracker/base/lasting_reader.h"
 #include "tracker/base/reading_scope.h"
 
 namespace vramtrace {
 namespace {
 
-enum class Way : uint8_t { kUndecided, kSystemCall, kFile };
+enum class Way : uint8_t { kUndecided, kSystemCall, kFile, kLastingFile };
 
-// No descriptor outlasts a scope: the program may close or reuse any.
+// The program may close or reuse any descriptor, so one that outlasts a scope is checked.
 constinit thread_local struct {
   uint16_t scopes;
   Way way;
+  bool keeps_file;
   int fd;
 } reader = {};
 
 constinit std::atomic<bool> is_call_forbidden = false;
 
+// Only one thread at a time keeps it.
+constinit struct {
+  int fd = -1;
+  dev_t device = 0;
+  ino_t inode = 0;
+
+  bool IsOurs() const {
+    struct stat info = {};
+    return fd >= 0 && fstat(fd, &info) == 0 && info.st_dev == device && info.st_ino == inode;
+  }
+} lasting;
+
+void Keep() {
+  constexpr int kHighNumber = 900;  // Under the usual limit of 1,024.
+  struct stat info = {};
+  lasting.fd = -1;
+  if (fstat(reader.fd, &info) == 0)
+    lasting = {fcntl(reader.fd, F_DUPFD_CLOEXEC, kHighNumber), info.st_dev, info.st_ino};
+}
+
 void UseFile() {
-  reader.way = Way::kFile;
-  reader.fd = open("/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+  const bool is_kept = reader.keeps_file && lasting.IsOurs();
+  reader.way = is_kept ? Way::kLastingFile : Way::kFile;
+  reader.fd = is_kept ? lasting.fd : open("/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+  if (reader.keeps_file && !is_kept) Keep();
+}
+
+// A child that gives up its rights must not be left a way into its parent's memory.
+[[gnu::constructor(101)]] void CloseInChildren() {
+  pthread_atfork(nullptr, nullptr, [] {
+    if (lasting.IsOurs()) close(lasting.fd);
+    lasting.fd = -1;
+  });
 }
 
 }  // namespace
+
+void KeepReadingFile() { reader.keeps_file = true; }
 
 ReadingScope::ReadingScope() { ++reader.scopes; }
 

@@ -129,8 +129,13 @@ void AddTiming(Reader& reader, analysis::ProcessResult& process) {
   const bool has_card =
       process.ending && std::any_of(process.ending->devices.begin(), process.ending->devices.end(),
                                     [](const auto& one) { return one.device >= 0; });
-  process.timing = std::make_shared<analysis::Timing>(analysis::AnalyzeTiming(
-      std::move(file->slices), file->names, process.folds, file->is_complete, has_card));
+  std::vector<uint64_t> failure_times;
+  for (const analysis::OomResult& oom : process.ooms) {
+    if (oom.record.device >= 0) failure_times.push_back(oom.record.time);
+  }
+  process.timing = std::make_shared<analysis::Timing>(
+      analysis::AnalyzeTiming(std::move(file->slices), file->names, process.folds,
+                              file->is_complete, has_card, failure_times));
 }
 
 void NameTiming(Reader& reader, const std::string& path) { Load(reader, path).IgnoreError(); }

@@ -18,6 +18,8 @@ constexpr Time kQueuedGap = 8 * kMicrosecond;
 constexpr Time kLaunchGap = 300 * kMicrosecond;
 // Samples see too much of some short waits and miss others, so a little debt is carried over.
 constexpr Time kCarriedDebt = 10 * kMillisecond;
+// A GPU that idles for longer has more than the wait before to blame.
+constexpr Time kLongestOwedGap = 150 * kMillisecond;
 constexpr Time kLongestWake = kSecond;
 
 // Tracing takes several µs a launch, which from this rate on is 1% or more.
@@ -227,6 +229,7 @@ void Merger::AddSample(const Sample& sample, Slice& piece) {
   } else if (!IsOwnWork(sample.doing)) {
     TallyOf(piece, sample.doing, sample.stack).idle += weight;
   } else {
+    if (sample.time - busy_until_ > kLongestOwedGap) debt_ = 0;
     const Time owed = std::min(debt_, weight);
     debt_ -= owed;
     if (owed > 0) TallyOf(piece, wait_.doing, wait_.stack).idle += owed;

@@ -20,7 +20,7 @@ constexpr uint64_t kGib = uint64_t{1} << 30;
 // One second, whose GPU is busy for all but these percents.
 Slice Second(const std::map<Doing, uint64_t>& idle) {
   Slice slice{.end = timing::kSecond, .time = timing::kSecond, .cores = 8, .sees_waits = true};
-  slice.watched = slice.traced = slice.busy = slice.time;
+  slice.watched = slice.traced = slice.busy = slice.thread_cpu = slice.time;
   for (const auto& [doing, percent] : idle) {
     slice.tallies.push_back({doing, 0, percent * kPercent, percent * kPercent});
     slice.busy -= percent * kPercent;
@@ -67,6 +67,21 @@ TEST(Limit, ACloseSecondIsSaid) {
             "The GPU is busy 20% of the time. The limit is perhaps input: the training thread "
             "makes each batch itself.");
   EXPECT_THAT(time.remarks, Contains("Nearly as much time goes to `launch`."));
+}
+
+TEST(Limit, APassOverALoaderBeforeTheFirstStepIsNoWarmUp) {
+  std::vector<Slice> slices(3, Second({{Doing::kLoading, 100}}));
+  slices.push_back(Second({{Doing::kComputing, 100}}));
+  slices.back().steps = 10;
+  for (Slice& slice : slices) slice.devices.clear();
+  EXPECT_EQ(Judged(slices, 0).limit, kInputLimit);
+}
+
+TEST(Limit, WorkersAreAdvisedOnlyWhereACoreIsFree) {
+  Slice slice = Second({{Doing::kLoading, 80}});
+  EXPECT_THAT(Judged({slice}).advice, HasSubstr("Give the DataLoader workers"));
+  slice.loaded = slice.time;
+  EXPECT_THAT(Judged({slice}).advice, HasSubstr("no free core"));
 }
 
 TEST(Limit, LeavesWarmUpOut) {
