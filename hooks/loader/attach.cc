@@ -17,6 +17,7 @@
 #include "hooks/loader/prefix_hook.h"
 #include "hooks/loader/search.h"
 #include "tracker/base/guard.h"
+#include "tracker/base/loader_lock.h"
 #include "tracker/base/mutex.h"
 #include "tracker/base/safe_read.h"
 #include "tracker/stack/modules.h"
@@ -154,9 +155,22 @@ class Patcher {
   bool is_relocated_ = true;
 };
 
-// The modules that have been patched, by address. An unload makes them all doubtful.
+// The modules that have been patched, by address.
 class Patched {
  public:
+  // Unless each unload shows as a missing module, a new one may be at an old one's address.
+  void DropUnloaded(const stack::ModuleList& list) {
+    const MutexLock lock(mutex_);
+    if (list.unloads == unloads_) return;
+    std::set<uintptr_t> left;
+    for (const LoadedModule& module : list.modules) {
+      if (modules_.contains(module.range.begin)) left.insert(module.range.begin);
+    }
+    if (modules_.size() - left.size() != list.unloads - unloads_) left.clear();
+    modules_ = std::move(left);
+    unloads_ = list.unloads;
+  }
+
   bool Has(const stack::ModuleList& list, const LoadedModule& module) {
     const MutexLock lock(mutex_);
     return list.unloads == unloads_ && modules_.contains(module.range.begin);
@@ -183,6 +197,7 @@ class Patched {
 void Attach(const stack::ModuleList& list) {
   Patched& patched = PerProcess<Patched>();
   const std::vector<Symbol*> hooks = SortedHooks();
+  patched.DropUnloaded(list);
   for (const LoadedModule& module : list.modules) {
     if (module.is_shim || module.dynamic == 0 || patched.Has(list, module)) continue;
     bool is_done = false;
@@ -225,6 +240,7 @@ void NoticeModules() {
   if (!has_started) return;
   Guarded([] {
     const auto list = stack::CurrentModules();
+    if (unload_count < list->unloads) unload_count = list->unloads;
     if (internal::is_attach_due.exchange(false)) Attach(*list);
   });
 }

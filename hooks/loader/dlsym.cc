@@ -109,6 +109,7 @@ dlsym_entry:
 
 // A library that is loaded again may be somewhere else.
 VRAMTRACE_HOOK(int, Dlclose, "dlclose", void* handle) {
+  NoticeModules();  // So that it is known which ones go.
   const int result = VRAMTRACE_REAL(Dlclose)(handle);
   ++dlclose_count;
   ForgetUnloadedSymbols();

@@ -22,9 +22,11 @@ class SpareChunks {
   // Null if there is none.
   uint64_t* Take(size_t chunk_bytes) {
     uint64_t& head = heads_[chunk_bytes / 16];
+    // As in glibc, the count ends the list: a program may get away with writing over the last link.
+    if (head < kOneChunk) return nullptr;
     const uintptr_t address = head % kOneChunk;
     auto* chunk = reinterpret_cast<uint64_t*>(address);
-    if (chunk != nullptr) head = chunk[0] ^ FreeMark(address);
+    head = head - address - kOneChunk + (chunk[0] ^ FreeMark(address)) % kOneChunk;
     return chunk;
   }
 

@@ -55,13 +55,16 @@ std::string KeyName(Object* key) {
   return text.empty() ? "[*]" : "['" + text + "']";
 }
 
-// Objects that serve as dictionaries have data for attributes.
+// Objects that serve as dictionaries have data for attributes. A long name is made of short words.
 bool IsName(Object* key) {
+  constexpr size_t kLongestWord = 24;
   if (!Has(key, kStringSubclass)) return false;
   if (FieldOf<size_t>(key, 16) <= kLongestKey) return true;
-  const std::string text = TextOf(key);
-  return std::all_of(text.begin(), text.end(), [](char c) {
-    return c == '_' || c < 0 || (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+  size_t word = 0;
+  return std::ranges::all_of(TextOf(key), [&](char c) {
+    word = c == '_' ? 0 : word + 1;
+    return word <= kLongestWord &&
+           (c == '_' || (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z'));
   });
 }
 

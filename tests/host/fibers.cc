@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -38,10 +39,10 @@ char* NewStack() {
   return memory + kPage;
 }
 
-void RunFiber(void (*body)()) {
+void RunFiber(void (*body)(), char* stack = NewStack(), size_t size = kStackBytes) {
   ucontext_t fiber;
   getcontext(&fiber);
-  fiber.uc_stack = {NewStack(), 0, kStackBytes};
+  fiber.uc_stack = {stack, 0, size};
   fiber.uc_link = &outside;
   makecontext(&fiber, body, 0);
   swapcontext(&outside, &fiber);
@@ -61,6 +62,16 @@ void Work() {
 }  // namespace
 
 SCENARIO(ucontext_fiber) { RunFiber(Work); }
+
+// With no limit on the main thread's stack, its bounds reach down to where the heap once ended.
+SCENARIO(small_fiber_in_the_heap) {
+  constexpr size_t kSmallStack = 8 << 10;
+  Churn();
+  const std::vector<std::vector<char>> filler(16, std::vector<char>(64 << 10));
+  std::vector<char> memory(kStackBytes + kSmallStack, 7);
+  RunFiber([] { Churn(); }, &memory[kStackBytes], kSmallStack);
+  std::printf("%td bytes are whole\n", std::count(memory.data(), &memory[kStackBytes], 7));
+}
 
 // The thread's own stack still holds the block while a fiber takes the snapshot.
 SCENARIO(fold_ends_on_a_fiber) {

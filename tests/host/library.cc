@@ -1,5 +1,7 @@
 // A library that allocates as it is loaded and unloaded. Linked to the program, it starts before a
 // preloaded shim and ends after it.
+#include <pthread.h>
+
 #include <cstdio>
 #include <cstdlib>
 
@@ -17,9 +19,20 @@ struct Static {
   void* block = std::getenv("HOST_STATICS") != nullptr ? c10::alloc_cpu(4096) : nullptr;
 } object;
 
+// Registered before the shim's, so they run between those.
+void (*before_fork)() = [] {};
+void (*after_fork)() = [] {};
+const int fork_handlers =
+    pthread_atfork([] { before_fork(); }, [] { after_fork(); }, [] { after_fork(); });
+
 }  // namespace
 
 extern "C" void ChurnInLibrary() {
   c10::free_cpu(c10::alloc_cpu(256));
   asm volatile("");  // No tail call.
+}
+
+extern "C" void SetForkHandlers(void (*before)(), void (*after)()) {
+  before_fork = before;
+  after_fork = after;
 }

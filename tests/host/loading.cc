@@ -10,6 +10,7 @@
 #include "tests/host/host.h"
 
 extern "C" void ChurnInLibrary();
+extern "C" void SetForkHandlers(void (*before)(), void (*after)());
 
 namespace host {
 namespace {
@@ -53,6 +54,17 @@ SCENARIO(dlclose_during_allocations_and_snapshots) {
   const Crowd searching(1, [](unsigned /*round*/) { Snapshot(); });
   for (int i = 0; i < 50; ++i) UsePlugin();
   std::printf("unloaded %d\n", dlopen(PLUGIN, RTLD_NOW | RTLD_NOLOAD) == nullptr);
+}
+
+SCENARIO(fork_handler_uses_the_loader) {
+  SetForkHandlers([] {}, [] { dlclose(dlopen(nullptr, RTLD_NOW)); });
+  std::printf("status %d\n", StatusOfChild([] {}));
+}
+
+SCENARIO(fork_handler_awaits_a_thread_in_the_loader) {
+  Churn();
+  SetForkHandlers([] { std::thread([] { dlclose(dlopen(nullptr, RTLD_NOW)); }).join(); }, [] {});
+  std::printf("status %d\n", StatusOfChild([] {}));
 }
 
 SCENARIO(dlerror_is_the_programs) {

@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -63,6 +64,16 @@ SCENARIO(change_of_user) {
     syscall(SYS_capset, &header, capabilities);
     PrintOutcome("setgroups", setgroups(0, nullptr));
     PrintOutcome("setgid", setgid(65534));
+  });
+  std::printf("status %d\n", status);
+}
+
+SCENARIO(change_of_user_with_no_memory_left) {
+  Churn();
+  const int status = StatusOfChild([] {
+    const rlimit none{};
+    setrlimit(RLIMIT_AS, &none);
+    _exit(setgid(getgid()));
   });
   std::printf("status %d\n", status);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <csetjmp>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -60,6 +61,23 @@ void ExitFromHandler(void (*work)(), int children) {
     std::printf("status %d\n", status);
   }
 }
+
+// It ends the tracking, so it has a test of its own.
+const bool has_jumps = Register("handler_jumps", [] {
+  static sigjmp_buf back;
+  static std::atomic<bool> may_jump = false;
+  const auto work = [] {
+    if (sigsetjmp(back, 1) == 0) {
+      for (may_jump = true;;) Churn();
+    }
+    ++actions;
+  };
+  const auto jump = [] {
+    if (may_jump.exchange(false)) siglongjmp(back, 1);
+  };
+  Churn();
+  Interrupt(work, jump, 200);
+});
 
 }  // namespace
 

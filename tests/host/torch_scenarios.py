@@ -284,6 +284,8 @@ if __name__ == "__main__":
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.abspath("compiled")
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    # Otherwise it picks each sum's order by timing, which differs from run to run.
+    os.environ.setdefault("TORCHINDUCTOR_DETERMINISTIC", "1")
     for name in sys.argv[2:]:
         for _ in range(2):
             run_scenario(name)

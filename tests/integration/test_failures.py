@@ -2,12 +2,13 @@
 
 import os
 import shlex
+import shutil
 import sys
 import textwrap
 
 import pytest
 
-from support.paths import CLI, SHIM, program
+from support.paths import CLI, ROOT, SHIM, program
 from support.stand_in import PRELUDE, on_stand_in
 from support.tracking import MIB, Report, execute, new_folder, python, refusal, vramtrace
 
@@ -163,3 +164,14 @@ def test_an_output_that_is_no_folder_changes_nothing_else(tmp_path):
     (line,) = done.stderr.splitlines()
     assert "Not a directory; " + WARNING in line
     assert (os.listdir(tmp_path), (tmp_path / "file").read_text()) == (["file"], "mine")
+
+
+def test_a_failure_that_could_not_reach_the_log_is_still_that_processs(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/thinned", tmp_path / "run")
+    (log,) = folder.glob("*/events.vrt")
+    (folder / f"unrecorded-{log.parent.name}").write_text("the disk stalled")
+    report = Report("report", folder)
+    end = report.process["live_at_end"]
+    assert (end["state"], end["failure"]) == ("stopped", "the disk stalled")
+    assert report.text.startswith("This report is incomplete.")
+    assert "could keep no log" not in words(report.text)

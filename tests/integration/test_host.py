@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support.paths import ROOT, SHIM, program
-from support.tracking import MIB, Report, new_folder, vramtrace
+from support.tracking import MIB, Report, new_folder, track, vramtrace
 from support.unchanged import compare
 
 SCENARIOS = [
@@ -93,3 +93,19 @@ def test_requests_for_a_snapshot_are_still_answered(scenario):
         done = vramtrace("snapshot", str(host.pid))
         assert done.returncode == 0, done.stderr
         assert Report("report", done.stdout.strip()).surviving("cpu") >= MIB
+
+
+def test_a_fiber_in_the_heap_is_not_taken_for_an_unlimited_stack():
+    command = ["prlimit", "--stack=unlimited", program("tests/host_scenarios")]
+    folder = on_stand_in([*command, "small_fiber_in_the_heap"])
+    assert verdicts_of_kept_block(folder) == ["retained"]
+
+
+def test_a_jump_out_of_the_tracker_ends_the_tracking_and_not_the_program():
+    driver = program("tests/fake_cuda/libcuda.so.1")
+    command = [program("tests/host_scenarios"), "handler_jumps"]
+    run = track(command, env={"LD_LIBRARY_PATH": str(driver.parent)})
+    assert run.stdout == "done\n"
+    assert run.stderr.count("tracking has stopped") == 1
+    assert run.report.text.startswith("This report is incomplete.")
+    assert "longjmp" in run.report.process["live_at_end"]["failure"]

@@ -92,3 +92,17 @@ print(used_after(100) - before)
 """)
     # Each thread had 130 KiB. The last may not quite have ended.
     assert int(done.stdout) < 1 << 20, done.stderr
+
+
+def test_a_write_after_free_that_glibc_survives_is_survived():
+    source = """
+warm()
+for _ in range(1000):
+    chunks = [libc.malloc(488) for _ in range(20)]
+    libc.free(chunks[0])
+    ctypes.memset(chunks[0], 0, 8)  # The last link of its list.
+    for chunk in chunks[1:]:
+        libc.free(chunk)
+"""
+    done = preloaded(source)
+    assert done.returncode == 0, done.stderr

@@ -48,6 +48,7 @@ def train_fold(prompt):
         kept.setdefault(key, []).append(Sample(tensor()))
     kept["short key"].append(lambda text=secret, batch=tensor(): text)
     setattr(kept["short key"][0], long, tensor())
+    setattr(kept["short key"][0], secret * 9, tensor())
     try:
         fail(prompt, tensor())
     except ValueError as error:
@@ -87,7 +88,7 @@ def test_python_gives_away_no_contents_strings_arguments_or_environment():
     command = [*python(HOLDS_SECRETS), SECRET]
     run = track(command, fold="train_fold", options=["--budget", "1g"], env=env)
     recorded = everything_in(run.folder)
-    assert sum(finding["blocks"] for finding in run.report.findings("cpu")) == 19
+    assert sum(finding["blocks"] for finding in run.report.findings("cpu")) == 20
     assert run.report.process["oom_count"] == 2
     assert b"['short key']" in recorded  # So text would be found, if it were there.
     assert SECRET.encode() not in recorded
@@ -107,7 +108,11 @@ def waiting(launcher, folder, **env):
     """Yields the launcher and the pid of a program that has ended a fold, and awaits its input."""
     source = "import os\nuse(0)\ndef train_fold(): return allocate(8)\nkept = train_fold()\n"
     script = python(PRELUDE + source + "print(os.getpid(), flush=True)\nos.read(0, 1)")[1]
-    env |= {"VRAMTRACE_OUTPUT": folder, "VRAMTRACE_FOLD": "train_fold", **stand_in_environment()}
+    env |= {
+        "VRAMTRACE_OUTPUT": f"{folder}/",
+        "VRAMTRACE_FOLD": "train_fold",
+        **stand_in_environment(),
+    }
     lax = ["sh", "-c", 'umask 0; exec "$@"', "sh"]
     process = start([*lax, *launcher, sys.executable, "-S", script], env)
     try:

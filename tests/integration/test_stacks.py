@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from support.tracking import line_of, lines_in, track
+from support.stand_in import build_native, stand_in_environment
+from support.tracking import execute, line_of, lines_in, track
 
 # Python calls LibTorch, which calls Python, which calls LibTorch.
 SOURCE = """
@@ -61,3 +62,28 @@ def test_frames_of_both_languages_are_in_call_order():
     # Another thread's block has that thread's frames, and none of the main thread's.
     line = line_of(SOURCE, "1 << 20")
     assert lines_in(by_innermost_line[line], "script.py") == [line]
+
+
+def test_a_library_at_an_unloaded_ones_address_gets_its_own_lines(tmp_path):
+    plugin = """
+        extern "C" int cuMemAlloc_v2(void**, unsigned long);
+        extern "C" void* Make() { void* data; cuMemAlloc_v2(&data, 2 << 20); return data; }
+    """
+    for name in "ab":
+        (tmp_path / f"{name}.cc").write_text(plugin)
+        flags = ["-g", "-shared", "-fPIC", "-o", tmp_path / f"{name}.so"]
+        assert execute(["c++", *flags, tmp_path / f"{name}.cc"]).returncode == 0
+    source = f"""
+        #include <dlfcn.h>
+        void* volatile kept;
+        void Work() {{
+          static int fold = 0;
+          void* library = dlopen(fold ? "{tmp_path}/b.so" : "{tmp_path}/a.so", RTLD_NOW);
+          kept = reinterpret_cast<void* (*)()>(dlsym(library, "Make"))();
+          if (fold++ == 0) dlclose(library);
+        }}
+    """
+    command = [build_native(source, tmp_path / "host.cc"), "2"]
+    findings = track(command, env=stand_in_environment()).report.findings("cuda:0")
+    (last,) = (finding for finding in findings if finding["folds"] == [1])
+    assert (lines_in(last, "b.cc"), lines_in(last, "a.cc")) == ([3], [])

@@ -49,10 +49,9 @@ def test_linking_is_enough_in_either_order(name, tmp_path):
     assert report.surviving(DEVICE) == analysis["surviving"]
 
 
-def test_behind_another_malloc_the_verdict_is_unknown_and_not_leaked(tmp_path):
+def test_behind_another_malloc_pythons_holders_are_still_found(tmp_path):
     source = "import torch\nkept = [torch.ones(1 << 18)]"
     env = {"LD_PRELOAD": f"libc.so.6:{SHIM}", "VRAMTRACE_OUTPUT": str(tmp_path / "run")}
     assert execute(python(source), env).returncode == 0
     (finding,) = Report("report", tmp_path / "run").findings("cpu")
-    assert finding["verdict"] == "unknown"
-    assert "malloc" in finding["remarks"][0]
+    assert (finding["verdict"], finding["holders"][0][0]) == ("retained", "__main__.kept")

@@ -14,5 +14,7 @@ int IterateModules(int (*visit)(dl_phdr_info*, size_t, void*), void* argument);
 
 // How often dlclose has returned.
 inline constinit std::atomic<uint64_t> dlclose_count = 0;
+// How many modules the loader had removed by then. Many a dlclose removes none.
+inline constinit std::atomic<uint64_t> unload_count = 0;
 
 }  // namespace vramtrace

@@ -20,7 +20,7 @@ constinit std::atomic<bool> is_abandoned = false;
 // It allocates nothing from the private heap, whose lock may be the one.
 struct Abandoned : std::exception {
   const char* what() const noexcept override {
-    return "a thread has not come back from the tracker, as after a longjmp in a signal handler";
+    return "a thread has not come back from the tracker, as when a file system stalls";
   }
 };
 

@@ -28,6 +28,7 @@ Settings ReadSettings() {
     const Job job = FindJob();
     settings.output = job.is_name_unique ? "vramtrace-job-" + job.name : DefaultOutputName();
   }
+  while (settings.output.size() > 1 && settings.output.back() == '/') settings.output.pop_back();
   if (char folder[PATH_MAX]; settings.output[0] != '/' && getcwd(folder, PATH_MAX) != nullptr) {
     settings.output = folder + ("/" + settings.output);
   }

@@ -8,25 +8,40 @@
 #include "tracker/recording/files.h"
 
 namespace vramtrace::recording {
+namespace {
+
+std::string ReasonIn(const std::filesystem::path& mark) {
+  constexpr size_t kMostReasonBytes = 8192;
+  if (std::error_code ignored; !std::filesystem::is_regular_file(mark, ignored)) return "";
+  std::string reason(kMostReasonBytes, '\0');
+  reason.resize(std::ifstream(mark).read(reason.data(), std::ssize(reason)).gcount());
+  return reason.empty() ? "the disk was full" : reason;
+}
+
+}  // namespace
 
 std::vector<analysis::Unreadable> Unrecorded(const std::filesystem::path& folder) {
-  constexpr size_t kMostReasonBytes = 8192;
   std::vector<analysis::Unreadable> processes;
   for (const std::filesystem::path& file : EntriesIfAny(folder)) {
-    std::error_code ignored;
-    if (!file.filename().string().starts_with(format::kUnrecordedPrefix) ||
-        !std::filesystem::is_regular_file(file, ignored))
-      continue;
-    std::string reason(kMostReasonBytes, '\0');
-    reason.resize(std::ifstream(file).read(reason.data(), std::ssize(reason)).gcount());
+    if (!file.filename().string().starts_with(format::kUnrecordedPrefix)) continue;
+    const std::string reason = ReasonIn(file);
+    if (reason.empty()) continue;
     analysis::Unreadable& process = processes.emplace_back();
     process.folder = file;
-    process.error = absl::StrCat(file.string(),
-                                 ": the recording is incomplete, since this process "
-                                 "could keep no log: ",
-                                 reason.empty() ? "the disk was full" : reason);
+    process.error = absl::StrCat(
+        file.string(),
+        ": the recording is incomplete, since this process could keep no log: ", reason);
   }
   return processes;
+}
+
+std::filesystem::path MarkOf(const std::filesystem::path& process_folder) {
+  return process_folder.parent_path() /
+         (format::kUnrecordedPrefix + process_folder.filename().string());
+}
+
+std::string FailureBeside(const std::filesystem::path& process_folder) {
+  return ReasonIn(MarkOf(process_folder));
 }
 
 bool NoteFailures(analysis::Result& result) {

@@ -63,7 +63,7 @@ absl::Status Read(const ListOptions& options, ProcessFolder& process, Traits& tr
     process.life = Life::kExited;
     return absl::OkStatus();
   }
-  process.failure = state.failure();
+  process.failure = state.failure().empty() ? FailureBeside(process.path) : state.failure();
   if (!process.failure.empty()) process.life = Life::kStopped;
   RecoverFolds(process.path, *who, process.log.folds);
   traits.has_folds |= !process.log.folds.empty() && !process.log.folds.front().is_whole_run;
@@ -97,7 +97,12 @@ absl::StatusOr<Listing> ListProcesses(const fs::path& path, const ListOptions& o
   Listing listing;
   if (!options.rank) listing.unreadable = Unrecorded(path);
   if (folders->empty() && listing.unreadable.empty() && !Exists(path / format::kRunFile)) {
-    return absl::NotFoundError(path.string() + ": this folder has no vramtrace recording in it");
+    std::string message = path.string() + ": this folder has no vramtrace recording in it";
+    const std::vector<fs::path> files = EntriesIfAny(path);
+    const auto pickle = std::ranges::find(files, ".pickle", &fs::path::extension);
+    if (pickle != files.end())
+      message += "; give PyTorch's snapshots one at a time, such as " + pickle->string();
+    return absl::NotFoundError(message);
   }
   const bool have_runs_ended = SurveyRuns(path).HaveAllEnded();
   std::vector<ProcessFolder> all(folders->size());
@@ -128,6 +133,10 @@ absl::StatusOr<Listing> ListProcesses(const fs::path& path, const ListOptions& o
   for (const Choice& choice : Choose(traits)) {
     listing.processes.push_back(std::move(readable[choice.index]));
     listing.processes.back().is_rank = choice.is_rank;
+    const ProcessFolder& process = listing.processes.back();
+    if (process.life != Life::kStopped) continue;
+    std::erase_if(listing.unreadable,
+                  [mark = MarkOf(process.path)](const auto& one) { return one.folder == mark; });
   }
   return listing;
 }

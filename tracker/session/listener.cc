@@ -26,13 +26,15 @@ struct Listener {
   std::atomic<Phase> phase = kAbsent;
   Control* control = nullptr;
   std::string path;
-  std::atomic<pid_t> process = 0;
   pthread_t thread = 0;
   std::atomic<pid_t> thread_id = 0;
   std::atomic<bool> must_leave = false;
 
   bool Move(Phase from, Phase to) { return phase.compare_exchange_strong(from, to); }
 };
+
+// Outside Listener, whose first use in a fork's child allocates, and so may throw.
+constinit std::atomic<pid_t> listening_process = 0;
 
 void Answer(Control& control) {
   const uint32_t ticket = control.asked;
@@ -91,10 +93,14 @@ void AfterForkInParent() {
   if (listen_after_fork != nullptr && record::has_recorded) listen_after_fork();
 }
 
+void StopIfListening() {
+  if (listening_process == getpid()) StopListening();
+}
+
 [[gnu::constructor(110)]] void Prepare() {
   record::on_first_record = Listen;
   pthread_atfork(BeforeFork, AfterForkInParent, nullptr);
-  AtEndOfMainThread<StopListening>();
+  AtEndOfMainThread<StopIfListening>();
   if (record::has_recorded) Guarded(Listen);  // Another library's constructor came first.
 }
 
@@ -111,7 +117,7 @@ void Listen() {
     listener.path = folder + "/" + format::kControlFile;
     listener.control = MapControl(listener.path);
   }
-  listener.process = getpid();
+  listening_process = getpid();
   listener.must_leave = false;
   const std::optional<pthread_t> thread =
       listener.control != nullptr ? StartOwnThread(Body, &listener) : std::nullopt;
@@ -121,11 +127,10 @@ void Listen() {
 }
 
 bool PauseListening() {
-  if (!record::has_recorded || internal::in_tracker) return false;
+  // The child of a fork or vfork sees its parent's.
+  if (listening_process != getpid() || internal::in_tracker) return false;
   Listener& listener = PerProcess<Listener>();
-  // The child of a vfork sees its parent's.
-  if (listener.process != getpid() || !listener.Move(Listener::kAsleep, Listener::kChanging))
-    return false;
+  if (!listener.Move(Listener::kAsleep, Listener::kChanging)) return false;
   const int saved_errno = errno;
   Dismiss(listener);
   pthread_join(listener.thread, nullptr);

@@ -1,10 +1,14 @@
 #include "tracker/stack/capture.h"
 
+#include "tracker/base/loader_lock.h"
+
 namespace vramtrace::stack {
 
 [[gnu::noinline, gnu::hot]] uint64_t Hash() {
   const uint64_t python = python_reader.hash != nullptr ? python_reader.hash() : 0;
-  return Mix(Mix(HashNativeStack(Start(__builtin_frame_address(0))), python), origin) | 1;
+  // After an unload, the same addresses may be another module's.
+  const uint64_t rest = unload_count.load(std::memory_order_relaxed) << 32 | origin;
+  return Mix(Mix(HashNativeStack(Start(__builtin_frame_address(0))), python), rest) | 1;
 }
 
 [[gnu::noinline]] DescribedStack Describe() {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <unwind.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -99,7 +100,10 @@ void internal::FindStackBounds() {
     size_t size = 0;
     pthread_attr_getstack(&attributes, &low, &size);
     pthread_attr_destroy(&attributes);
-    stack_bounds = {AddressOf(low), AddressOf(low) + size};
+    // Under `ulimit -s unlimited` it reaches down to the heap, which then grows into it.
+    constexpr size_t kLargestStack = size_t{1} << 36;
+    const uintptr_t high = AddressOf(low) + size;
+    stack_bounds = {high - std::min(size, kLargestStack), high};
   }
 }
 

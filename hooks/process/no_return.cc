@@ -1,0 +1,52 @@
+// A signal handler that calls exit() or longjmp() never returns to the hook that it has
+// interrupted. Other threads would wait for that hook's locks, and this one would go unrecorded.
+#include "hooks/loader/hook.h"
+#include "tracker/base/abandon.h"
+#include "tracker/base/guard.h"
+#include "tracker/snapshot/heap_marks.h"
+
+namespace vramtrace::process {
+namespace {
+
+void LetGo() {
+  AbandonLocks();
+  snapshot::HeapPause::Resume();
+}
+
+void BeforeJump() {
+  if (!internal::in_tracker) return;
+  LetGo();
+  StopTracking("a signal handler left the tracker by longjmp");
+}
+
+}  // namespace
+
+VRAMTRACE_HOOK(void, Exit, "exit", int status) {
+  if (internal::in_tracker) {
+    internal::is_stopped = true;
+    LetGo();
+  }
+  VRAMTRACE_REAL(Exit)(status);
+}
+
+#define VRAMTRACE_JUMP(Name, symbol)                           \
+  VRAMTRACE_HOOK(void, Name, symbol, void* place, int value) { \
+    BeforeJump();                                              \
+    VRAMTRACE_REAL(Name)(place, value);                        \
+  }
+VRAMTRACE_JUMP(Jump, "longjmp")
+VRAMTRACE_JUMP(BareJump, "_longjmp")
+VRAMTRACE_JUMP(SignalJump, "siglongjmp")
+VRAMTRACE_JUMP(CheckedJump, "__longjmp_chk")
+
+namespace {
+
+// By the time of the call, the loader's lock may never be free again.
+[[gnu::constructor(110)]] void FindAll() {
+  for (loader::Symbol* symbol :
+       {&Exit_symbol, &Jump_symbol, &BareJump_symbol, &SignalJump_symbol, &CheckedJump_symbol})
+    symbol->Find();
+}
+
+}  // namespace
+}  // namespace vramtrace::process
