@@ -32,14 +32,15 @@ endfunction()
 
 set(fixtures ${PROJECT_SOURCE_DIR}/tests/fixtures)
 vramtrace_module(fuzz_recordings SOURCES mutator.cc scratch.cc
-                 DEPS vramtrace_recording vramtrace_report)
+                 DEPS vramtrace_export vramtrace_html vramtrace_recording vramtrace_summary)
 set_target_properties(vramtrace_fuzz_recordings PROPERTIES EXCLUDE_FROM_ALL ON)
 target_compile_definitions(vramtrace_fuzz_recordings PRIVATE FIXTURES="${fixtures}")
 
-vramtrace_fuzzer(log RUNS 1500 SEEDS ${fixtures}/*/*/events.vrt DEPS vramtrace_fuzz_recordings)
-vramtrace_fuzzer(snapshot RUNS 1500 SEEDS ${fixtures}/*/*/*fold-000[01].vrt
+vramtrace_fuzzer(log RUNS 1000 SEEDS ${fixtures}/*/*/events.vrt DEPS vramtrace_fuzz_recordings)
+vramtrace_fuzzer(snapshot RUNS 1000 SEEDS ${fixtures}/*/*/*fold-000[01].vrt
                  ${fixtures}/*/*/*fold-001?.vrt ${fixtures}/*/*/oom-*.vrt
                  DEPS vramtrace_fuzz_recordings)
+vramtrace_fuzzer(timing RUNS 300 SEEDS ${fixtures}/*/*/timing.vrt DEPS vramtrace_fuzz_recordings)
 vramtrace_fuzzer(suppressions RUNS 10000 SEEDS seeds/suppressions/* DEPS vramtrace_gate_files)
 vramtrace_fuzzer(baseline RUNS 10000 SEEDS seeds/baseline/* DEPS vramtrace_gate)
 vramtrace_fuzzer(size RUNS 50000 SEEDS seeds/size/* DEPS vramtrace_size)

@@ -31,6 +31,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
   const std::filesystem::path path = fuzz::Plant(file, format::FileKind::kLog, format::kLogFile);
   // One in four, since reading the snapshots takes most of the time.
-  if (size % 32 == 0) fuzz::LayOut(vramtrace::recording::Reader().Report(path.parent_path()));
+  if (size % 32 != 0) return 0;
+  const auto result = vramtrace::recording::Reader().Report(path.parent_path());
+  fuzz::LayOut(result);
+  fuzz::Draw(path.parent_path(), result);
   return 0;
 }

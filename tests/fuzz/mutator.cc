@@ -9,6 +9,7 @@
 
 #include "tracker/format/brief.h"
 #include "tracker/format/timeline.h"
+#include "tracker/format/timing.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
@@ -21,7 +22,7 @@ using AllRecords =
                format::AllocatorTotals, format::Owner, format::SnapshotInfo, format::Card,
                format::Oom, format::Sample, format::Node, format::Edge, format::Thinned,
                format::Location, format::SourceText, format::NodeName, format::EdgeName,
-               format::Basis>;
+               format::Basis, format::Stopped, format::Slice>;
 
 class Mutator {
  public:

@@ -8,7 +8,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "tests/fuzz/mutator.h"
+#include "tracker/export/export.h"
 #include "tracker/format/records.h"
+#include "tracker/html/html.h"
+#include "tracker/report/gate_text.h"
+#include "tracker/report/markdown.h"
 #include "tracker/report/report.h"
 
 namespace vramtrace::fuzz {
@@ -74,6 +78,15 @@ void LayOut(const absl::StatusOr<analysis::Result>& result) {
   for (const bool in_full : {false, true}) {
     if (absl::StrContains(report::ToText(*result, in_full), '\x1b')) std::abort();
   }
+  const gate::Judgement judgement = gate::Judge(*result, {});
+  const std::string summary = report::ToMarkdown(*result, &judgement);
+  if (absl::StrContains(summary + report::ToText(judgement, true, false), '\x1b')) std::abort();
+}
+
+void Draw(const fs::path& path, const absl::StatusOr<analysis::Result>& result) {
+  if (result.ok()) html::ToHtml(*result, {path}, nullptr);
+  for (const char* format : {"pytorch", "perfetto"})
+    CheckError(exports::Export({path, Scratch() / "exported", format}).status());
 }
 
 }  // namespace vramtrace::fuzz

@@ -23,7 +23,10 @@ std::filesystem::path Plant(std::string_view file, format::FileKind kind, const 
 // Aborts if it is an error that names no file.
 void CheckError(const absl::Status& status);
 
-// Makes every kind of report.
+// Makes each report that needs only the result.
 void LayOut(const absl::StatusOr<analysis::Result>& result);
+
+// Makes the page and the exports, which replay the events.
+void Draw(const std::filesystem::path& path, const absl::StatusOr<analysis::Result>& result);
 
 }  // namespace vramtrace::fuzz

@@ -28,5 +28,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // One in four, since it doubles the time.
   if (result.ok() && size % 32 == 0)
     fuzz::LayOut(reader.Diff(path.parent_path() / "fold-0000.vrt", path));
+  if (result.ok() && size % 64 == 8) fuzz::Draw(path, result);
   return 0;
 }

@@ -72,6 +72,7 @@ absl::Status ReadHeader(FILE* file, const std::string& path, FileKind kind) {
   if (ferror(file) != 0) return Fault(path, std::strerror(errno));
   if (size == 0) return Fault(path, "the file is empty");
   if (!kMagic.starts_with(std::string_view(header.magic, std::min(size, kMagic.size())))) {
+    if (ftell(file) < 0) return Fault(path, "this is a pipe; save what it gives to a file first");
     return Fault(path, "not a vramtrace recording; give a run's folder or one of its snapshots");
   }
   if (size < sizeof header) return CutShort(path);

@@ -54,7 +54,8 @@ bool Place(Fold fold, std::vector<Fold>& folds) {
 }
 
 bool Place(Oom oom, std::vector<Oom>& ooms) {
-  if (oom.source > OomSource::kLibrary || oom.limit > OomLimit::kFraction) return false;
+  if (oom.id == 0 || oom.source > OomSource::kLibrary || oom.limit > OomLimit::kFraction)
+    return false;
   Tame(oom);
   const auto place = std::partition_point(ooms.begin(), ooms.end(),
                                           [&](const Oom& other) { return other.id < oom.id; });

@@ -126,6 +126,12 @@ TEST_F(Limits, AFigureThatNoDriverMeantIsUnknown) {
   }
 }
 
+TEST_F(Limits, FailuresAreNumberedFromOne) {
+  EXPECT_TRUE(ReadLog(start_ + Chunk(Oom{.id = 1})).ok());
+  ExpectRefusal(ReadLog(start_ + Chunk(Oom{.id = 0})).status(), "malformed");
+  ExpectRefusal(ReadLogSummary(path_).status(), "malformed");
+}
+
 struct HollowNode {
   VRAMTRACE_RECORD(Node::kTag, )
 };
