@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+import shutil
 import stat
 import subprocess
 from pathlib import Path
@@ -14,7 +15,7 @@ from support.paths import CLI, ROOT
 from support.stand_in import on_stand_in
 from support.torch_snapshots import START_TIME, Allocator, churn, save, snapshot, stack
 from support.trace_processor import query
-from support.tracking import MIB, Json, Report, new_folder, refusal, track, vramtrace
+from support.tracking import MIB, Json, Report, execute, new_folder, refusal, track, vramtrace
 
 FIXTURES = ROOT / "tests/fixtures"
 # The viewer has an unpickler of its own, in JavaScript, which knows these.
@@ -256,3 +257,31 @@ def test_wrong_calls_lose_nothing():
     assert "No space left" in fails(source, "perfetto", "/dev/full")
     assert (source.read_bytes(), kept.read_bytes()) == (content, b"kept")
     assert list(kept.parent.iterdir()) == [kept]
+
+
+def test_a_damaged_process_is_not_left_out_in_silence(tmp_path):
+    folder = shutil.copytree(FIXTURES / "killed_job", tmp_path / "run")
+    damaged, whole = sorted(folder.glob("*/events.vrt"))
+    damaged.write_bytes(b"not a log")
+    message = refusal("export", folder, "--to", "perfetto", "-o", tmp_path / "trace")
+    assert str(damaged) in message
+    assert f"such as {whole.parent}" in message
+
+
+def test_a_cut_log_is_said_to_be(tmp_path):
+    folder = shutil.copytree(FIXTURES / "missing_free", tmp_path / "run")
+    (log,) = folder.glob("*/events.vrt")
+    log.write_bytes(log.read_bytes()[: log.stat().st_size * 3 // 4])
+    done = vramtrace("export", folder, "--to", "perfetto", "-o", tmp_path / "trace")
+    assert (done.returncode, "cut short" in done.stderr) == (0, True), done.stderr
+
+
+@pytest.mark.parametrize("command", ["export --to perfetto -o", "report --html"])
+def test_a_failure_to_write_keeps_the_old_file_even_behind_a_link(command, tmp_path):
+    old, link = tmp_path / "old.html", tmp_path / "link.html"
+    old.write_text("old")
+    link.symlink_to(old)
+    script = f'trap "" XFSZ; ulimit -f 0; "$0" {command} "$1" "$2" 2>&1'
+    done = execute(["sh", "-c", script, CLI, link, FIXTURES / "missing_free"])
+    assert (done.returncode, "cannot be written" in done.stdout) == (2, True), done
+    assert (link.is_symlink(), old.read_text()) == (True, "old")

@@ -10,7 +10,7 @@ import pytest
 from support.gates import FIXTURES, LEAK, TWO_LEAKS, judge
 from support.jobs import finish, stand_in_job, start
 from support.paths import CLI
-from support.stand_in import PRELUDE, stand_in_environment
+from support.stand_in import PRELUDE, on_stand_in, stand_in_environment
 from support.torch_snapshots import Allocator, churn, save, snapshot
 from support.tracking import MIB, python, refusal, track, vramtrace
 
@@ -195,3 +195,27 @@ def test_one_of_pytorchs_own_snapshots_cannot_be_judged():
     status, gate, _ = judge(path, "--if-incomplete", "warn")
     assert (status, gate["outcome"]) == (2, "incomplete")
     assert "no folds and no holders" in gate["gaps"][0]
+
+
+def test_a_leak_that_skips_the_last_fold_is_not_called_once():
+    source = """
+        use(0)
+        kept = []
+        def train_fold(k):
+            kept.append(allocate(64)) if k % 2 == 0 else free(allocate(1))
+        for k in range(6):
+            train_fold(k)
+    """
+    run = on_stand_in(source, "--fail-on-leak")
+    assert "did not grow in the last fold, but earlier folds left 192.0 MiB." in run.stderr
+    assert "once" not in run.report.text
+    assert "gained 32.0 MiB a fold on average" in run.stderr
+
+
+@pytest.mark.parametrize("option", ["--html", "--baseline", "--suppressions"])
+def test_an_option_with_no_value_does_not_swallow_the_gate(option):
+    assert "its value is missing" in refusal("report", TWO_LEAKS, option, "--fail-on-leak")
+
+
+def test_a_limit_after_a_space_is_shown_its_equals_sign():
+    assert "--fail-on-leak=4MiB" in refusal("report", "--fail-on-leak", "4MiB", TWO_LEAKS)

@@ -130,3 +130,11 @@ def test_a_wrong_baseline_is_refused(text, cause, tmp_path):
     message = refusal("report", TWO_LEAKS, "--baseline", write(tmp_path / "main.json", text))
     assert message.startswith(f"vramtrace: --baseline: {tmp_path}/main.json: ")
     assert cause in message
+
+
+def test_a_pattern_matches_a_folder_only_with_a_slash(tmp_path):
+    source = "void Work() { void* data; cuMemAlloc_v2(&data, 2 << 20); }"
+    run = track([build_native(source, tmp_path / "models/net.cc")], env=stand_in_environment())
+    for pattern, status in [("models", LEAK), ("site:models/", 0), ("net.cc", 0)]:
+        (tmp_path / "known").write_text(pattern)
+        assert judge(run.folder, "--suppressions", tmp_path / "known")[0] == status, pattern

@@ -6,7 +6,7 @@ import pytest
 
 from support.paths import ROOT
 from support.stand_in import build_native, stand_in_environment
-from support.tracking import track
+from support.tracking import python, track
 
 NATIVE = """
 #include <functional>
@@ -98,3 +98,19 @@ def test_every_shape_of_python_leak(tmp_path):
         found.append({one["id"]: one["holders"][0][0] for one in run.report.findings("cpu")})
     assert len(found[0]) >= 20
     assert found[0] == found[1]
+
+
+def test_digits_tell_lasting_holders_apart_and_not_one_folds_from_anothers():
+    source = """
+        import torch
+        cache_fp16, cache_fp32 = [], []
+        def train_fold(k):
+            cache_fp16.append(torch.ones(1 << 16))
+            cache_fp32.append(torch.ones(1 << 18))
+            globals()[f"model_{k}"] = torch.ones(1 << 20)
+        for k in range(3):
+            train_fold(k)
+    """
+    findings = track(python(source), fold="train_fold").report.findings("cpu")
+    assert [finding["bytes"] for finding in findings] == [3 << 22, 3 << 20, 3 << 18]
+    assert len({finding["id"] for finding in findings}) == 3

@@ -90,6 +90,8 @@ def segment(**fields):
         (b"", "is empty"),
         (zipped(), "zip archive"),
         (b"\x28\xb5\x2f\xfd....", "zstd"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"<!DOCTYPE html>", "web page"),
         (b"<html>Not found</html>", "not a pickle"),
         ('{"segments": []}'.encode("utf-16"), "UTF-16"),
         (b"\x80\x09}.", "protocol 9"),

@@ -5,7 +5,7 @@ import pickletools
 
 import pytest
 
-from support.paths import ROOT
+from support.paths import CLI, ROOT
 from support.torch_snapshots import (
     ENCODINGS,
     LAYOUTS,
@@ -17,7 +17,7 @@ from support.torch_snapshots import (
     snapshot,
     stack,
 )
-from support.tracking import KIB, MIB, Json, Report, lines_in, refusal, vramtrace
+from support.tracking import KIB, MIB, Json, Report, execute, lines_in, refusal, vramtrace
 
 GIB = 1 << 30
 TO = "site-packages/torch/nn/modules/module.py:1384:to"
@@ -381,3 +381,20 @@ def test_an_oom_without_stacks_has_no_blank_row():
     card.alloc(GIB)
     card.oom(GIB, free=0)
     assert "by line 1.0 GiB blocks with no stack" in " ".join(report(card).text.split())
+
+
+def test_one_event_makes_no_timeline():
+    card = Allocator()
+    card.free(card.alloc(MIB))
+    card.alloc(4 * MIB)
+    data = snapshot(card)
+    del data["device_traces"][0][:-1]
+    assert details(Report("report", save(data)))["timeline"] is None
+
+
+def test_a_folder_of_snapshots_or_a_pipe_is_told_what_to_give():
+    path = save(snapshot(churn(Allocator(), seed=1, steps=10)))
+    path = path.rename(path.with_name("one.pickle"))
+    assert f"such as {path}" in refusal("report", path.parent)
+    done = execute(["sh", "-c", 'cat "$1" | "$0" report /dev/stdin', CLI, path])
+    assert (done.returncode, "this is a pipe" in done.stderr) == (2, True)

@@ -1,14 +1,12 @@
 #include "tracker/html/html.h"
 
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 
 #include "absl/strings/match.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/progress_bar.h"
+#include "tracker/export/output.h"
 
 namespace vramtrace::cli {
 namespace {
@@ -35,13 +33,10 @@ int WriteHtml(const analysis::Result& result, const html::Sources& sources,
   ProgressBar bar("drawing");
   const std::string page = html::ToHtml(result, sources, bar.progress());
   bar.Stop();
-  FILE* out = file == "-" ? stdout : std::fopen(file.c_str(), "wbe");
-  const bool is_written =
-      out != nullptr && std::fwrite(page.data(), 1, page.size(), out) == page.size();
-  const int error = errno;
-  if (out != nullptr && (out == stdout ? std::fflush(out) : std::fclose(out)) == 0 && is_written)
-    return 0;
-  return Fail("cannot write " + file + ": " + std::strerror(is_written ? errno : error));
+  exports::Output output(file);
+  output.Write(page);
+  const absl::Status status = output.Finish();
+  return status.ok() ? 0 : Fail(std::string(status.message()));
 }
 
 }  // namespace vramtrace::cli

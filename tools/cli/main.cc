@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <backward.hpp>
+#include <csignal>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/help.h"
@@ -125,6 +126,15 @@ int main(int argc, char** argv) {
                                       {watch, cli::kWatchHelp},
                                       {doctor, cli::kDoctorHelp}})
     command->footer(help);
+  // An empty shell variable, or a bare --html, would take the next option for its value.
+  const auto is_no_option = [](const std::string& value) {
+    return value.starts_with("--") ? "its value is missing, before " + value : "";
+  };
+  for (CLI::App* command : {run, report, diff, exporter}) {
+    for (CLI::Option* option : command->get_options(&CLI::Option::nonpositional)) {
+      if (option->get_expected_min() > 0) option->check(is_no_option);
+    }
+  }
   CLI::App* driver_probe = app.add_subcommand("driver-probe")->group("");
   CLI::App* analyze = app.add_subcommand("analyze")->group("");
   analyze->add_option("PATH", path)->required();
@@ -139,6 +149,10 @@ int main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const std::vector<CLI::App*> given = app.get_subcommands();
+    for (char** word = argv + 1; word + 1 < dashes; ++word) {
+      if (*word == std::string_view("--fail-on-leak") && word[1][0] >= '0' && word[1][0] <= '9')
+        return cli::Fail(std::string("a limit follows an equals sign: --fail-on-leak=") + word[1]);
+    }
     return cli::Fail(std::string(error.what()) + "; see vramtrace " +
                      (given.empty() ? "" : given.front()->get_name() + " ") + "--help");
   }
@@ -151,6 +165,7 @@ int main(int argc, char** argv) {
   if (*run) return cli::Run(run_options, gate);
 
   const backward::SignalHandling print_crashes;
+  std::signal(SIGXFSZ, SIG_IGN);  // A file at its size limit is an error, and no crash.
   if (*report) return cli::Report(path, print_options, gate);
   if (*diff) return cli::Diff(path, after, print_options);
   if (*exporter) return cli::Export(to_export);

@@ -89,7 +89,13 @@ function deviceTiles({ process, name }, device) {
       tile(
         badge(verdict),
         size(bytes),
-        !unit ? "" : growth ? `${signed(growth)} a ${unit}` : "once",
+        !unit
+          ? ""
+          : growth
+          ? `${signed(growth)} a ${unit}`
+          : verdict === "library"
+          ? "once"
+          : `level in the last ${unit}`,
       )
     );
   const { by_empty_cache: cached, by_gc_and_empty_cache: collected } = device.reclaimable;

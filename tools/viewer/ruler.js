@@ -37,10 +37,12 @@ export function timeRuler({ charts, outline }) {
 /** @param {Past} past @returns {Ruler} */
 export function eventRuler(past) {
   const { events, times } = past.outline;
+  // What was there before a trace began has time 0, and did not arrive one block at a time.
+  const first = times[0] === 0 ? events[indexAt(past, 0)] : 0;
   return {
     name: "events",
     places: events,
-    whole: [0, past.chart.events + 1],
+    whole: [first, past.chart.events + 1],
     // A time lies between two events.
     place: (time) => (time < times[0] ? 0 : events[indexAt(past, time)]) + 0.5,
     ticks: countTicks,

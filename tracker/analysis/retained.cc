@@ -126,7 +126,11 @@ class Tree {
     lead.cut = ChooseCut(lead.hops);
     for (size_t i = 0; i <= lead.cut; ++i) {
       std::string pattern = i == lead.cut && lead.hops[i].is_item ? "[*]" : PatternOf(lead.hops[i]);
-      std::erase_if(pattern, absl::ascii_isdigit);
+      // model_0 and model_1, each of one fold, are one leak. cache_fp16 and cache_fp32 are two.
+      const Share& share = shares_[lead.hops[i].to];
+      if (share.first_fold == share.last_fold || lead.hops[i].is_item ||
+          !scene_.namer.IsUsers(lead.hops[i].from))
+        std::erase_if(pattern, absl::ascii_isdigit);
       absl::StrAppend(&lead.key, pattern, "\n");
     }
     return lead;

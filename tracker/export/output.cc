@@ -16,9 +16,14 @@ Output::Output(std::string path) : path_(std::move(path)) {
   int fd = -1;
   if (path_ == "-") {
     fd = dup(STDOUT_FILENO);
-  } else if (lstat(path_.c_str(), &info) == 0 && !S_ISREG(info.st_mode)) {
+  } else if (stat(path_.c_str(), &info) == 0 && !S_ISREG(info.st_mode)) {
     fd = open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
   } else {
+    // A link stays, and what it leads to is replaced.
+    if (char* target = realpath(path_.c_str(), nullptr)) {
+      path_ = target;
+      std::free(target);
+    }
     temporary_ = path_ + ".XXXXXX";
     fd = mkostemp(temporary_.data(), O_CLOEXEC);
     if (fd < 0) temporary_.clear();

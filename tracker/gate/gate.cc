@@ -6,6 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "tracker/analysis/uneven.h"
+#include "tracker/base/size.h"
 #include "tracker/gate/gaps.h"
 
 namespace vramtrace::gate {
@@ -60,6 +62,7 @@ class Judger {
       growth[finding.device] += counted.growth;
       leaked += counted.leaked;
       if (Weight(entry.amount) > 0) Keep(entry);
+      if (entry.state != State::kSuppressed) NoteUneven(finding, process);
     }
     // What one device gives back makes no room on another.
     int64_t sum = 0;
@@ -114,6 +117,17 @@ class Judger {
     if (IsWorse(entry, worst)) worst = std::move(entry);
   }
 
+  void NoteUneven(const Finding& finding, const ProcessResult& process) {
+    const auto mean =
+        static_cast<int64_t>(finding.bytes / std::max<size_t>(process.folds.size(), 1));
+    if (!GrowsUnevenly(finding, process) || mean <= rules_.limit ||
+        !uneven_.insert(finding.id).second)
+      return;
+    judgement_.notes.push_back(absl::StrCat(
+        finding.id, " gained ", FormatSize(mean),
+        " a fold on average, but does not count, since the last fold added nothing to it."));
+  }
+
   void NoteUnused() {
     std::vector<std::string> places;
     for (const Suppression& suppression : rules_.suppressions) {
@@ -132,6 +146,7 @@ class Judger {
   Judgement judgement_;
   std::map<std::string, size_t> indices_;  // Of the entries, by id.
   std::set<const Suppression*> used_;
+  std::set<std::string> uneven_;
 };
 
 }  // namespace

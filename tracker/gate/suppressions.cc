@@ -64,8 +64,9 @@ absl::StatusOr<Suppression> ParseLine(absl::string_view line, const std::string&
 }
 
 bool IsInFrame(const analysis::Frame& frame, const std::string& pattern) {
-  const std::string place =
-      frame.file.empty() ? frame.module : absl::StrCat(frame.file, ":", frame.line);
+  std::string place = frame.file.empty() ? frame.module : absl::StrCat(frame.file, ":", frame.line);
+  // Or `models` would accept all that is made in a folder of that name, however far up.
+  if (pattern.find('/') == std::string::npos) place.erase(0, place.rfind('/') + 1);
   return HasPattern(frame.function, pattern) || HasPattern(place, pattern);
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "tracker/analysis/stacks.h"
+#include "tracker/format/cut.h"
 #include "tracker/format/reader.h"
 #include "tracker/format/replay.h"
 #include "tracker/history/log_names.h"
@@ -201,6 +202,9 @@ class LogTrace final : public Trace {
     std::vector<std::string> gaps;
     gaps.reserve(names_.notes.size());
     for (const format::Note& note : names_.notes) gaps.push_back(note.text);
+    for (const format::Note& note : survey_.state.notes()) {
+      if (note.text.ends_with(format::kLogIsCut)) gaps.push_back(note.text);
+    }
     return gaps;
   }
 

@@ -16,8 +16,13 @@ absl::StatusOr<std::vector<std::string>> ListTraces(const std::string& path,
   const absl::StatusOr<recording::Listing> listing =
       recording::ListProcesses(path, {.rank = rank, .with_last_states = false});
   if (!listing.ok()) return listing.status();
-  if (listing->processes.empty() && !listing->unreadable.empty())
-    return absl::DataLossError(listing->unreadable.front().error);
+  if (!listing->unreadable.empty()) {
+    std::string message = listing->unreadable.front().error;
+    if (!listing->processes.empty())
+      message += "; the others can be given one at a time, such as " +
+                 listing->processes.front().path.string();
+    return absl::DataLossError(message);
+  }
   if (listing->processes.empty() && rank)
     return absl::NotFoundError(absl::StrCat(path, ": this run has no rank ", *rank));
   std::vector<std::string> paths;

@@ -106,7 +106,8 @@ struct Study {
       if (kept != 0 && oldest != nullptr) pinned.emplace_back(oldest, kept);
     }
     more.pins = sites.Pins(pinned);
-    if (!device.events.empty()) more.timeline = TimelineOf(history, device, sites);
+    // With history of the state alone, PyTorch still keeps one event, which shows no peak.
+    if (device.events.size() > 1) more.timeline = TimelineOf(history, device, sites);
     if (!snapshot.has_all_segments || device.id < 0) totals.by_empty_cache.reset();
   }
 

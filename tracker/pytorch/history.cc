@@ -290,7 +290,7 @@ History Reconstruct(const Snapshot& snapshot) {
       history.notes.push_back(absl::StrCat(
           "The trace of ", format::DeviceName(device.id),
           " lacks some events, as when recording was paused or skipped actions. The totals are "
-          "from its segments, and the timeline may be wrong."));
+          "from its segments, and the timeline and any failure's figures may be wrong."));
     }
     std::inplace_merge(history.steps.begin(), history.steps.begin() + begin, history.steps.end(),
                        [](const Step& a, const Step& b) { return a.time < b.time; });

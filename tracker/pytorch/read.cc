@@ -28,6 +28,9 @@ constexpr std::pair<std::string_view, const char*> kOtherFormats[] = {
     {"\x28\xb5\x2f\xfd", "is compressed with zstd, and only gzip is read; unpack it"},
     {"\xfd\x37zXZ", "is compressed with xz, and only gzip is read; unpack it"},
     {"BZh", "is compressed with bzip2, and only gzip is read; unpack it"},
+    {"version https://git-lfs", "is a Git LFS pointer; fetch the file with git lfs pull"},
+    {"<!DOCTYPE", "is a web page, not a pickle; download the raw file"},
+    {"<!doctype", "is a web page, not a pickle; download the raw file"},
     {"\xff\xfe", "is UTF-16 text; save JSON as UTF-8"},
     {"\xfe\xff", "is UTF-16 text; save JSON as UTF-8"}};
 

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "tracker/analysis/uneven.h"
 #include "tracker/base/size.h"
 #include "tracker/format/cut.h"
 #include "tracker/report/boundary_text.h"
@@ -47,6 +48,12 @@ std::string Headline(const ProcessResult& process, const analysis::DeviceResult&
   }
   if (process.folds.size() > 1 && growth > 0)
     return absl::StrCat(name, " grows by ", FormatSize(growth), " each fold.");
+  if (std::ranges::any_of(process.findings, [&](const Finding& one) {
+        return one.device == device.device && GrowsUnevenly(one, process);
+      })) {
+    return absl::StrCat(name, " did not grow in the last fold, but earlier folds left ",
+                        FormatSize(left), ".");
+  }
   if (process.folds.size() > 1) {
     return absl::StrCat(name, " does not grow",
                         left == 0 ? ": each fold gives its memory back."
@@ -94,7 +101,9 @@ void Device(Page& page, const ProcessResult& process, const analysis::DeviceResu
         parts.push_back(finding->what);
     }
     if (process.folds.size() > 1 && row.largest->bytes_per_fold)
-      parts.push_back(row.growth != 0 ? Signed(row.growth) + " a fold" : "once");
+      parts.push_back(row.growth != 0                        ? Signed(row.growth) + " a fold"
+                      : GrowsUnevenly(*row.largest, process) ? "from some folds"
+                                                             : "once");
     if (row.step_growth > 0) parts.push_back(Signed(row.step_growth) + " a step");
     print(std::string(rules::kVerdictNames[i]), FormatSize(row.bytes), absl::StrJoin(parts, ", "));
   }
