@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "tracker/format/limits.h"
+
 namespace vramtrace::history {
 namespace {
 
@@ -79,7 +81,7 @@ class Pen {
 
   void SetLevel(uint64_t time, uint64_t level) {
     level_ = level;
-    const uint64_t thinned = level - std::min(level, live_);
+    const uint64_t thinned = std::min(level - std::min(level, live_), format::kMaxLiveBytes);
     if (thinned != thinned_)
       chart_.outline.Add({DeviceChart::kThinned, 0, static_cast<int64_t>(thinned - thinned_)});
     thinned_ = thinned;

@@ -7,6 +7,7 @@
 
 #include "tracker/analysis/stacks.h"
 #include "tracker/format/cut.h"
+#include "tracker/format/limits.h"
 #include "tracker/format/reader.h"
 #include "tracker/format/replay.h"
 #include "tracker/history/log_names.h"
@@ -19,6 +20,11 @@ using format::Block;
 template <class T>
 [[gnu::flatten]] bool Read(std::string_view body, T& record) {
   return format::DecodeBody(body, record);
+}
+
+bool Read(std::string_view body, Block& block) {
+  return Read<Block>(body, block) && block.id != 0 && block.kind <= format::BlockKind::kArray &&
+         block.size <= format::kMaxBlockBytes;
 }
 
 // What a first reading learns, so that a replay can tell each thing once and as it turned out.
@@ -34,8 +40,7 @@ struct Survey {
     ++records;
     if (tag == Block::kTag) {
       Block block;
-      if (!Read(body, block) || block.id == 0 || block.kind > format::BlockKind::kArray)
-        return false;
+      if (!Read(body, block)) return false;
       if (block.id < end_block && block.kind != format::BlockKind::kTensor)
         revisions[block.id] = {block, records};
       end_block = std::max(end_block, block.id + 1);
@@ -72,7 +77,7 @@ class Player {
     if (++record_ > survey_.records) return true;
     if (tag == Block::kTag) {
       Block block;
-      return Read(body, block) && (Allocate(block), true);
+      return Read(body, block) && (Allocate(block), !is_too_large_);
     }
     if (format::Free free; tag == format::Free::kTag) return Read(body, free) && (Free(free), true);
     if (format::Sample sample; tag == format::Sample::kTag && Read(body, sample))
@@ -110,6 +115,9 @@ class Player {
     time_ = std::max(time_, block.time);
     if (const Survey::Revision* revision = RevisionOf(block)) block = revision->block;
     block.time = time_;
+    is_too_large_ |= live_bytes_ + block.size > format::kMaxLiveBytes;
+    if (is_too_large_) return;
+    live_bytes_ += block.size;
     live_.insert({block.id, block});
     observer_.OnAllocate(block);
   }
@@ -122,6 +130,7 @@ class Player {
     if (revision != nullptr && revision->record > record_) return;
     time_ = std::max(time_, free.time);
     observer_.OnFree(found->second, time_);
+    live_bytes_ -= found->second.size;
     live_.erase(found);
   }
 
@@ -148,10 +157,12 @@ class Player {
   Observer& observer_;
   std::vector<Block> inherited_;
   absl::flat_hash_map<uint64_t, Block> live_;
+  uint64_t live_bytes_ = 0;
   uint64_t record_ = 0;
   uint64_t end_block_ = 0;
   uint64_t time_ = 0;
   size_t ooms_told_ = 0;
+  bool is_too_large_ = false;
   bool has_begun_ = false;
   bool is_replaced_ = false;
 };

@@ -23,6 +23,7 @@ class LogFolder {
     (format::Encode(records, records_), ...);
   }
 
+  const std::string& path() const { return path_; }
   void Clear() { records_.clear(); }
 
   void Save() const {

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tests/unit/history/log_folder.h"
+#include "tracker/format/limits.h"
 #include "tracker/history/snapshot_trace.h"
 
 namespace vramtrace::history {
@@ -52,6 +53,18 @@ TEST(LogTrace, TellsEachBlockOnceAndAsItTurnedOut) {
   EXPECT_THAT(StoryOf(*trace), ElementsAre("segment 100 at 1", "block 101 at 3", "retry 1",
                                            "free 101 at 5", "free 100 at 7"));
   EXPECT_EQ(trace->outline().end_time, 7U);
+}
+
+TEST(LogTrace, RefusesBlocksWhoseSumsWouldOverflow) {
+  LogFolder log;
+  for (uint64_t id = 1; id <= 1 + format::kMaxLiveBytes / format::kMaxBlockBytes; ++id)
+    log.Append(Block{.id = id, .size = format::kMaxBlockBytes});
+  Story story;
+  EXPECT_FALSE(log.Open()->Replay(story).ok());
+  log.Clear();
+  log.Append(Block{.id = 1, .size = uint64_t{1} << 63});
+  log.Save();
+  EXPECT_FALSE(OpenTrace(log.path()).ok());
 }
 
 TEST(LogTrace, PutsWhatAThinnedLogInheritsInOrder) {
