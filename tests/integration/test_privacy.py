@@ -43,7 +43,8 @@ def fail(prompt, batch):
 
 def train_fold(prompt):
     long = secret + " " * 42
-    keys = ["short key", long, Text(long + "x"), secret.encode(), (secret, 1), Sample(None), 7654321]
+    keys = ["short key", long, Text(long + "x"), secret.encode(), (secret, 1)]
+    keys += [Sample(None), 7654321]
     for key in keys:
         kept.setdefault(key, []).append(Sample(tensor()))
     kept["short key"].append(lambda text=secret, batch=tensor(): text)

@@ -15,21 +15,16 @@
 namespace vramtrace::pytorch {
 
 // A dict keeps only these keys.
-#define VRAMTRACE_PYTORCH_KEYS(KEY)                                                             \
-  KEY(segments)                                                                                 \
-  KEY(device_traces)                                                                            \
-  KEY(host_segments)                                                                            \
-  KEY(host_traces)                                                                              \
-  KEY(allocator_settings)                                                                       \
-  KEY(external_annotations)                                                                     \
-  KEY(device)                                                                                   \
-  KEY(address)                                                                                  \
-  KEY(total_size) KEY(allocated_size) KEY(stream) KEY(segment_type) KEY(segment_pool_id)        \
-      KEY(pool_id) KEY(is_expandable) KEY(expandable_segment_size) KEY(blocks) KEY(size)        \
-          KEY(requested_size) KEY(state) KEY(history) KEY(real_size) KEY(allocated) KEY(active) \
-              KEY(action) KEY(addr) KEY(device_free) KEY(time_us) KEY(category) KEY(frames)     \
-                  KEY(filename) KEY(line) KEY(name) KEY(stage) KEY(PYTORCH_CUDA_ALLOC_CONF)     \
-                      KEY(trace_alloc_overflowed) KEY(vramtrace_devices)
+// clang-format off
+#define VRAMTRACE_PYTORCH_KEYS(KEY) \
+  KEY(segments) KEY(device_traces) KEY(host_segments) KEY(host_traces) KEY(allocator_settings) \
+  KEY(external_annotations) KEY(device) KEY(address) KEY(total_size) KEY(allocated_size) \
+  KEY(stream) KEY(segment_type) KEY(segment_pool_id) KEY(pool_id) KEY(is_expandable) \
+  KEY(expandable_segment_size) KEY(blocks) KEY(size) KEY(requested_size) KEY(state) KEY(history) \
+  KEY(real_size) KEY(allocated) KEY(active) KEY(action) KEY(addr) KEY(device_free) KEY(time_us) \
+  KEY(category) KEY(frames) KEY(filename) KEY(line) KEY(name) KEY(stage) \
+  KEY(PYTORCH_CUDA_ALLOC_CONF) KEY(trace_alloc_overflowed) KEY(vramtrace_devices)
+// clang-format on
 
 #define VRAMTRACE_KEY(name) name,
 enum class Key : uint8_t { kOther, VRAMTRACE_PYTORCH_KEYS(VRAMTRACE_KEY) kCount };
