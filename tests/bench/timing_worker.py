@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterable
 
 import torch
+from torch._C._autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 
 from cost_worker import serve
@@ -54,7 +55,7 @@ def profiled(example: str) -> dict[str, object]:
     spans = (
         (event.start_ns(), event.end_ns())
         for event in profiler.profiler.kineto_results.events()
-        if event.device_type() == torch.autograd.DeviceType.CUDA and not event.is_user_annotation()
+        if event.device_type() == DeviceType.CUDA and not event.is_user_annotation()
     )
     return {"seconds": seconds, "busy_share": covered(spans) / 1e9 / seconds}
 

@@ -18,6 +18,7 @@ def request_snapshots(pid: int) -> list[Path]:
 
 def report_on(path: Path) -> dict[str, Any]:
     """Of one process."""
-    process: dict[str, Any]
-    (process,) = json.loads(subprocess.check_output([CLI, "report", path, "--json"]))["processes"]
+    output = subprocess.check_output([CLI, "report", path, "--json"])
+    processes: list[dict[str, Any]] = json.loads(output)["processes"]
+    (process,) = processes
     return process
