@@ -68,7 +68,7 @@ class Mutator {
   }
 
   void ChangeField(RawRecord& raw) {
-    const auto change = [&]<class T>(T record) {
+    const auto change = [&]<class T>(T& record) {
       if (raw.tag != T::kTag) return false;
       format::DecodeBody(raw.body, record);
       Change(record);

@@ -35,7 +35,7 @@ bool Register(const char* name, void (*scenario)()) {
 [[gnu::noinline]] void Churn(unsigned path) {
   if (path == 0) {
     c10::free_cpu(c10::alloc_cpu(256));
-  } else if (path % 2 == 0) {
+  } else if (path % 2 == 0) {  // NOLINT(bugprone-branch-clone)
     Churn(path / 2);
     asm volatile("nop");  // So that the two calls stay two.
   } else {

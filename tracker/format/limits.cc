@@ -45,12 +45,13 @@ std::string ApplyLimits(Snapshot& snapshot) {
   uint64_t live = 0;
   for (Pool& pool : snapshot.pools) {
     Tame(pool);
-    if ((live += std::max<int64_t>({pool.used, pool.reserved, 0})) > kMaxLiveBytes)
-      return "its pools take over 64 PiB";
+    live += std::max<int64_t>({pool.used, pool.reserved, 0});
+    if (live > kMaxLiveBytes) return "its pools take over 64 PiB";
   }
   for (const Block& block : snapshot.blocks) {
     if (block.size > kMaxBlockBytes) return "a block takes over 256 TiB";
-    if ((live += block.size) > kMaxLiveBytes) return "its blocks take over 64 PiB";
+    live += block.size;
+    if (live > kMaxLiveBytes) return "its blocks take over 64 PiB";
   }
   absl::flat_hash_map<uint32_t, uint32_t> depths;
   for (const Frame& frame : snapshot.frames) {

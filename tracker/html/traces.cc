@@ -81,7 +81,7 @@ OpenedTrace OpenRun(const ProcessResult& process, std::vector<Mark>& marks) {
 
 absl::StatusOr<GroupsByDevice> LiveIn(Trace& trace, const history::Claims& claims, Charts& charts) {
   history::Groups groups(trace, claims);
-  const absl::Status status = groups.Gather(history::MostGroups(1), charts.tree);
+  absl::Status status = groups.Gather(history::MostGroups(1), charts.tree);
   if (!status.ok()) return status;
   return groups.devices();
 }
@@ -110,7 +110,7 @@ OpenedTrace OpenFile(const ProcessResult& process, const Sources& sources,
   if (!trace.ok()) return trace;
   const bool is_diff = !sources.before.empty();
   if (is_diff) {
-    const absl::Status status = Compare(sources.before, **trace, claims, charts);
+    absl::Status status = Compare(sources.before, **trace, claims, charts);
     if (!status.ok()) return status;
     marks = charts.snapshots;
   }

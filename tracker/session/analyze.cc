@@ -40,8 +40,9 @@ struct OwnedReport : vramtrace_report {
 
 std::string CliPath() {
   const std::string shim = stack::CurrentModules()->Find(AddressOf(&CliPath))->file.path;
-  std::string real(PATH_MAX, '\0');
-  const std::string path = realpath(shim.c_str(), real.data()) != nullptr ? real.c_str() : shim;
+  std::string buffer(PATH_MAX, '\0');
+  const char* real = realpath(shim.c_str(), buffer.data());
+  const std::string path = real != nullptr ? real : shim;
   return path.substr(0, path.rfind('/')) + "/../bin/vramtrace";
 }
 

@@ -107,8 +107,8 @@ std::string FileMappedAt(uintptr_t address) {
 void IdentifyFile(format::Module& file) {
   if (file.path.empty()) file.path = ProgramPath();
   if (file.path[0] != '/') {
-    std::string path(PATH_MAX, '\0');
-    if (realpath(file.path.c_str(), path.data()) != nullptr) file.path = path.c_str();
+    std::string buffer(PATH_MAX, '\0');
+    if (const char* real = realpath(file.path.c_str(), buffer.data())) file.path = real;
   }
   if (struct stat status; stat(file.path.c_str(), &status) == 0) {
     file.file_size = status.st_size;
