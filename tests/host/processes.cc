@@ -47,7 +47,8 @@ SCENARIO(vfork_and_spawn) {
     pid_t child = 0;
     if (i % 2 == 0) {
       posix_spawnp(&child, name, nullptr, nullptr, arguments, environ);
-    } else if ((child = vfork()) == 0) {  // NOLINT(bugprone-*): vfork is what is tested.
+      // NOLINTNEXTLINE(bugprone-assignment-in-if-condition,bugprone-unsafe-functions)
+    } else if ((child = vfork()) == 0) {
       execvp(name, arguments);
       _exit(127);
     }
