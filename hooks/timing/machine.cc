@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <string>
 
@@ -28,6 +29,11 @@ void Machine::Read(pid_t thread, Time now) {
   cpu_set_t allowed;
   if (sched_getaffinity(thread, sizeof allowed, &allowed) != 0) return;
   cores_ = CPU_COUNT(&allowed);
+  if (last_.thread == 0) quota_ = FindQuota();
+  if (quota_) {
+    cores_ = static_cast<uint32_t>(std::min<double>(cores_, std::ceil(quota_->cores)));
+    counts.periods = quota_->ReadPeriods();
+  }
   const std::string stat = ReadProcFile("/proc/stat");
   for (size_t at = stat.find("\ncpu"); at != std::string::npos; at = stat.find("\ncpu", at + 1)) {
     char* next = nullptr;
@@ -45,7 +51,9 @@ void Machine::Read(pid_t thread, Time now) {
 
   if (last_.thread == thread) {
     const int64_t ticks = counts.ticks - last_.ticks;
-    load_ = Share(ticks - (counts.idle_ticks - last_.idle_ticks), ticks);
+    load_ = std::max(Share(ticks - (counts.idle_ticks - last_.idle_ticks), ticks),
+                     Share(counts.periods.throttled - last_.periods.throttled,
+                           counts.periods.all - last_.periods.all));
     delay_ = Share(counts.delayed - last_.delayed, now - last_.time);
   }
   last_ = counts;

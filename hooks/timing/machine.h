@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "tracker/timing/quota.h"
 #include "tracker/timing/slices.h"
 
 namespace vramtrace::timing {
@@ -23,9 +24,11 @@ class Machine {
     int64_t ticks = 0;
     int64_t idle_ticks = 0;
     Time delayed = 0;
+    Quota::Periods periods;
   };
 
   Counts last_;
+  std::optional<Quota> quota_;
   double load_ = 0;
   double delay_ = 0;
   uint32_t cores_ = 0;
