@@ -17,7 +17,19 @@ from support.torch_snapshots import (
     snapshot,
     stack,
 )
-from support.tracking import KIB, MIB, Json, Report, execute, lines_in, refusal, vramtrace
+from support.tracking import (
+    KIB,
+    MIB,
+    Json,
+    Report,
+    execute,
+    line_of,
+    lines_in,
+    new_folder,
+    python,
+    refusal,
+    vramtrace,
+)
 
 GIB = 1 << 30
 TO = "site-packages/torch/nn/modules/module.py:1384:to"
@@ -331,6 +343,80 @@ def test_ids_do_not_depend_on_the_card_the_folder_or_the_sizes():
         card.alloc((device + 1) * MIB, stack(TO, f"{folder}/train.py:8"))
         ids.append(report(card).findings(f"cuda:{device}")[0]["id"])
     assert ids[0] == ids[1]
+
+
+def namesakes(folder: str, **sizes: int):
+    card = Allocator()
+    for package, size in sizes.items():
+        card.alloc(size * MIB, stack(f"{folder}/{package}/models/net.py:20:forward"))
+    return save(snapshot(card))
+
+
+def by_package(result: Report, field: str = "bytes") -> Json:
+    return {f["sites"][0]["file"].split("/")[-3]: f[field] for f in result.findings("cuda:0")}
+
+
+def test_files_of_one_name_are_told_apart():
+    result = Report("report", namesakes("/home/a", teacher=2, student=4))
+    elsewhere = Report("report", namesakes("/srv/b/c", teacher=8, student=4))
+
+    assert by_package(result) == {"teacher": 2 * MIB, "student": 4 * MIB}
+    assert "from teacher/models/net.py:20" in result.text
+    assert by_package(result, "id") == by_package(elsewhere, "id")
+    assert len(set(by_package(result, "id").values())) == 2
+
+
+@pytest.mark.parametrize("folder", ["/home/a", "/srv/b/c"])
+@pytest.mark.parametrize(
+    ("before", "gains"),
+    [
+        ({"teacher": 2, "student": 6}, {"teacher": 6}),
+        ({"student": 4}, {"teacher": 8}),
+        ({"teacher": 8}, {"student": 4}),
+    ],
+)
+def test_a_diff_pairs_files_of_one_name_by_their_folders(folder, before, gains):
+    result = Report("diff", namesakes(folder, **before), namesakes("/home/a", teacher=8, student=4))
+    assert by_package(result) == {package: size * MIB for package, size in gains.items()}
+
+
+@pytest.mark.parametrize(("size", "is_doubted"), [(4 * MIB, True), (6 * MIB, False)])
+def test_a_diff_says_where_an_edit_may_have_moved_a_line(size, is_doubted):
+    before, after = Allocator(), Allocator()
+    before.alloc(4 * MIB, stack("fit.py:5:fit"))
+    after.alloc(size, stack("fit.py:9:fit"))
+    result = Report("diff", save(snapshot(before)), save(snapshot(after)))
+
+    assert by_line(result) == {9: size}
+    assert ("fit.py:5 held just as much before" in result.text) == is_doubted
+
+
+@pytest.mark.parametrize("keeps", [True, False])
+def test_the_gaps_in_a_profilers_record_are_not_called_reserved(keeps):
+    path = new_folder() / "profile.pickle"
+    script = python(f"""
+        import pickle, torch
+        from torch.cuda._memory_viz import _profile_to_snapshot
+
+        def step():
+            return [torch.ones(1000), torch.ones(5_000_000)]
+
+        options = dict(profile_memory=True, with_stack=True, record_shapes=True)
+        with torch.profiler.profile(**options) as profile:
+            kept = step()
+            del kept[{2 if keeps else 0}:]
+            torch.ones(3)
+        with open({str(path)!r}, "wb") as file:
+            pickle.dump(_profile_to_snapshot(profile), file)
+    """)
+    assert execute(script).returncode == 0
+    result = Report("report", path)
+    size = 20_004_000 if keeps else 0
+
+    assert totals(result, "cpu") == (size, size)
+    assert by_line(result, "cpu") == ({line_of(script[-1], "def step"): size} if keeps else {})
+    assert "made from torch.profiler" in result.process["notes"][0]
+    assert not any("lacks some events" in note for note in result.process["notes"])
 
 
 def test_a_recording_cannot_be_compared_with_a_snapshot_directly():

@@ -108,7 +108,8 @@ struct Study {
     more.pins = sites.Pins(pinned);
     // With history of the state alone, PyTorch still keeps one event, which shows no peak.
     if (device.events.size() > 1) more.timeline = TimelineOf(history, device, sites);
-    if (!snapshot.has_all_segments || device.id < 0) totals.by_empty_cache.reset();
+    if (!snapshot.has_all_segments || device.id < 0 || device.is_profiled)
+      totals.by_empty_cache.reset();
   }
 
   void AddNotes(const std::string& prefix, ProcessResult& result) const {

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "tracker/base/size.h"
+#include "tracker/pytorch/namesakes.h"
 #include "tracker/rules/fixes.h"
 #include "tracker/rules/frameworks.h"
 
@@ -43,6 +44,27 @@ std::vector<const Life*> Unmatched(const SiteGroup& before, std::vector<const Li
   });
   std::erase_if(after, [&](const Life* block) { return sizes[block->size]-- > 0; });
   return after;
+}
+
+// Such a site still counts as new: within one run, one line may free as much as another keeps.
+void NoteMoves(const std::vector<SiteGroup>& before, const std::vector<const SiteGroup*>& earlier,
+               std::vector<SiteGroup>& after) {
+  using Likeness = std::tuple<std::string_view, std::string_view, uint64_t>;
+  const auto likeness_of = [](const SiteGroup& group) {
+    const analysis::Frame& site = group.origin->site;
+    return Likeness(site.function, rules::BaseName(site.file), group.bytes);
+  };
+  const absl::flat_hash_set<const SiteGroup*> paired(earlier.begin(), earlier.end());
+  absl::flat_hash_map<Likeness, const Stacks::Origin*> gone;
+  for (const SiteGroup& group : before) {
+    if (group.origin->site.line != 0 && !paired.contains(&group))
+      gone.try_emplace(likeness_of(group), group.origin);
+  }
+  for (size_t i = 0; i < after.size(); ++i) {
+    if (earlier[i] != nullptr) continue;
+    if (const auto alike = gone.extract(likeness_of(after[i])))
+      after[i].moved_from = alike.mapped();
+  }
 }
 
 // Whether the blocks are from all over the trace, unlike a model's or one step's.
@@ -108,7 +130,8 @@ Finding Summarize(const SiteGroup& group, Sites& sites, format::Device device) {
   return finding;
 }
 
-Finding OfSite(const SiteGroup& group, Sites& sites, const analysis::ImportedDevice& device) {
+Finding OfSite(const SiteGroup& group, std::string_view distinct_path, Sites& sites,
+               const analysis::ImportedDevice& device) {
   Finding finding = Summarize(group, sites, device.device);
   const Stacks::Origin& origin = *group.origin;
   finding.id = origin.key;
@@ -118,13 +141,23 @@ Finding OfSite(const SiteGroup& group, Sites& sites, const analysis::ImportedDev
     finding.fix = kRecordStacks;
   } else {
     finding.sites = {{origin.site, group.bytes}};
-    absl::StrAppend(&finding.what, " from ", PlaceOf(origin.site));
+    const std::string path(distinct_path);
+    finding.id += path;
+    absl::StrAppend(
+        &finding.what, " from ",
+        path.empty() ? PlaceOf(origin.site) : absl::StrCat(path, ":", origin.site.line));
     if (!origin.library.empty())
       finding.remarks = {
           absl::StrCat("By their stack, these are ", std::string(origin.library), ".")};
     if (std::string inner = InnerLines(group, sites.stacks());
         !inner.empty() && origin.site.is_user)
       finding.remarks.push_back(std::move(inner));
+  }
+  if (group.moved_from != nullptr) {
+    finding.remarks.insert(finding.remarks.begin(),
+                           absl::StrCat(PlaceOf(group.moved_from->site),
+                                        " held just as much before. If the file was edited in "
+                                        "between, this may be that line, moved."));
   }
   // A trace may be of one step, whose backward pass makes gradients all through it.
   const bool is_backward = !origin.key.empty() && !origin.site.is_python && !origin.site.is_user;
@@ -174,19 +207,17 @@ std::optional<analysis::Frame> CommonFrame(const std::vector<SiteGroup>& groups,
 }  // namespace
 
 uint64_t KeepGains(const std::vector<SiteGroup>& before, std::vector<SiteGroup>& after) {
-  absl::flat_hash_map<std::string, const SiteGroup*> by_key;
+  const std::vector<const SiteGroup*> earlier = Counterparts(before, after);
+  NoteMoves(before, earlier, after);
   uint64_t released = 0;
-  for (const SiteGroup& group : before) {
-    by_key[group.origin->key] = &group;
-    released += group.bytes;
-  }
-  for (SiteGroup& group : after) {
-    const auto found = by_key.find(group.origin->key);
-    if (found == by_key.end()) continue;
-    const uint64_t kept = std::min(group.bytes, found->second->bytes);
+  for (const SiteGroup& group : before) released += group.bytes;
+  for (size_t i = 0; i < after.size(); ++i) {
+    if (earlier[i] == nullptr) continue;
+    SiteGroup& group = after[i];
+    const uint64_t kept = std::min(group.bytes, earlier[i]->bytes);
     released -= kept;
     group.bytes -= kept;
-    group.blocks = Unmatched(*found->second, std::move(group.blocks));
+    group.blocks = Unmatched(*earlier[i], std::move(group.blocks));
   }
   std::erase_if(after, [](const SiteGroup& group) { return group.bytes == 0; });
   SortBySize(after);
@@ -197,10 +228,12 @@ std::vector<Finding> Describe(const std::vector<SiteGroup>& groups, size_t most,
                               analysis::ImportedDevice& device) {
   std::vector<Finding> findings;
   std::vector<SiteGroup> rest;
-  for (const SiteGroup& group : groups) {
+  const std::vector<std::string_view> paths = DistinctPaths(groups);
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const SiteGroup& group = groups[i];
     if (group.origin->key.empty()) device.without_stack = group.bytes;
     if (findings.size() < most || group.origin->key.empty() || groups.size() == most + 1) {
-      findings.push_back(OfSite(group, sites, device));
+      findings.push_back(OfSite(group, paths[i], sites, device));
     } else {
       rest.push_back(group);
     }

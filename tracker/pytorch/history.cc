@@ -43,7 +43,7 @@ class DeviceHistory {
   uint64_t Run() {
     MatchEvents();
     MatchBlocks();
-    BeginSegments();
+    if (!device_.is_profiled) BeginSegments();
     for (const uint32_t life : inherited_) NoteLarge(life);
     for (const uint32_t life : inherited_) BeginBlock(life);
     for (size_t i = 0; i < device_.events.size(); ++i) Play(i);
@@ -210,6 +210,10 @@ class DeviceHistory {
   }
 
   void BeginBlock(uint32_t index) {
+    if (const Life life = history_.lives[index]; device_.is_profiled && life.size != 0) {
+      ClearSegments(life.address, life.size);
+      BeginSegment(LifeOf({life.address, life.size}));
+    }
     if (!exact_.contains(index)) history_.lives[index].size = BlockSize(history_.lives[index]);
     NoteLarge(index);
     Begin(index);
@@ -237,6 +241,7 @@ class DeviceHistory {
     life.is_live = false;
     if (!life.is_segment && life.size > kLargestSmall) large_.erase(life.address);
     history_.steps.push_back({time_, index, Step::kEnd});
+    if (device_.is_profiled && !life.is_segment) ClearSegments(life.address, life.size);
   }
 
   const Device& device_;

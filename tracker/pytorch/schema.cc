@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "tracker/format/pages.h"
 #include "tracker/pytorch/fields.h"
+#include "tracker/pytorch/profile.h"
 
 namespace vramtrace::pytorch {
 namespace {
@@ -75,6 +76,11 @@ class Interpreter {
       ReadTrace(root[Key::host_traces], "host_traces", devices_[format::kPinned]);
     ReadMarks(root[Key::external_annotations]);
     Finish();
+    // The profiler's last trace is the CPU's.
+    if (const Value traces = root[Key::device_traces];
+        has_categories_ && !has_real_segments_ && root[Key::allocator_settings].is_none())
+      AdaptProfile(static_cast<format::Device>(traces.is_cut() ? kMostDevices : traces.size() - 1),
+                   snapshot_);
     return std::move(snapshot_);
   }
 
@@ -151,6 +157,8 @@ class Interpreter {
 
   void ReadSegment(Value dict, Device& device) {
     fields_.Keep(sizeof(Segment));
+    has_real_segments_ |=
+        !dict[Key::segment_type].is_none() || !dict[Key::allocated_size].is_none();
     // Where there is no address, any will do that keeps the segments apart.
     const uint64_t after_last =
         device.segments.empty() ? 0 : device.segments.back().address + device.segments.back().size;
@@ -205,6 +213,7 @@ class Interpreter {
       if (action != Action::kFreeRequested && action != Action::kFreeCompleted)
         event.stack = StackOf(dict[Key::frames]);
       event.pool = PoolOf(dict[Key::pool_id]);
+      has_categories_ |= !dict[Key::category].is_none();
       event.role = Named(kCategories, dict[Key::category]).value_or(Role::kUnknown);
       device.events.push_back(event);
     });
@@ -259,6 +268,8 @@ class Interpreter {
   absl::flat_hash_map<uint64_t, uint32_t> stacks_;
   absl::flat_hash_map<uint64_t, uint16_t> pools_;
   uint64_t unknown_states_ = 0;
+  bool has_categories_ = false;
+  bool has_real_segments_ = false;
 };
 
 }  // namespace

@@ -12,19 +12,20 @@ constexpr size_t kMostPins = 5;
 void SortBySize(std::vector<SiteGroup>& groups) {
   // Of two alike, the one that has a stack comes first.
   std::sort(groups.begin(), groups.end(), [](const SiteGroup& a, const SiteGroup& b) {
-    return std::tie(a.bytes, a.origin->key) > std::tie(b.bytes, b.origin->key);
+    return std::tie(a.bytes, a.origin->key, a.origin->site.file) >
+           std::tie(b.bytes, b.origin->key, b.origin->site.file);
   });
 }
 
 Sites::Known Sites::Of(uint32_t stack) {
   Known& known = by_stack_[stack];
   if (known.origin != nullptr) return known;
-  if (stack == 0) return known = {&by_key_[""]};
+  if (stack == 0) return known = {&by_place_[{"", ""}]};
   const Stacks::Summary summary = stacks_.SummaryOf(stack);
   const Stacks::Origin*& origin = by_frame_[{summary.site, summary.library}];
   if (origin == nullptr) {
     Stacks::Origin found = stacks_.OriginOf(summary);
-    Stacks::Origin& kept = by_key_[found.key];
+    Stacks::Origin& kept = by_place_[{found.key, found.site.is_user ? found.site.file : ""}];
     if (kept.key.empty()) kept = std::move(found);
     origin = &kept;
   }

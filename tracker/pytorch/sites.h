@@ -17,6 +17,7 @@ struct SiteGroup {
   const Stacks::Origin* origin = nullptr;
   uint64_t bytes = 0;
   std::vector<const Life*> blocks;
+  const Stacks::Origin* moved_from = nullptr;  // In a diff, where an edit may have moved it from.
 };
 
 void SortBySize(std::vector<SiteGroup>& groups);  // Largest first.
@@ -37,7 +38,7 @@ class Sites {
 
  private:
   struct Known {
-    const Stacks::Origin* origin = nullptr;  // The first with its key.
+    const Stacks::Origin* origin = nullptr;  // The first with its key and file.
     format::Role role = format::Role::kUnknown;
   };
   Known Of(uint32_t stack);
@@ -45,7 +46,7 @@ class Sites {
   const Stacks& stacks_;
   std::vector<Known> by_stack_;
   absl::flat_hash_map<std::pair<uint32_t, std::string_view>, const Stacks::Origin*> by_frame_;
-  absl::node_hash_map<std::string, Stacks::Origin> by_key_;
+  absl::node_hash_map<std::pair<std::string, std::string>, Stacks::Origin> by_place_;
 };
 
 }  // namespace vramtrace::pytorch

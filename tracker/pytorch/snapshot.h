@@ -54,6 +54,7 @@ struct Device {
   std::vector<Segment> segments;
   std::vector<Event> events;  // The last that PyTorch's ring buffer held.
   bool is_trace_cut = false;  // The file ends before they do.
+  bool is_profiled = false;   // Sizes are exact, and each block is a segment of its own.
 };
 
 // A record_function range's start or end.

@@ -1,6 +1,7 @@
 #include "tracker/pytorch/stacks.h"
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -49,6 +50,17 @@ bool IsNative(std::string_view function, std::string_view file, uint32_t line) {
                      [&](std::string_view ending) { return file.ends_with(ending); });
 }
 
+// torch.profiler has the whole place in the name, as "train.py(12): fit".
+void SplitProfilersName(std::string_view& function, std::string_view& file, uint32_t& line) {
+  const size_t close = function.rfind("): ");
+  const size_t open = close != function.npos ? function.rfind('(', close) : close;
+  if (open == function.npos ||
+      std::from_chars(&function[open + 1], &function[close], line).ptr != &function[close])
+    return;
+  file = function.substr(0, open);
+  function.remove_prefix(close + 3);
+}
+
 bool IsUserFile(const std::string& file) {
   // People shorten paths before they pass a snapshot on.
   const std::string rooted = "./" + file;
@@ -60,6 +72,7 @@ bool IsUserFile(const std::string& file) {
 
 std::optional<uint32_t> Stacks::AddFrame(std::string_view function, std::string_view file,
                                          uint32_t line) {
+  if (file == "none") SplitProfilersName(function, file, line);
   if (file == "??" || file == "none") file = "";
   if (function == "??") function = "";
   Frame frame{std::string(function), std::string(file), line};

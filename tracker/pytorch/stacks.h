@@ -43,7 +43,7 @@ class Stacks {
 
   struct Origin {
     analysis::Frame site;
-    std::string key;  // Tells sites apart, on any machine. Empty for the empty stack.
+    std::string key;  // The same on any machine, so namesakes share it. Empty for no stack.
     std::string_view library;
   };
   Origin OriginOf(const Summary& summary) const;
