@@ -32,6 +32,14 @@ extern "C" void ChurnInLibrary() {
   asm volatile("");  // No tail call.
 }
 
+// Each build of this file has the same code at the same place, but its own FRAME_BYTES.
+extern "C" void* AllocateInLibrary(size_t bytes) {
+  char frame[FRAME_BYTES] = {};
+  void* block = c10::alloc_cpu(bytes);
+  asm volatile("" : : "r"(frame) : "memory");
+  return block;
+}
+
 extern "C" void SetForkHandlers(void (*before)(), void (*after)()) {
   before_fork = before;
   after_fork = after;

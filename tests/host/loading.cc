@@ -56,6 +56,22 @@ SCENARIO(dlclose_during_allocations_and_snapshots) {
   std::printf("unloaded %d\n", dlopen(PLUGIN, RTLD_NOW | RTLD_NOLOAD) == nullptr);
 }
 
+// It keeps a block of 2 MiB from the first, and one of 3 MiB from the second.
+SCENARIO(one_plugin_takes_anothers_address) {
+  static void* volatile first;
+  static void* volatile second;
+  void* places[2];
+  Churn();  // So that the tracker maps nothing between the two.
+  for (const size_t i : {0, 1}) {
+    void* plugin = dlopen(i == 0 ? PLUGIN : OTHER_PLUGIN, RTLD_NOW);
+    places[i] = dlsym(plugin, "AllocateInLibrary");
+    void* volatile& kept = i == 0 ? first : second;
+    kept = reinterpret_cast<void* (*)(size_t)>(places[i])((2 + i) << 20);
+    dlclose(plugin);
+  }
+  std::printf("same address %d\n", places[0] == places[1]);
+}
+
 SCENARIO(fork_handler_uses_the_loader) {
   SetForkHandlers([] {}, [] { dlclose(dlopen(nullptr, RTLD_NOW)); });
   std::printf("status %d\n", StatusOfChild([] {}));

@@ -95,6 +95,15 @@ def test_requests_for_a_snapshot_are_still_answered(scenario):
         assert Report("report", done.stdout.strip()).surviving("cpu") >= MIB
 
 
+def test_a_library_at_an_unloaded_ones_address_has_whole_stacks():
+    run = track([program("tests/host_scenarios"), "one_plugin_takes_anothers_address"])
+    assert run.stdout.startswith("same address 1")
+    findings = [f for f in run.report.findings("cpu") if f["bytes"] > MIB]
+    assert sorted(f["bytes"] for f in findings) == [2 * MIB, 3 * MIB]
+    for finding in findings:
+        assert "main" in [frame["function"] for frame in finding["stack"]]
+
+
 def test_a_fiber_in_the_heap_is_not_taken_for_an_unlimited_stack():
     command = ["prlimit", "--stack=unlimited", program("tests/host_scenarios")]
     folder = on_stand_in([*command, "small_fiber_in_the_heap"])

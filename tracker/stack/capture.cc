@@ -1,8 +1,22 @@
 #include "tracker/stack/capture.h"
 
+#include <atomic>
+
 #include "tracker/base/loader_lock.h"
 
 namespace vramtrace::stack {
+namespace {
+
+// Another module may have come to an unloaded one's addresses, with other frames.
+void ForgetUnloaded(const ModuleList& modules) {
+  static constinit std::atomic<uint64_t> forgotten = 0;
+  if (modules.unloads <= forgotten) return;
+  ForgetFrameRules();
+  ForgetTrails();
+  forgotten = modules.unloads;  // Last, so that no other thread walks before the rules have gone.
+}
+
+}  // namespace
 
 [[gnu::noinline, gnu::hot]] uint64_t Hash() {
   const uint64_t python = python_reader.hash != nullptr ? python_reader.hash() : 0;
@@ -12,12 +26,13 @@ namespace vramtrace::stack {
 }
 
 [[gnu::noinline]] DescribedStack Describe() {
+  DescribedStack described{CurrentModules()};
+  ForgetUnloaded(*described.modules);
   const auto room = std::make_unique_for_overwrite<Walk>();  // The thread's stack may be small.
   Walk& walk = *room;
   Unwind(Start(__builtin_frame_address(0)), walk);
-  DescribedStack described{
-      CurrentModules(),
-      {walk.return_addresses.begin(), walk.return_addresses.begin() + walk.depth}};
+  described.return_addresses.assign(walk.return_addresses.begin(),
+                                    walk.return_addresses.begin() + walk.depth);
   if (python_reader.describe != nullptr) described.python = python_reader.describe();
   return described;
 }

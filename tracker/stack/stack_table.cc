@@ -1,7 +1,5 @@
 #include "tracker/stack/stack_table.h"
 
-#include "tracker/stack/unwind.h"
-
 namespace vramtrace::stack {
 namespace {
 
@@ -72,8 +70,6 @@ uint32_t StackTable::Intern(uint64_t hash, const DescribedStack& described) {
     unloads_ = described.modules->unloads;
     by_hash_ = {};
     module_at_.clear();
-    ForgetFrameRules();
-    ForgetTrails();
   }
   if (by_hash_.size() >= kMaxHashes) by_hash_ = {};
   const format::Stack stack{.native = InternNative(described),
