@@ -9,7 +9,6 @@
 #include <vramtrace/c_api.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstring>
 #include <deque>
 #include <nlohmann/json.hpp>
@@ -40,9 +39,7 @@ struct OwnedReport : vramtrace_report {
 
 std::string CliPath() {
   const std::string shim = stack::CurrentModules()->Find(AddressOf(&CliPath))->file.path;
-  std::string buffer(PATH_MAX, '\0');
-  const char* real = realpath(shim.c_str(), buffer.data());
-  const std::string path = real != nullptr ? real : shim;
+  const std::string path = stack::RealPath(shim);
   return path.substr(0, path.rfind('/')) + "/../bin/vramtrace";
 }
 

@@ -106,10 +106,7 @@ std::string FileMappedAt(uintptr_t address) {
 
 void IdentifyFile(format::Module& file) {
   if (file.path.empty()) file.path = ProgramPath();
-  if (file.path[0] != '/') {
-    std::string buffer(PATH_MAX, '\0');
-    if (const char* real = realpath(file.path.c_str(), buffer.data())) file.path = real;
-  }
+  if (file.path[0] != '/') file.path = RealPath(file.path);
   if (struct stat status; stat(file.path.c_str(), &status) == 0) {
     file.file_size = status.st_size;
     file.file_time = status.st_mtime;
@@ -218,6 +215,12 @@ std::string ProgramPath() {
   if (getauxval(AT_BASE) == 0 && path.find("/ld-") != std::string::npos)
     path = FileMappedAt(getauxval(AT_PHDR));
   return path.empty() ? "?" : path;
+}
+
+std::string RealPath(const std::string& path) {
+  std::string buffer(PATH_MAX, '\0');  // Or realpath() would call the program's malloc.
+  return realpath(path.c_str(), buffer.data()) != nullptr ? buffer.substr(0, buffer.find('\0'))
+                                                          : path;
 }
 
 }  // namespace vramtrace::stack

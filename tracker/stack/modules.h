@@ -53,4 +53,7 @@ void ObserveModules(void (*observer)(const ModuleList&));
 // The path of the running executable.
 std::string ProgramPath();
 
+// Absolute and without links, or as given if it leads to no file.
+std::string RealPath(const std::string& path);
+
 }  // namespace vramtrace::stack
