@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -21,6 +22,8 @@ class SpareChunks {
 
   // Null if there is none.
   uint64_t* Take(size_t chunk_bytes) {
+    if (is_changing_) return nullptr;
+    const Change change(is_changing_);
     uint64_t& head = heads_[chunk_bytes / 16];
     // As in glibc, the count ends the list: a program may get away with writing over the last link.
     if (head < kOneChunk) return nullptr;
@@ -36,6 +39,8 @@ class SpareChunks {
     const size_t bytes = chunk[-1] & ~(kPreviousInUse | kInOtherArena);
     if ((address | bytes) % 16 != 0 || bytes - kSmallestChunk > kLargestChunk - kSmallestChunk)
       return false;
+    if (is_changing_) return false;
+    const Change change(is_changing_);
     uint64_t& head = heads_[bytes / 16];
     const uint64_t mark = FreeMark(address);
     if (head >= kMostOfASize * kOneChunk || address >= kOneChunk || chunk[1] == mark ||
@@ -55,6 +60,24 @@ class SpareChunks {
   }
 
  private:
+  // A signal handler that interrupts one and allocates goes to glibc, past the half-changed list.
+  class Change {
+   public:
+    explicit Change(bool& flag) : flag_(flag) {
+      flag_ = true;
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+    }
+    Change(const Change&) = delete;
+    Change& operator=(const Change&) = delete;
+    ~Change() {
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+      flag_ = false;
+    }
+
+   private:
+    bool& flag_;
+  };
+
   static constexpr size_t kInOtherArena = 4;
   static constexpr size_t kSmallestChunk = 32;
   static constexpr size_t kLargestChunk = kLargestRequest + 8;
@@ -63,6 +86,7 @@ class SpareChunks {
   // A head has its list's length above the address of the first chunk.
   static constexpr uint64_t kOneChunk = uint64_t{1} << 48;
   std::array<uint64_t, kLargestChunk / 16 + 1> heads_;
+  bool is_changing_;
 };
 
 }  // namespace vramtrace::snapshot

@@ -3,12 +3,15 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <x86intrin.h>
 
+#include <array>
 #include <atomic>
 #include <csetjmp>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <set>
 
 #include "tests/host/host.h"
 
@@ -20,23 +23,29 @@ namespace {
 dl_find_object interruptible;
 void (*action)() = nullptr;
 std::atomic<int> actions = 0;
+std::atomic<int> ticks_to_skip = 0;
 
 void OnTick(int /*signal*/, siginfo_t* /*info*/, void* context) {
   auto* pc = reinterpret_cast<void*>(static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP]);
   if (pc < interruptible.dlfo_map_start || pc >= interruptible.dlfo_map_end) return;
+  if (ticks_to_skip-- > 0) return;
   action();
   ++actions;
 }
 
-// Repeats `work` on this thread until a handler has run `in_handler` that many times.
-void Interrupt(void (*work)(), void (*in_handler)(), int times) {
+void Handle(int signal, void (*in_handler)()) {
   void* tracker = dlsym(RTLD_DEFAULT, "vramtrace_snapshot");
   _dl_find_object(tracker != nullptr ? tracker : reinterpret_cast<void*>(OnTick), &interruptible);
   action = in_handler;
   struct sigaction handler = {};
   handler.sa_sigaction = OnTick;
   handler.sa_flags = SA_SIGINFO;
-  sigaction(SIGALRM, &handler, nullptr);
+  sigaction(signal, &handler, nullptr);
+}
+
+// Repeats `work` on this thread until a handler has run `in_handler` that many times.
+void Interrupt(void (*work)(), void (*in_handler)(), int times) {
+  Handle(SIGALRM, in_handler);
   sigevent event = {};
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = SIGALRM;
@@ -47,6 +56,23 @@ void Interrupt(void (*work)(), void (*in_handler)(), int times) {
   timer_settime(timer, 0, &ticks, nullptr);
   while (actions < times) work();
   timer_delete(timer);
+}
+
+// Runs `work` one instruction at a time, and `in_handler` once, after that many of them. Returns
+// false if there were fewer. A timer would take thousands of runs to hit a window of one or two.
+bool InterruptAt(int step, void (*work)(), void (*in_handler)()) {
+  constexpr unsigned kTrapFlag = 0x100;
+  static void (*once)() = nullptr;
+  once = in_handler;
+  Handle(SIGTRAP, [] {
+    if (actions == 0) once();
+  });
+  actions = 0;
+  ticks_to_skip = step;
+  __writeeflags(__readeflags() | kTrapFlag);
+  work();
+  __writeeflags(__readeflags() & ~kTrapFlag);
+  return actions != 0;
 }
 
 // The exit handlers wait for threads that may be waiting for the tracker.
@@ -83,6 +109,38 @@ const bool has_jumps = Register("handler_jumps", [] {
 
 SCENARIO(handler_allocates) {
   Interrupt([] { Churn(); }, [] { Churn(3); }, 100);
+}
+
+SCENARIO(handler_allocates_at_each_step_of_malloc_and_free) {
+  constexpr size_t kBytes = 400;
+  constexpr size_t kEarly = 9;
+  static std::array<void*, 40> held;
+  static void* volatile own;
+  const auto work = [] {
+    std::free(held[0]);
+    held[0] = std::malloc(kBytes);
+  };
+  const auto take = [] { own = std::malloc(kBytes); };
+  const auto give = [] {
+    std::free(own);
+    own = nullptr;
+  };
+  for (int i = 0; i < 2000; ++i) work();  // Until the thread keeps chunks of its own.
+  bool is_sound = true;
+  for (const bool takes : {true, false}) {
+    bool was_interrupted = true;
+    for (int step = 0; was_interrupted; ++step) {
+      if (!takes) take();
+      for (size_t i = 1; i < kEarly; ++i) held[i] = std::malloc(kBytes);  // Leaves room for more.
+      was_interrupted = InterruptAt(step, work, takes ? +take : +give);
+      for (size_t i = kEarly; i < held.size(); ++i) held[i] = std::malloc(kBytes);
+      const std::set<void*> distinct(held.begin(), held.end());
+      is_sound &= distinct.size() == held.size() && !distinct.contains(+own);
+      for (size_t i = 1; i < held.size(); ++i) std::free(held[i]);
+      give();
+    }
+  }
+  std::printf("no chunk was given out twice %d\n", is_sound);
 }
 
 SCENARIO(handler_allocates_during_snapshots) {
