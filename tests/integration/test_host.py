@@ -102,6 +102,8 @@ def test_a_library_at_an_unloaded_ones_address_has_whole_stacks():
     assert sorted(f["bytes"] for f in findings) == [2 * MIB, 3 * MIB]
     for finding in findings:
         assert "main" in [frame["function"] for frame in finding["stack"]]
+        (frame,) = (f for f in finding["stack"] if f["function"] == "AllocateInLibrary")
+        assert ("other_plugin" in frame["module"]) == (finding["bytes"] == 3 * MIB)
 
 
 def test_a_fiber_in_the_heap_is_not_taken_for_an_unlimited_stack():
