@@ -13,6 +13,7 @@
 #include "hooks/timing/python_sample.h"
 #include "hooks/timing/trainer.h"
 #include "tracker/base/cancellation.h"
+#include "tracker/base/file_thread.h"
 #include "tracker/base/lasting_reader.h"
 #include "tracker/base/own_thread.h"
 #include "tracker/record/recorder.h"
@@ -190,6 +191,7 @@ class Sampler {
 void* Body(void* /*argument*/) {
   NameOwnThread();
   KeepReadingFile();
+  const FileThread file_thread;
   Desk& desk = PerProcess<Desk>();
   desk.thread_id = gettid();
   while (desk.phase <= Desk::kRunning) {

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -80,6 +81,19 @@ SCENARIO(close_every_descriptor_and_change_directory) {
   const int next = dup(output);
   dup2(output, STDOUT_FILENO);
   std::printf("%ju bytes of results, next descriptor %d\n", file_size(results), next);
+}
+
+// Long enough for --timing to make its file, which would fail if it used the program's numbers.
+SCENARIO(no_descriptor_is_free_for_a_while) {
+  Churn();
+  const int lowest = dup(STDOUT_FILENO);
+  close(lowest);
+  rlimit before{};
+  getrlimit(RLIMIT_NOFILE, &before);
+  const rlimit full{static_cast<rlim_t>(lowest), before.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &full);
+  usleep(500'000);
+  setrlimit(RLIMIT_NOFILE, &before);
 }
 
 SCENARIO(standard_streams_stay_closed) {

@@ -173,7 +173,7 @@ def test_when_off_it_touches_nothing():
     """
     off, on = timed(source, options=()), timed(source)
     assert off.printed[:2] == [0, "stand_in.so"]
-    assert on.printed == [9, "libvramtrace.so", off.printed[2] + 1]
+    assert on.printed == [9, "libvramtrace.so", off.printed[2] + 2]
     assert not list(off.folder.glob("*/timing.vrt"))
     assert set(times_of(off.report).values()) == {None}
     assert "limit" not in off.stderr

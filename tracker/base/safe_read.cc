@@ -11,6 +11,7 @@
 #include <atomic>
 #include <cerrno>
 
+#include "tracker/base/file_thread.h"
 #include "tracker/base/lasting_reader.h"
 #include "tracker/base/reading_scope.h"
 
@@ -105,13 +106,15 @@ std::string SafeString(uintptr_t address, size_t limit) {
 
 std::string ReadProcFile(const std::string& path) {
   std::string text;
-  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return text;
-  char buffer[1024];
-  for (ssize_t count = 0; (count = read(fd, buffer, sizeof buffer)) > 0;) {
-    text.append(buffer, count);
-  }
-  close(fd);
+  WithOwnDescriptors([&] {
+    const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return;
+    char buffer[1024];
+    for (ssize_t count = 0; (count = read(fd, buffer, sizeof buffer)) > 0;) {
+      text.append(buffer, count);
+    }
+    close(fd);
+  });
   return text;
 }
 

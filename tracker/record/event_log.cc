@@ -13,6 +13,8 @@
 #include <system_error>
 #include <utility>
 
+#include "tracker/base/file_thread.h"
+
 namespace vramtrace::record {
 namespace {
 
@@ -27,6 +29,22 @@ void ThrowIfFailed(int error, const std::string& path) {
   if (error != 0) throw std::system_error(error, std::generic_category(), "cannot write " + path);
 }
 
+void* MapWindow(const std::string& path, off_t start, size_t size) {
+  const int fd = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  ThrowIfFailed(fd < 0 ? errno : 0, path);
+  // With the space set aside, a full disk is an error here and not a SIGBUS later.
+  int error = EINTR;
+  while (error == EINTR) error = posix_fallocate(fd, start, static_cast<off_t>(size));
+  void* window = MAP_FAILED;
+  if (error == 0) {
+    window = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, start);
+    if (window == MAP_FAILED) error = errno;
+  }
+  close(fd);
+  ThrowIfFailed(error, path);
+  return window;
+}
+
 }  // namespace
 
 EventLog::EventLog(std::string path, std::string_view first_records, uint64_t limit)
@@ -34,7 +52,7 @@ EventLog::EventLog(std::string path, std::string_view first_records, uint64_t li
       largest_window_(std::clamp(limit / 16 / kPage * kPage, kPage, kLargestWindow)) {
   std::string start = format::EncodeHeader(format::FileKind::kLog);
   format::AppendChunk(first_records, start);
-  ThrowIfFailed(format::WriteWholeFile(start, path_), path_);
+  WithOwnDescriptors([&] { ThrowIfFailed(format::WriteWholeFile(start, path_), path_); });
   StartChunk(start.size(), 0);
 }
 
@@ -82,20 +100,8 @@ void EventLog::StartChunk(size_t offset, size_t first_record_size) {
   const size_t start = offset / kPage * kPage;
   const size_t size = WindowEnd(offset, first_record_size) - start;
   ThrowIfFailed(format::WithinFileSizeLimit(start + size) ? 0 : EFBIG, path_);
-  const int fd = open(path_.c_str(), O_RDWR | O_CLOEXEC);
-  ThrowIfFailed(fd < 0 ? errno : 0, path_);
-  // With the space set aside, a full disk is an error here and not a SIGBUS later.
-  int error = EINTR;
-  while (error == EINTR) {
-    error = posix_fallocate(fd, static_cast<off_t>(start), static_cast<off_t>(size));
-  }
-  void* window = MAP_FAILED;
-  if (error == 0) {
-    window = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, static_cast<off_t>(start));
-    if (window == MAP_FAILED) error = errno;
-  }
-  close(fd);
-  ThrowIfFailed(error, path_);
+  void* window = nullptr;
+  WithOwnDescriptors([&] { window = MapWindow(path_, static_cast<off_t>(start), size); });
 
   // One call in place of a fault for each page. Older kernels refuse it, which is no matter.
   constexpr int kPopulateForWriting = 23;
