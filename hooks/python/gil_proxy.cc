@@ -1,20 +1,17 @@
 #include "hooks/python/gil_proxy.h"
 
-#include <exception>
-#include <utility>
-
 #include "hooks/python/api.h"
 #include "tracker/base/guard.h"
+#include "tracker/base/handoff.h"
 #include "tracker/base/own_thread.h"
 
 namespace vramtrace::python {
 
 // The proxy frees it, once the caller has left.
 struct GilProxy::Channel {
-  enum Phase : uint32_t { kWaiting, kIdle, kWorking, kLeft };
+  enum Phase : uint32_t { kWaiting, kServing, kGivenUp };
   std::atomic<uint32_t> phase = kWaiting;
-  const std::function<void()>* work = nullptr;
-  std::exception_ptr error;
+  Handoff handoff;
 };
 
 namespace {
@@ -28,26 +25,13 @@ struct State {
   std::atomic<int> overdue = 0;  // Proxies that were given up on, and still wait.
 };
 
-void Set(Channel& channel, Channel::Phase phase) {
-  channel.phase = phase;
-  WakeAll(channel.phase);
-}
-
 [[gnu::noinline]] void Serve(Channel& channel) noexcept {
-  uint32_t phase = Channel::kWaiting;
-  if (!channel.phase.compare_exchange_strong(phase, Channel::kIdle)) --PerProcess<State>().overdue;
-  WakeAll(channel.phase);
-  while ((phase = channel.phase) != Channel::kLeft) {
-    if (phase == Channel::kIdle) {
-      WaitWhile(channel.phase, phase);
-      continue;
-    }
-    try {
-      (*channel.work)();
-    } catch (...) {
-      channel.error = std::current_exception();
-    }
-    Set(channel, Channel::kIdle);
+  if (uint32_t phase = Channel::kWaiting;
+      channel.phase.compare_exchange_strong(phase, Channel::kServing)) {
+    WakeAll(channel.phase);
+    channel.handoff.Serve();
+  } else {
+    --PerProcess<State>().overdue;
   }
   delete &channel;
 }
@@ -78,20 +62,15 @@ std::unique_ptr<GilProxy> GilProxy::Acquire() {
   while (channel->phase == Channel::kWaiting && std::chrono::steady_clock::now() < deadline)
     WaitWhile(channel->phase, Channel::kWaiting, std::chrono::milliseconds(100));
   if (uint32_t phase = Channel::kWaiting;
-      channel->phase.compare_exchange_strong(phase, Channel::kLeft)) {
+      channel->phase.compare_exchange_strong(phase, Channel::kGivenUp)) {
     ++state.overdue;
     return nullptr;
   }
   return std::make_unique<GilProxy>(*channel);
 }
 
-GilProxy::~GilProxy() { Set(channel_, Channel::kLeft); }
+GilProxy::~GilProxy() { channel_.handoff.Leave(); }
 
-void GilProxy::Run(const std::function<void()>& work) {
-  channel_.work = &work;
-  Set(channel_, Channel::kWorking);
-  while (channel_.phase == Channel::kWorking) WaitWhile(channel_.phase, Channel::kWorking);
-  if (channel_.error) std::rethrow_exception(std::exchange(channel_.error, nullptr));
-}
+void GilProxy::Run(const std::function<void()>& work) { channel_.handoff.Run(work); }
 
 }  // namespace vramtrace::python

@@ -2,24 +2,19 @@
 
 #include <unistd.h>
 
-#include <utility>
-
 #include "tracker/base/guard.h"
 #include "tracker/base/own_thread.h"
 
 namespace vramtrace {
 namespace {
 
-constinit thread_local FileThread* own = nullptr;
+constinit thread_local Handoff* own = nullptr;
 
 }  // namespace
 
 void WithOwnDescriptors(const std::function<void()>& work) {
   if (own == nullptr) return work();
-  own->work_ = &work;
-  own->Become(FileThread::kAsked);
-  while (own->state_ == FileThread::kAsked) WaitWhile(own->state_, FileThread::kAsked);
-  if (own->failure_) std::rethrow_exception(std::exchange(own->failure_, nullptr));
+  own->Run(work);
 }
 
 FileThread::FileThread() {
@@ -28,13 +23,13 @@ FileThread::FileThread() {
     return nullptr;
   };
   thread_ = StartOwnThread(body, this);
-  if (thread_) own = this;
+  if (thread_) own = &handoff_;
 }
 
 FileThread::~FileThread() {
   if (!thread_) return;
   own = nullptr;
-  Become(kLeaving);
+  handoff_.Leave();
   pthread_join(*thread_, nullptr);
   AwaitEndOfThread(id_);
 }
@@ -44,23 +39,7 @@ void FileThread::Serve() {
   id_ = gettid();
   internal::in_tracker = true;
   close_range(0, ~0U, CLOSE_RANGE_UNSHARE);  // Only this thread loses them.
-  for (uint32_t state = state_; state != kLeaving; state = state_) {
-    if (state == kIdle) {
-      WaitWhile(state_, kIdle);
-      continue;
-    }
-    try {
-      (*work_)();
-    } catch (const std::exception&) {
-      failure_ = std::current_exception();
-    }
-    Become(kIdle);
-  }
-}
-
-void FileThread::Become(State state) {
-  state_ = state;
-  WakeAll(state_);
+  handoff_.Serve();
 }
 
 }  // namespace vramtrace

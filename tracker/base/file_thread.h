@@ -6,11 +6,10 @@
 #include <pthread.h>
 #include <sys/types.h>
 
-#include <atomic>
-#include <cstdint>
-#include <exception>
 #include <functional>
 #include <optional>
+
+#include "tracker/base/handoff.h"
 
 namespace vramtrace {
 
@@ -27,15 +26,9 @@ class FileThread {
   ~FileThread();
 
  private:
-  enum State : uint32_t { kIdle, kAsked, kLeaving };
-
-  friend void WithOwnDescriptors(const std::function<void()>& work);
   void Serve();
-  void Become(State state);
 
-  std::atomic<uint32_t> state_ = kIdle;
-  const std::function<void()>* work_ = nullptr;
-  std::exception_ptr failure_;
+  Handoff handoff_;
   pid_t id_ = 0;
   std::optional<pthread_t> thread_;
 };
