@@ -10,6 +10,7 @@ from support.hostile import MARKUP, hostile_run
 from support.jobs import finish, stand_in_job, start_ranks
 from support.paths import ROOT
 from support.stand_in import on_stand_in
+from support.swings import VARIED, trials
 from support.tracking import Report, refusal, track, vramtrace
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -107,6 +108,13 @@ def test_the_device_that_leaks_comes_first(view):
     page.select_option("#device", "cuda:0")
     expect(page.locator("#chart .peak")).to_have_text("peak 50.0 MiB")
     expect(page.locator(".finding")).to_have_count(0)
+
+
+def test_memory_that_goes_up_and_down_has_no_rate(view):
+    page = view("report", trials(1, VARIED).folder)
+    expect(page.locator("h1")).to_contain_text("goes up and down")
+    expect(page.locator(".finding")).to_contain_text("+5.0 MiB in the last fold")
+    assert "MiB a fold" not in page.locator("main").inner_text()
 
 
 def test_a_killed_run_with_no_finished_fold_has_its_chart(view):

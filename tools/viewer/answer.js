@@ -92,7 +92,7 @@ function deviceTiles({ process, name }, device) {
         !unit
           ? ""
           : growth
-          ? `${signed(growth)} a ${unit}`
+          ? `${signed(growth)} ${device.swing ? "in the last" : "a"} ${unit}`
           : verdict === "library"
           ? "once"
           : `level in the last ${unit}`,

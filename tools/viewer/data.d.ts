@@ -94,6 +94,8 @@ interface Device {
     text: string;
   } | null;
   overlap: { text: string } | null;
+  /** If there is one, growth is that of the last fold alone. */
+  swing: object | null;
 }
 
 interface Ledger {

@@ -21,10 +21,11 @@ function wordsOfFinding(finding) {
 /** @param {Scene} scene @param {Finding} finding */
 function facts(
   { process },
-  { folds, bytes_per_fold, bytes_per_step, blocks, confidence, verdict },
+  { device, folds, bytes_per_fold, bytes_per_step, blocks, confidence, verdict },
 ) {
   const parts = [];
-  if (process.fold_count > 1 && bytes_per_fold) parts.push(`${signed(bytes_per_fold)} a fold`);
+  const period = process.devices[device]?.swing ? "in the last fold" : "a fold";
+  if (process.fold_count > 1 && bytes_per_fold) parts.push(`${signed(bytes_per_fold)} ${period}`);
   if (bytes_per_step) parts.push(`${signed(bytes_per_step)} a step`);
   if (process.fold_count > 1 && folds) {
     const isRun = folds.last - folds.first + 1 === folds.count;

@@ -12,6 +12,7 @@
 #include "tracker/analysis/found_folds.h"
 #include "tracker/analysis/stage.h"
 #include "tracker/analysis/step_growth.h"
+#include "tracker/analysis/uneven.h"
 #include "tracker/base/size.h"
 #include "tracker/rules/fixes.h"
 
@@ -253,7 +254,10 @@ ProcessResult AnalyzeFolds(const Snapshot& last, const Snapshot* previous,
     for (size_t i = 0; i < leaks.size(); ++i)
       growth[i] = leaks[i].verdict == Verdict::kLibrary ? 0 : BytesOf(leaks[i].blocks);
   }
+  if (previous != nullptr) MarkDroppers(*previous, last, leaks);
   ProcessResult result = Conclude(scene, leaks, growth);
+  // Found folds that have no snapshot share the growth between two that do.
+  if (!net || last.info.fold == previous->info.fold + 1) AddSwings(result);
 
   std::vector<format::Fold> by_end = result.folds;
   std::stable_sort(by_end.begin(), by_end.end(),

@@ -69,7 +69,8 @@ std::string HolderAtCut(const Path& path) {
 }
 
 void Advise(const Leak& leak, uint32_t traits, Finding& finding) {
-  const bool is_growing = finding.bytes_per_fold.value_or(0) > 0 && finding.folds.size() > 1;
+  const bool is_growing = finding.bytes_per_fold.value_or(0) > 0 && finding.folds.size() > 1 &&
+                          (traits & rules::kDropsOldest) == 0;
   if (leak.library != nullptr) {
     const bool has_other_fix = is_growing && !leak.library->fix_if_growing.empty();
     finding.rule = has_other_fix ? "library-per-fold" : "library";

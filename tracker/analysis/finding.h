@@ -69,6 +69,7 @@ struct Finding {
   uint64_t bytes = 0;
   size_t blocks = 0;
   std::optional<int64_t> bytes_per_fold;
+  bool is_steady = true;  // If not, that is of the last fold alone: its device swings.
   std::optional<int64_t> bytes_per_step;  // Only where there are no folds.
   std::vector<int> folds;                 // In which its blocks were allocated, from 0.
   std::string owner;

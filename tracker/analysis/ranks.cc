@@ -37,6 +37,7 @@ JobRank Summarize(const ProcessResult& process) {
   for (const DeviceResult& device : process.devices) {
     if (counts(device.device) && device.growth && process.folds.size() > 1)
       rank.growth = rank.growth.value_or(0) + *device.growth;
+    if (counts(device.device) && device.growth > 0 && device.swing) rank.is_steady = false;
     if (counts(device.device) && device.growth_per_step && process.folds.size() <= 1)
       rank.growth = rank.growth.value_or(0) + *device.growth_per_step;
   }

@@ -23,6 +23,7 @@ struct DeviceResult {
   std::optional<uint64_t> by_gc_and_empty_cache;
   std::optional<int64_t> growth;
   std::optional<int64_t> growth_per_step;
+  std::optional<forecast::Swing> swing;  // If so, `growth` is of the last fold alone.
   std::optional<Ledger> ledger;
   std::optional<forecast::Forecast> forecast;
   std::optional<forecast::Overlap> overlap;

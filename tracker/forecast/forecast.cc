@@ -14,6 +14,8 @@ using format::Usage;
 // Less than this in all is not worth a line.
 constexpr uint64_t kLeastBytes = 1 << 20;
 constexpr size_t kRecentFolds = 8;
+// So many rises in a row are a slope, whatever came before.
+constexpr size_t kSteadyFolds = 3;
 
 // The device's usage in each fold, in the order that they ended.
 std::vector<Usage> SeriesOf(std::span<const format::Fold> folds, format::Device device) {
@@ -30,6 +32,33 @@ std::vector<Usage> SeriesOf(std::span<const format::Fold> folds, format::Device 
     }
   }
   return series;
+}
+
+// What each of the recent folds added. The first has the one-time costs in it, so it is left out.
+std::vector<int64_t> RecentSteps(const std::vector<Usage>& series) {
+  std::vector<int64_t> steps;
+  for (size_t i = std::max(series.size(), kRecentFolds + 1) - kRecentFolds; i < series.size(); ++i)
+    steps.push_back(static_cast<int64_t>(series[i].live - series[i - 1].live));
+  return steps;
+}
+
+std::optional<Swing> SwingOf(const std::vector<Usage>& series) {
+  const std::vector<int64_t> steps = RecentSteps(series);
+  const auto is_rise = [](int64_t step) { return step > 0; };
+  if (steps.size() < 2 ||
+      std::ranges::all_of(std::span(steps).last(std::min(steps.size(), kSteadyFolds)), is_rise))
+    return std::nullopt;
+  const uint64_t now = series.back().live;
+  Swing swing{.folds = static_cast<int>(steps.size()),
+              .rises = static_cast<int>(std::ranges::count_if(steps, is_rise)),
+              .lowest = now,
+              .highest = now};
+  for (const Usage& before : std::span(series).last(steps.size() + 1).first(steps.size())) {
+    swing.lowest = std::min(swing.lowest, before.live);
+    swing.highest = std::max(swing.highest, before.live);
+    swing.has_been_higher |= before.live >= now;
+  }
+  return swing.lowest < swing.highest ? std::optional(swing) : std::nullopt;
 }
 
 // How much higher than in the last fold the need for memory is, `folds` later. A leftover that is
@@ -50,14 +79,18 @@ std::string Size(uint64_t bytes) { return FormatSize(static_cast<int64_t>(bytes)
 
 std::optional<Forecast> Predict(std::span<const format::Fold> folds, format::Device device) {
   const std::vector<Usage> series = SeriesOf(folds, device);
-  // What the first fold leaves has the one-time costs in it, so it gives no rate.
   if (series.size() < 2 || series.end()[-2].live == 0) return std::nullopt;
-  std::vector<int64_t> steps;
-  for (size_t i = series.size() - std::min(series.size() - 1, kRecentFolds); i < series.size(); ++i)
-    steps.push_back(static_cast<int64_t>(series[i].live - series[i - 1].live));
+  std::vector<int64_t> steps = RecentSteps(series);
   // The lower median, so that one step up is not taken for a slope.
   std::sort(steps.begin(), steps.end());
-  const int64_t growth = steps[(steps.size() - 1) / 2];
+  int64_t growth = steps[(steps.size() - 1) / 2];
+  if (const std::optional<Swing> swing = SwingOf(series)) {
+    // A leak in every second fold has all its size in the median, and half in the mean.
+    const auto rise =
+        static_cast<int64_t>(series.back().live - series.end()[-1 - swing->folds].live);
+    growth = std::min(growth, rise / swing->folds);
+    if (swing->highest > series.back().live) growth = 0;
+  }
   const Usage& last = series.back();
   if (growth <= 0 || last.live < series.front().live + kLeastBytes) return std::nullopt;
   Forecast forecast{.growth = static_cast<uint64_t>(growth), .capacity = last.capacity};
@@ -70,6 +103,10 @@ std::optional<Forecast> Predict(std::span<const format::Fold> folds, format::Dev
     forecast.oom_fold = series.size() + fitting;
   }
   return forecast;
+}
+
+std::optional<Swing> FindSwing(std::span<const format::Fold> folds, format::Device device) {
+  return SwingOf(SeriesOf(folds, device));
 }
 
 std::optional<Overlap> FindOverlap(std::span<const format::Fold> folds, format::Device device) {

@@ -103,6 +103,10 @@ void Frames(Page& page, const Finding& finding) {
 
 }  // namespace
 
+const char* PerFold(const analysis::Finding& finding) {
+  return finding.is_steady ? " a fold" : " in the last fold";
+}
+
 std::string FindingLabel(const std::string& label) { return Left("   " + label, kLabelWidth); }
 
 std::string Branch(size_t step) {

@@ -8,6 +8,9 @@ namespace vramtrace::report {
 
 void PrintFindingBody(Page& page, const analysis::Finding& finding);
 
+// What follows its growth in folds: " a fold", or " in the last fold".
+const char* PerFold(const analysis::Finding& finding);
+
 // The first column of those lines, and what comes before each step of a path.
 std::string FindingLabel(const std::string& label);
 std::string Branch(size_t step);

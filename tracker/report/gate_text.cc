@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "tracker/analysis/stacks.h"
 #include "tracker/base/size.h"
+#include "tracker/report/finding_text.h"
 #include "tracker/report/page.h"
 #include "tracker/rules/frameworks.h"
 
@@ -19,12 +20,19 @@ using gate::Outcome;
 constexpr size_t kMostEntries = 8;
 constexpr size_t kMostSentences = 4;
 
-std::string AmountText(const gate::Amount& amount) {
-  if (amount.growth <= 0) return FormatSize(amount.leaked);
-  return "+" + FormatSize(amount.growth) + " a fold";
+std::string AmountText(const Entry& entry) {
+  if (entry.amount.growth <= 0) return FormatSize(entry.amount.leaked);
+  return "+" + FormatSize(entry.amount.growth) + PerFold(*entry.finding);
+}
+
+bool IsSteady(const Judgement& judgement) {
+  return std::ranges::none_of(judgement.entries, [](const Entry& entry) {
+    return entry.counts() && entry.amount.growth > 0 && !entry.finding->is_steady;
+  });
 }
 
 void Entries(Page& page, const Judgement& judgement) {
+  const size_t width = IsSteady(judgement) ? 18 : 28;
   size_t shown = 0;
   std::array<size_t, gate::kStateNames.size()> hidden = {};
   for (const Entry& entry : judgement.entries) {
@@ -38,7 +46,7 @@ void Entries(Page& page, const Judgement& judgement) {
     const analysis::Finding& finding = *entry.finding;
     const std::string start = absl::StrCat(
         "  ", finding.id, "  ", has_state ? Left(gate::kStateNames[state], 11) : "",
-        Right(AmountText(entry.amount), 18), "  ", Left(std::string(NameOf(finding.verdict)), 13));
+        Right(AmountText(entry), width), "  ", Left(std::string(NameOf(finding.verdict)), 13));
     page.Line(start + Shortened(HolderOrSite(finding), kWidth - Columns(start)));
   }
   std::vector<std::string> parts;
@@ -73,7 +81,8 @@ std::string GateSentence(const Judgement& judgement) {
   const bool has_passed = judgement.outcome == Outcome::kPassed;
   const int64_t least = has_passed ? 0 : judgement.limit;
   std::vector<std::string> parts;
-  if (judgement.growth > least) parts.push_back(size(judgement.growth) + " more each fold");
+  const char* period = IsSteady(judgement) ? " more each fold" : " more in the last fold";
+  if (judgement.growth > least) parts.push_back(size(judgement.growth) + period);
   if (judgement.leaked > least) parts.push_back(size(judgement.leaked) + " leaked");
   const bool has_suppressed =
       std::any_of(judgement.entries.begin(), judgement.entries.end(),

@@ -7,7 +7,7 @@
 
 namespace vramtrace::report {
 
-// As in "Memory grows by 8.0 MiB each fold, and the limit is 1.0 MiB."
+// As in "8.0 MiB more each fold, over the limit of 1.0 MiB."
 std::string GateSentence(const gate::Judgement& judgement);
 
 // What a person would know a finding by: its holder as far as the cut, or else its site.

@@ -116,7 +116,7 @@ std::string GrowthText(const Finding& finding) {
   const int64_t bytes = finding.bytes_per_fold.value_or(finding.bytes_per_step.value_or(0));
   if (bytes == 0) return finding.bytes_per_fold ? "none" : "";
   return absl::StrCat(bytes > 0 ? "+" : "", FormatSize(bytes),
-                      finding.bytes_per_fold ? " a fold" : " a step");
+                      finding.bytes_per_fold ? PerFold(finding) : " a step");
 }
 
 std::string StateText(const gate::Entry* entry) {

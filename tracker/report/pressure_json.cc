@@ -95,7 +95,13 @@ Json OomJson(const analysis::OomResult& oom) {
 
 void AddOutlook(const analysis::DeviceResult& device, Json& json) {
   json["ledger"] = device.ledger ? LedgerJson(*device.ledger) : Json();
-  for (const char* key : {"forecast", "overlap"}) json[key] = nullptr;
+  for (const char* key : {"forecast", "overlap", "swing"}) json[key] = nullptr;
+  if (const auto& swing = device.swing) {
+    json["swing"] = {{"folds", swing->folds},
+                     {"rises", swing->rises},
+                     {"lowest_bytes", swing->lowest},
+                     {"highest_bytes", swing->highest}};
+  }
   if (const auto& forecast = device.forecast) {
     json["forecast"] = {{"bytes_per_fold", forecast->growth},
                         {"capacity_bytes", IfAny(forecast->capacity)},

@@ -37,6 +37,9 @@ std::string Count(size_t count, const char* noun) {
 }
 
 const char* Unit(const Job& job) { return job.is_by_step ? "step" : "fold"; }
+const char* Period(const Job& job, const analysis::Finding& finding) {
+  return job.is_by_step ? " a step" : PerFold(finding);
+}
 
 std::vector<int32_t> NumbersOf(const MergedFinding& merged) {
   std::vector<int32_t> numbers;
@@ -62,6 +65,7 @@ std::string Headline(const Job& job) {
   uint64_t kept = 0;
   bool has_growth = false;
   bool has_fold = false;
+  bool is_steady = true;
   for (const JobRank& rank : job.ranks) most = std::max(most, rank.growth.value_or(0));
   for (const JobRank& rank : job.ranks) {
     has_growth |= rank.growth.has_value();
@@ -71,12 +75,17 @@ std::string Headline(const Job& job) {
     if (rank.growth.value_or(0) <= most / 1000) continue;
     growing.push_back(rank.number);
     least = std::min(least, *rank.growth);
+    is_steady &= rank.is_steady;
   }
   if (!growing.empty()) {
     const std::string whom = Whom(job, growing);
-    return absl::StrCat(start, whom, whom.starts_with("ranks") ? " grow by " : " grows by ",
-                        FormatSize(least) == FormatSize(most) ? "" : FormatSize(least) + " to ",
-                        FormatSize(most), " each ", Unit(job), ".");
+    const std::string amount =
+        (FormatSize(least) == FormatSize(most) ? "" : FormatSize(least) + " to ") +
+        FormatSize(most);
+    if (!is_steady)
+      return absl::StrCat(start, whom, " grew by ", amount, " in the last fold, but not in each.");
+    return absl::StrCat(start, whom, whom.starts_with("ranks") ? " grow by " : " grows by ", amount,
+                        " each ", Unit(job), ".");
   }
   if (!has_fold) return start + "none has finished a fold.";
   const std::string amount = kept == 0 ? "nothing" : "up to " + FormatSize(kept) + " a rank";
@@ -98,7 +107,7 @@ std::string LeakText(const Job& job, const Difference& difference, const Shown& 
   const auto place = std::find(shown.begin(), shown.end(), &merged);
   const std::string amount = absl::StrCat(
       difference.ranks.size() > 1 ? "up to " : "",
-      grows ? Signed(*worst->growth()) + " a " + Unit(job) : FormatSize(finding.bytes));
+      grows ? Signed(*worst->growth()) + Period(job, finding) : FormatSize(finding.bytes));
   const std::string name = place != shown.end()
                                ? absl::StrCat("finding ", place - shown.begin() + 1)
                                : Shortened(finding.what, 30);
@@ -266,7 +275,7 @@ void PrintFinding(Page& page, const Job& job, const MergedFinding& merged, size_
                          merged.largest.rank->number, ", on ", format::DeviceName(finding.device),
                          !growth       ? ""
                          : growth == 0 ? ", once"
-                                       : ", " + Signed(*growth) + " a " + Unit(job)));
+                                       : ", " + Signed(*growth) + Period(job, finding)));
   PrintFindingBody(page, finding);
   page.Line();
 }

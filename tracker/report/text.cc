@@ -38,6 +38,18 @@ std::string FoldsText(const std::vector<int>& folds) {
                            : absl::StrCat(folds.size(), " folds");
 }
 
+// Of a device to which the last fold added.
+std::string SwingText(const forecast::Swing& swing) {
+  if (swing.has_been_higher) {
+    return absl::StrCat("but goes up and down between ", FormatSize(swing.lowest), " and ",
+                        FormatSize(swing.highest));
+  }
+  if (swing.rises > 1)
+    return absl::StrCat("and in ", swing.rises - 1, " of the ", swing.folds - 1, " before");
+  return swing.folds == 2 ? "but not in the one before"
+                          : absl::StrCat("but in none of the ", swing.folds - 1, " before");
+}
+
 std::string Headline(const ProcessResult& process, const analysis::DeviceResult& device,
                      uint64_t left) {
   const std::string name = format::DeviceName(device.device);
@@ -45,6 +57,10 @@ std::string Headline(const ProcessResult& process, const analysis::DeviceResult&
   if (process.is_diff) {
     return left == 0 ? name + " holds nothing new."
                      : absl::StrCat(name, " holds ", FormatSize(left), " that it did not before.");
+  }
+  if (growth > 0 && device.swing) {
+    return absl::StrCat(name, " grew by ", FormatSize(growth), " in the last fold, ",
+                        SwingText(*device.swing), ".");
   }
   if (process.folds.size() > 1 && growth > 0)
     return absl::StrCat(name, " grows by ", FormatSize(growth), " each fold.");
@@ -101,7 +117,7 @@ void Device(Page& page, const ProcessResult& process, const analysis::DeviceResu
         parts.push_back(finding->what);
     }
     if (process.folds.size() > 1 && row.largest->bytes_per_fold)
-      parts.push_back(row.growth != 0                        ? Signed(row.growth) + " a fold"
+      parts.push_back(row.growth != 0 ? Signed(row.growth) + PerFold(*row.largest)
                       : GrowsUnevenly(*row.largest, process) ? "from some folds"
                                                              : "once");
     if (row.step_growth > 0) parts.push_back(Signed(row.step_growth) + " a step");

@@ -26,7 +26,8 @@ enum Trait : uint32_t {
   kCutSuffices = 1 << 12,  // Cutting the marked steps frees most of it.
   kNotebookOutput = 1 << 24,
   kNotebookError = 1 << 25,
-  kEachStep = 1 << 13,  // It grows with steps, where there are no folds.
+  kEachStep = 1 << 13,     // It grows with steps, where there are no folds.
+  kDropsOldest = 1 << 14,  // It lets go of its oldest blocks, as a history of fixed length does.
 };
 
 struct Leak {

@@ -146,6 +146,12 @@ TEST(Forecast, NeedsASlopeAndNotAStep) {
   EXPECT_EQ(PredictFrom({50, 58, 166, 174})->growth, 8 * kMiB);
 }
 
+TEST(Forecast, NeedsMoreThanUpsAndDowns) {
+  EXPECT_FALSE(PredictFrom({4, 9, 3, 8, 2, 7}));
+  EXPECT_EQ(PredictFrom({1, 11, 11, 21, 21, 31})->growth, 6 * kMiB);
+  EXPECT_EQ(PredictFrom({10, 200, 20, 28, 36, 44})->growth, 8 * kMiB);
+}
+
 TEST(Forecast, ALeftoverThatIsCarvedFromTheWorksSegmentCostsWholeSegments) {
   format::Usage last{.peak = 28 * kMiB, .capacity = 139 * kMiB};
   EXPECT_EQ(PredictFrom({8, 16}, last)->oom_fold, 15U);
