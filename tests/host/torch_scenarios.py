@@ -46,6 +46,13 @@ def new_model():
     return nn.Sequential(*layers).to(DEVICE)
 
 
+def compile_repeatably(model, **options):
+    # Otherwise Inductor picks each sum's order by timing, which differs from run to run.
+    # TORCHINDUCTOR_DETERMINISTIC would not do: torch 2.11 resets it after the first frame.
+    torch.use_deterministic_algorithms(True)
+    return torch.compile(model, **options)
+
+
 def train(model, loss_of=None, scaler=None):
     optimizer = torch.optim.AdamW(model.parameters())
     scaler = scaler or torch.amp.GradScaler(DEVICE, enabled=False)
@@ -93,12 +100,12 @@ def checkpointing():
 
 @scenario
 def compiled():
-    return train(torch.compile(new_model()))
+    return train(compile_repeatably(new_model()))
 
 
 @scenario
 def compiled_with_graphs():
-    model = torch.compile(new_model().eval(), mode="reduce-overhead")
+    model = compile_repeatably(new_model().eval(), mode="reduce-overhead")
     with torch.no_grad():
         outputs = [model(torch.randn(32, 64, device=DEVICE)).clone() for _ in range(4)]
     snapshot()
@@ -284,8 +291,6 @@ if __name__ == "__main__":
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.abspath("compiled")
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    # Otherwise it picks each sum's order by timing, which differs from run to run.
-    os.environ.setdefault("TORCHINDUCTOR_DETERMINISTIC", "1")
     for name in sys.argv[2:]:
         for _ in range(2):
             run_scenario(name)
