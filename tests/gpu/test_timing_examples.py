@@ -8,7 +8,7 @@ from support.paths import EXAMPLES
 from support.timing import LIMITS, costliest, example, time_scripts, times_of
 from support.tracking import line_of
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.alone]
 
 
 @pytest.fixture(scope="module")

@@ -18,5 +18,9 @@ function(vramtrace_pytests label)
     # tests/conftest.py exits with 5 when every test of the file was skipped.
     set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 5 TIMEOUT 900
                                             ENVIRONMENT "${environment}")
+    file(STRINGS ${file} alone REGEX "mark\\.alone")
+    if(alone)
+      set_tests_properties(${name} PROPERTIES RUN_SERIAL TRUE)
+    endif()
   endforeach()
 endfunction()
