@@ -29,6 +29,8 @@ LIMITS = {
     "resnet": "gpu",
 }
 TIMING = "--timing"
+FULL = "--timing, full"
+FIXED = "fixed"
 PROFILER = "torch.profiler"
 COST_ARMS = {
     "resnet": [UNTRACKED, TIMING],
@@ -44,6 +46,7 @@ def start(arm: str, index: int, scratch: Path) -> Worker:
     commands = {
         UNTRACKED: command,
         TIMING: timed,
+        FULL: ["env", "VRAMTRACE_TIMING=full", *timed],
         PROFILER: [*command, "--profile"],
     }
     return Worker(arm, index, commands[arm], "cuda", Path(tempfile.mkdtemp(dir=scratch)))
@@ -56,48 +59,73 @@ def ask_all(workers: Sequence[Worker], verb: str, example: str) -> None:
         worker.receive()
 
 
-def measure_answers(workers: Sequence[Worker], examples: list[str], rounds: int) -> list[Target]:
-    plain, timed, profiled = workers
-    turns = [(plain, "turn"), (plain, "fixed"), (timed, "marked"), (profiled, "busy")]
+def times_by_example(worker: Worker, rounds: int) -> dict[str, list[Json]]:
+    folds = reported_process(worker.folder)["folds"]
+    times = {name: [fold["time"] for fold in folds if fold["name"] == name] for name in LIMITS}
+    for example, own in times.items():
+        if len(own) != rounds or None in own:
+            raise Failure(f"the report lacks the time of a fold of {example}")
+    return times
+
+
+def busy_share(times: Sequence[Json]) -> float:
+    return statistics.median(float(time["busy_share"] or 0) for time in times)
+
+
+def measure_answers(workers: Sequence[Worker], rounds: int) -> list[Target]:
+    plain, timed, full, profiled = workers
+    turns = {
+        UNTRACKED: (plain, "turn"),
+        FIXED: (plain, "fixed"),
+        TIMING: (timed, "marked"),
+        FULL: (full, "marked"),
+        PROFILER: (profiled, "busy"),
+    }
     answers: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
-    for example in examples:
+    for example in LIMITS:
         ask_all(workers, "prepare", example)
         plain.ask("fixed", example)
         for _ in range(rounds):
-            for worker, verb in random.sample(turns, len(turns)):
-                answers[example, verb].append(worker.ask(verb, example))
+            for arm, (worker, verb) in random.sample(list(turns.items()), len(turns)):
+                answers[example, arm].append(worker.ask(verb, example))
         ask_all(workers, "release", example)
 
-    def median(example: str, verb: str, key: str = "seconds") -> float:
-        return statistics.median(float(answer[key]) for answer in answers[example, verb])
-
-    folds = reported_process(timed.folder)["folds"]
-    rows = [["example", "limit", "busy", "by torch.profiler", "speed-up"]]
-    rows[0] += ["seconds", "fixed", TIMING, "profiler, GPU only"]
-    rows[0] += ["GPU's seconds", "by torch.profiler"]
-    right, gaps, gains = 0, [], []
-    for example in examples:
-        times = [fold["time"] for fold in folds if fold["name"] == example]
-        if len(times) != rounds or None in times:
-            raise Failure(f"the report lacks the time of a fold of {example}")
+    ours, ours_in_full = (times_by_example(worker, rounds) for worker in (timed, full))
+    lengths = [["seconds a fold", *turns, "speed-up"]]
+    shares = [["busy", "limit", TIMING, FULL, PROFILER, UNTRACKED, "GPU's seconds", PROFILER]]
+    right, gaps, gaps_in_full, gains = 0, [], [], []
+    for example, times in ours.items():
         limits = sorted({str(time["limit"]) for time in times})
         right += limits == [LIMITS[example]]
-        busy = statistics.median(time["busy_share"] or 0 for time in times)
-        reference = median(example, "busy", "busy_share")
+
+        seconds = {
+            arm: statistics.median(float(one["seconds"]) for one in answers[example, arm])
+            for arm in turns
+        }
+        gain = seconds[UNTRACKED] / seconds[FIXED]
+        gains += [gain] if LIMITS[example] != "gpu" else []
+        lengths.append([example, *(f"{each:.2f}" for each in seconds.values()), f"{gain:.2f}×"])
+
+        profiles = answers[example, PROFILER]
+        busy, in_full, reference = map(busy_share, (times, ours_in_full[example], profiles))
         gaps.append(abs(busy - reference))
-        before, after = median(example, "turn"), median(example, "fixed")
-        gains += [before / after] if LIMITS[example] != "gpu" else []
-        rows.append([example, " ".join(limits), f"{busy:.1%}", f"{reference:.1%}"])
-        rows[-1] += [f"{before / after:.2f}×", *(f"{median(example, v):.2f}" for _, v in turns)]
-        # The profiler slows a loop of small kernels, which lowers its share but not these.
-        worked = (time["wall_seconds"] * (time["busy_share"] or 0) for time in times)
-        profiled_work = (one["seconds"] * one["busy_share"] for one in answers[example, "busy"])
-        rows[-1] += [f"{statistics.median(each):.3f}" for each in (worked, profiled_work)]
-    print_table(rows)
+        gaps_in_full.append(abs(in_full - reference))
+        # Tracing slows a loop of small kernels, which lowers its share but not the GPU's seconds.
+        worked = statistics.median(one["wall_seconds"] * (one["busy_share"] or 0) for one in times)
+        profiled_work = statistics.median(one["seconds"] * one["busy_share"] for one in profiles)
+        untraced = profiled_work / seconds[UNTRACKED]
+        shares.append([example, " ".join(limits)])
+        shares[-1] += [f"{share:.1%}" for share in (busy, in_full, reference, untraced)]
+        shares[-1] += [f"{worked:.3f}", f"{profiled_work:.3f}"]
+    print_table(lengths)
+    print_table(shares)
     return [
         ("limits", "right in every fold", f"{right} of {len(gaps)}", met_if(right == len(gaps))),
         ("advice", "faster", f"at least {min(gains):.2f}×", met_if(min(gains) > 1)),
-        ("busy share", "within 5 points", f"{100 * max(gaps):.1f}", met_if(max(gaps) <= 0.05)),
+        *(
+            (f"busy share, {arm}", "within 5 points", f"{100 * gap:.1f}", met_if(gap <= 0.05))
+            for arm, gap in ((TIMING, max(gaps)), (FULL, max(gaps_in_full)))
+        ),
     ]
 
 
@@ -124,7 +152,7 @@ def measure_cost(workers: Sequence[Worker], example: str, rounds: int) -> list[T
 def run(options: argparse.Namespace, scratch: Path) -> None:
     arms = COST_ARMS["decoder"] if "cost" in options.only else []
     costed = [start(arm, index, scratch) for index in range(options.workers) for arm in arms]
-    arms = [UNTRACKED, TIMING, UNTRACKED] if "answers" in options.only else []
+    arms = [UNTRACKED, TIMING, FULL, UNTRACKED] if "answers" in options.only else []
     asked = [start(arm, 0, scratch) for arm in arms]
     has_gpu, machine = describe_machine()
     print(machine, flush=True)
@@ -133,7 +161,7 @@ def run(options: argparse.Namespace, scratch: Path) -> None:
 
     targets = []
     if asked:
-        targets += measure_answers(asked, list(LIMITS), options.rounds)
+        targets += measure_answers(asked, options.rounds)
         if options.keep:
             shutil.copytree(asked[1].folder / "run", options.keep)
     for worker in asked:
