@@ -206,7 +206,7 @@ void* Mark(void* chunk, size_t mark_bytes) {
   return chunk;
 }
 
-[[gnu::noinline]] void* Allocate(size_t size, const void* caller) {
+[[gnu::noinline, gnu::hot]] void* Allocate(size_t size, const void* caller) {
   if (!Enter()) return next.malloc(size);
   CountCallWithoutSpares();
   const size_t mark = MarkBytes(caller, size);
@@ -221,7 +221,7 @@ void* Mark(void* chunk, size_t mark_bytes) {
   return Mark(chunk, mark);
 }
 
-[[gnu::noinline]] void Release(void* chunk) {
+[[gnu::noinline, gnu::hot]] void Release(void* chunk) {
   if (Enter()) {
     // glibc must still notice a second free, so it gets the first one now, and its key stays.
     const uint64_t mark = FreeMark(AddressOf(chunk));
