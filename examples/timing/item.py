@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-BATCH, FEATURES, WIDTH = (1024, 512, 8192) if DEVICE == "cuda" else (64, 64, 64)
+BATCH, FEATURES, WIDTH = (1024, 1024, 8192) if DEVICE == "cuda" else (64, 64, 64)
 STEPS = 40
 
 

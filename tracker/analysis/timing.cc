@@ -18,8 +18,9 @@ using format::Doing;
 using format::Slice;
 using format::Tally;
 
+// From this busy share, idle time that no sample explains is the gaps between kernels.
 constexpr double kBusyEnough = 0.8;
-// A GPU that is this busy is the limit too, unless one cause idles it for as much as the other.
+// A GPU that is this busy is the limit, unless one cause idles it for as much as the other.
 constexpr double kMostlyBusy = 0.65;
 constexpr double kNotableCause = 0.15;
 constexpr double kInputBesideCpu = 0.35;
@@ -162,9 +163,7 @@ void ChooseByGpu(const Slice& slice, TimeResult& result) {
   std::array causes = {kInputLimit, kLaunchLimit, kSyncLimit, kAllocatorLimit, kCpuLimit};
   std::stable_sort(causes.begin(), causes.end(),
                    [&](Limit a, Limit b) { return shares[a] > shares[b]; });
-  const double busy = shares[kGpuLimit];
-  const bool is_fed =
-      busy >= kBusyEnough || (busy >= kMostlyBusy && shares[causes[0]] < kNotableCause);
+  const bool is_fed = shares[kGpuLimit] >= kMostlyBusy && shares[causes[0]] < kNotableCause;
   result.limit = is_fed ? kGpuLimit : causes[0];
   if (!is_fed && shares[causes[1]] > kCloseSecond * shares[causes[0]])
     Doubt(result, absl::StrCat("Nearly as much time goes to `", kLimitNames[causes[1]], "`."));

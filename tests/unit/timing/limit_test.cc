@@ -56,9 +56,13 @@ TEST(Limit, IsTheLargestCauseOfIdleTime) {
 }
 
 TEST(Limit, IsTheGpuWhereNoCauseIsWorthRemoving) {
-  EXPECT_EQ(Judged({Second({{Doing::kLoading, 15}})}).limit, kGpuLimit);
+  EXPECT_EQ(Judged({Second({{Doing::kLoading, 14}})}).limit, kGpuLimit);
   EXPECT_EQ(Judged({Second({{Doing::kLoading, 14}, {Doing::kLaunching, 14}})}).limit, kGpuLimit);
   EXPECT_EQ(Judged({Second({{Doing::kLoading, 28}})}).limit, kInputLimit);
+}
+
+TEST(Limit, IsACauseWorthRemovingHoweverBusyTheGpuIs) {
+  EXPECT_EQ(Judged({Second({{Doing::kLoading, 16}})}).limit, kInputLimit);
 }
 
 TEST(Limit, ACloseSecondIsSaid) {
