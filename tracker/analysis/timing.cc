@@ -20,7 +20,7 @@ using format::Tally;
 
 // From this busy share, idle time that no sample explains is the gaps between kernels.
 constexpr double kBusyEnough = 0.8;
-// A GPU that is this busy is the limit, unless one cause idles it for as much as the other.
+// A GPU that is this busy is the limit, unless one cause takes kNotableCause of the time.
 constexpr double kMostlyBusy = 0.65;
 constexpr double kNotableCause = 0.15;
 constexpr double kInputBesideCpu = 0.35;
