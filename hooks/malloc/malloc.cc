@@ -1,24 +1,25 @@
 // Keeps the program's heap fit to be searched for holders. Small chunks are cleared as they are
 // handed out, so that an earlier use leaves no pointers in them. Clearing them as they are freed
 // would break a program that reads freed memory and gets away with it.
+//
+// The hooks read no chunk, and write only bytes that they have just asked the allocator for, so no
+// allocator's layout can make them change the program's data.
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <malloc.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstring>
-#include <optional>
 #include <utility>
 
 #include "hooks/loader/search.h"
 #include "hooks/malloc/late.h"
 #include "hooks/malloc/refusal.h"
-#include "hooks/malloc/spare_chunks.h"
-#include "tracker/base/guard.h"
 #include "tracker/base/safe_read.h"
-#include "tracker/snapshot/heap_marks.h"
+#include "tracker/snapshot/heap_pause.h"
+#include "tracker/snapshot/malloc_facts.h"
 #include "tracker/stack/modules.h"
 
 namespace vramtrace::snapshot {
@@ -26,6 +27,8 @@ namespace {
 
 // Aligned chunks are mostly tensors, which hold no pointers and are about to be written.
 constexpr size_t kLargestAlignedCleared = 512;
+// Of a larger chunk, only the place of a vtable pointer and reference counts is cleared.
+constexpr size_t kHeadBytes = 16;
 
 struct Allocator {
   void* (*malloc)(size_t);
@@ -60,10 +63,6 @@ constinit std::array<std::atomic<bool>, 1 << 15> is_near_library = {};
   return false;
 }
 
-uint64_t* Words(void* chunk) { return static_cast<uint64_t*>(chunk); }
-size_t Usable(void* chunk) { return UsableBytes(Words(chunk)[-1]); }
-uint64_t& LastWord(void* chunk) { return Words(chunk)[Usable(chunk) / 8 - 1]; }
-
 template <class Function>
 bool FindNext(Function*& function, const char* name) {
   void* address = dlsym(RTLD_NEXT, name);
@@ -87,55 +86,8 @@ bool IsFirstInLine() {
   return mode != Mode::kProbing;
 }
 
-// A chunk gets the key only if the thread's cache has room for it, and loses it as it is taken out.
-void LearnCacheKey() {
-  std::array<void*, 4> held = {};
-  for (void*& chunk : held) {
-    void* probe = next.malloc(16);
-    if (probe == nullptr) break;
-    if ((Words(probe)[-1] & kIsMapped) != 0) {  // It could not be read once it was freed.
-      chunk = probe;
-      break;
-    }
-    Words(probe)[1] = 0;
-    next.free(probe);
-    const uint64_t key = Words(probe)[1];
-    chunk = next.malloc(16);
-    if (key == 0 || chunk != probe || Words(chunk)[1] != 0) continue;
-    thread_cache_key = key;
-    break;
-  }
-  for (void* chunk : held) next.free(chunk);
-}
-
-// A thread gets its spares after this many calls, and gives them back as it ends. So one that only
-// allocates in its last destructors, when nothing would give them back, gets none.
-constexpr uint16_t kCallsBeforeSpares = 1000;
-constinit thread_local uint16_t calls_without_spares = 0;
-constinit thread_local SpareChunks* spares = nullptr;
-constinit std::optional<pthread_key_t> spares_key;
-
-void GiveBackSpares(void* /*value*/) {
-  SpareChunks* own = std::exchange(spares, nullptr);
-  if (own == nullptr) return;
-  own->GiveAll(next.free);
-  next.free(own);
-}
-
-void CountCallWithoutSpares() {
-  if (calls_without_spares == kCallsBeforeSpares) return;
-  if (++calls_without_spares == kCallsBeforeSpares && spares_key &&
-      pthread_setspecific(*spares_key, &spares) == 0) {
-    spares = static_cast<SpareChunks*>(next.calloc(1, sizeof(SpareChunks)));
-  }
-}
-
 Mode UseGlibc() {
-  LearnCacheKey();
-  // Where glibc's own cache is off, someone wants each call to reach the heap.
-  if (pthread_key_t key; thread_cache_key != 1 && pthread_key_create(&key, GiveBackSpares) == 0)
-    spares_key = key;
-  is_heap_marked = true;
+  is_glibc_heap = true;
   return mode = Mode::kGlibc;
 }
 
@@ -154,7 +106,7 @@ Mode UseGlibc() {
   return UseGlibc();
 }
 
-// Returns whether chunks have glibc's layout. tcmalloc's and jemalloc's are left as they are.
+// Returns whether the allocator is glibc's. Another's heap is never searched, so it is left alone.
 bool Enter() {
   HeapPause::WaitIfPaused();
   const Mode known = mode.load(std::memory_order_acquire);
@@ -164,71 +116,37 @@ bool Enter() {
   return known == Mode::kUnresolved && Resolve() == Mode::kGlibc;
 }
 
-bool IsNearLibrary(const void* caller) {
+bool IsDriver(const void* caller) {
   const size_t region = (AddressOf(caller) >> kRegionBits) % is_near_library.size();
-  return is_near_library[region].load(std::memory_order_relaxed);
+  return is_near_library[region].load(std::memory_order_relaxed) && IsInLibrary(AddressOf(caller));
 }
 
-// The room to add for the driver's mark.
-size_t MarkBytes(const void* caller, size_t size) {
-  const bool is_driver = IsNearLibrary(caller) && IsInLibrary(AddressOf(caller));
-  return is_driver && size != 0 && size < PTRDIFF_MAX ? 8 : 0;
-}
-
-void* Mark(void* chunk, size_t mark_bytes) {
-  if (mark_bytes != 0 && chunk != nullptr) LastWord(chunk) = DriverMark(AddressOf(chunk));
+void* NoteIfDriver(void* chunk, bool is_driver) {
+  if (is_driver && chunk != nullptr) driver_chunks.Add(AddressOf(chunk));
   return chunk;
 }
 
-// Usable sizes are at least 24, and these are too small to be worth a call.
-[[gnu::always_inline]] inline void ClearSmall(void* chunk, size_t size) {
-  char* const begin = static_cast<char*>(chunk);
-  char* const end = begin + size;
-  std::memset(begin, 0, 16);
-  std::memset(end - 16, 0, 16);
-  for (char* at = begin + 16; at < end - 16; at += 32) {
-    std::memset(at, 0, 16);
-    std::memset(std::min(at + 16, end - 16), 0, 16);
-    asm("");  // Or the compiler would make the loop a call again.
-  }
+// A request is rounded up as glibc would, so that the slack is asked for and can be cleared too.
+// With any other rounding the result is still right.
+size_t WithSlack(size_t size) {
+  constexpr size_t kSmallest = 24;
+  return size > kLargestCleared ? size : std::max(((size + 7) | 15) - 7, kSmallest);
 }
 
-[[gnu::always_inline]] inline void* Clear(void* chunk, size_t limit = kLargestCleared) {
-  if (chunk == nullptr) return chunk;
-  const size_t size = Usable(chunk);
-  if (size <= SpareChunks::kLargestRequest) [[likely]] {
-    ClearSmall(chunk, size);
-  } else if (size <= limit) {
-    std::memset(chunk, 0, size);
-  } else if ((Words(chunk)[-1] & kIsMapped) == 0) {
-    Words(chunk)[0] = Words(chunk)[1] = LastWord(chunk) = 0;
-  }
-  return chunk;
+void* Clear(void* chunk, size_t asked, size_t limit = WithSlack(kLargestCleared)) {
+  return chunk != nullptr ? std::memset(chunk, 0, asked <= limit ? asked : kHeadBytes) : chunk;
 }
 
-[[gnu::noinline, gnu::hot]] void* Allocate(size_t size, const void* caller) {
+void* Allocate(size_t size, const void* caller) {
   if (!Enter()) return next.malloc(size);
-  CountCallWithoutSpares();
-  const size_t mark = MarkBytes(caller, size);
-  if (mark == 0) [[likely]]
-    return Clear(next.malloc(size));
-  // The driver's chunks are never scanned, so only what says that they are free is cleared.
-  void* chunk = spares != nullptr && size + mark <= SpareChunks::kLargestRequest
-                    ? spares->Take(SpareChunks::ChunkBytesFor(size + mark))
-                    : nullptr;
-  if (chunk == nullptr) return Mark(next.malloc(size + mark), mark);
-  Words(chunk)[0] = Words(chunk)[1] = 0;
-  return Mark(chunk, mark);
+  if (IsDriver(caller)) return NoteIfDriver(next.malloc(size), true);  // It is never scanned.
+  return Clear(next.malloc(WithSlack(size)), WithSlack(size));
 }
 
-[[gnu::noinline, gnu::hot]] void Release(void* chunk) {
-  if (Enter()) {
-    // glibc must still notice a second free, so it gets the first one now, and its key stays.
-    const uint64_t mark = FreeMark(AddressOf(chunk));
-    if (Words(chunk)[1] == mark && spares != nullptr) spares->GiveAll(next.free);
-    if (Words(chunk)[1] != thread_cache_key.load(std::memory_order_relaxed)) Words(chunk)[1] = mark;
-  }
-  next.free(chunk);
+void* AllocateAligned(decltype(Allocator::memalign) Allocator::*function, size_t alignment,
+                      size_t size) {
+  if (!Enter()) return (next.*function)(alignment, size);
+  return Clear((next.*function)(alignment, size), size);
 }
 
 [[gnu::constructor(103)]] void WatchForDriver() {
@@ -264,57 +182,44 @@ extern "C" {
 // AddressSanitizer would refuse to start behind a preload, although every call is passed on to it.
 const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 
-[[gnu::hot]] void* malloc(size_t size) noexcept {
-  const void* caller = __builtin_return_address(0);
-  if (size <= SpareChunks::kLargestRequest && spares != nullptr && !HeapPause::IsPaused() &&
-      !IsNearLibrary(caller)) [[likely]] {
-    const size_t bytes = SpareChunks::ChunkBytesFor(size);
-    if (void* chunk = spares->Take(bytes)) [[likely]] {
-      ClearSmall(chunk, UsableBytes(bytes));
-      return chunk;
-    }
-  }
-  return Allocate(size, caller);
-}
+void* malloc(size_t size) noexcept { return Allocate(size, __builtin_return_address(0)); }
 
 void* calloc(size_t count, size_t size) noexcept {
-  size_t total = 0;
-  if (!Enter() || __builtin_mul_overflow(count, size, &total)) return next.calloc(count, size);
-  const size_t mark = MarkBytes(__builtin_return_address(0), total);
-  return Mark(next.calloc(1, total + mark), mark);
+  const bool is_driver = Enter() && IsDriver(__builtin_return_address(0));
+  return NoteIfDriver(next.calloc(count, size), is_driver);
 }
 
+// The part that is added is not cleared, since only the allocator knows where the old one ended.
 void* realloc(void* chunk, size_t size) noexcept {
-  if (!Enter()) return next.realloc(chunk, size);
-  const size_t mark = MarkBytes(__builtin_return_address(0), size);
-  if (chunk == nullptr) return Mark(Clear(next.malloc(size + mark)), mark);
-  const size_t kept = Usable(chunk);
-  void* moved = next.realloc(chunk, size + mark);
-  if (moved != nullptr && Usable(moved) > kept && Usable(moved) <= kLargestCleared) {
-    std::memset(static_cast<char*>(moved) + kept, 0, Usable(moved) - kept);
-  }
-  return Mark(moved, mark);
+  if (chunk == nullptr) return Allocate(size, __builtin_return_address(0));
+  const bool is_driver = Enter() && IsDriver(__builtin_return_address(0));
+  const bool was_driver = driver_chunks.Remove(AddressOf(chunk));
+  void* moved = next.realloc(chunk, size);
+  if (moved == nullptr && size != 0) NoteIfDriver(chunk, was_driver);
+  return NoteIfDriver(moved, is_driver);
 }
 
-[[gnu::hot]] void free(void* chunk) noexcept {
+void free(void* chunk) noexcept {
   if (chunk == nullptr) return;
-  if (spares == nullptr || HeapPause::IsPaused() || !spares->Keep(Words(chunk))) Release(chunk);
+  Enter();
+  driver_chunks.Remove(AddressOf(chunk));
+  next.free(chunk);
 }
 
 void* memalign(size_t alignment, size_t size) noexcept {
-  return Enter() ? Clear(next.memalign(alignment, size)) : next.memalign(alignment, size);
+  return AllocateAligned(&Allocator::memalign, alignment, size);
 }
 
 void* aligned_alloc(size_t alignment, size_t size) noexcept {
-  return Enter() ? Clear(next.aligned_alloc(alignment, size)) : next.aligned_alloc(alignment, size);
+  return AllocateAligned(&Allocator::aligned_alloc, alignment, size);
 }
 
-[[gnu::hot]] int posix_memalign(void** chunk, size_t alignment, size_t size) noexcept {
+int posix_memalign(void** chunk, size_t alignment, size_t size) noexcept {
   if (std::exchange(refuse_next_aligned, false)) [[unlikely]]
     return ENOMEM;
   const bool is_glibc = Enter();
   const int error = next.posix_memalign(chunk, alignment, size);
-  if (is_glibc && error == 0) Clear(*chunk, kLargestAlignedCleared);
+  if (is_glibc && error == 0) Clear(*chunk, size, kLargestAlignedCleared);
   return error;
 }
 
@@ -343,7 +248,6 @@ std::vector<loader::Redirect> JoinHeap() {
   });
   if (!is_glibc) return {};
   is_heap_old = true;
-  malloc_trim(0);  // Empties the fast bins, whose unmarked chunks would look in use.
   UseGlibc();
   return redirects;
 }

@@ -3,7 +3,7 @@
 #include "hooks/loader/hook.h"
 #include "tracker/base/abandon.h"
 #include "tracker/base/guard.h"
-#include "tracker/snapshot/heap_marks.h"
+#include "tracker/snapshot/heap_pause.h"
 
 namespace vramtrace::process {
 namespace {

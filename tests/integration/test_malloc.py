@@ -1,4 +1,4 @@
-"""The malloc hooks keep a few freed chunks for each thread, and the program cannot tell."""
+"""The malloc hooks clear new chunks, and otherwise leave the heap to glibc."""
 
 import signal
 
@@ -13,10 +13,6 @@ libc = ctypes.PyDLL(None)
 libc.malloc.restype = libc.realloc.restype = ctypes.c_void_p
 libc.free.argtypes = libc.malloc_usable_size.argtypes = [ctypes.c_void_p]
 libc.realloc.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-
-def warm():
-    for _ in range(2000):
-        libc.free(libc.malloc(2000))
 """
 
 
@@ -32,7 +28,6 @@ chance = random.Random(6)
 live = {}
 
 def work():
-    warm()
     for _ in range(10_000):
         if live and chance.random() < 0.5:
             chunk, (size, byte) = live.popitem()  # Perhaps another thread's.
@@ -59,7 +54,6 @@ print("done")
 @pytest.mark.parametrize("between", ["", "libc.free(other)"], ids=["at once", "later"])
 def test_a_second_free_still_ends_the_program(between):
     source = f"""
-warm()
 chunk, other = libc.malloc(400), libc.malloc(400)
 libc.free(chunk)
 {between}
@@ -70,33 +64,8 @@ libc.free(chunk)
         assert "double free" in done.stderr
 
 
-def test_a_thread_gives_its_chunks_back_as_it_ends():
-    done = preloaded("""
-class Info(ctypes.Structure):
-    _fields_ = [("figures", ctypes.c_size_t * 10)]
-libc.mallinfo2.restype = Info
-
-def work():
-    warm()
-    for chunk in [libc.malloc(size) for size in range(8, 520, 16) for _ in range(16)]:
-        libc.free(chunk)
-
-def used_after(threads):
-    for _ in range(threads):
-        (thread := threading.Thread(target=work)).start()
-        thread.join()
-    return libc.mallinfo2().figures[7]
-
-before = used_after(5)
-print(used_after(100) - before)
-""")
-    # Each thread had 130 KiB. The last may not quite have ended.
-    assert int(done.stdout) < 1 << 20, done.stderr
-
-
 def test_a_write_after_free_that_glibc_survives_is_survived():
     source = """
-warm()
 for _ in range(1000):
     chunks = [libc.malloc(488) for _ in range(20)]
     libc.free(chunks[0])

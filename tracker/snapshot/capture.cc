@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "tracker/record/recorder.h"
-#include "tracker/snapshot/heap_marks.h"
+#include "tracker/snapshot/heap_pause.h"
 #include "tracker/snapshot/holder_search.h"
+#include "tracker/snapshot/malloc_facts.h"
 #include "tracker/snapshot/native_roots.h"
 #include "tracker/snapshot/torch_objects.h"
 
@@ -50,7 +51,7 @@ std::string AddNativeHeap(const stack::ModuleList& modules, Rtti& rtti, RawGraph
   const MemoryMap map;
   if (map.mappings().empty() || !SafeLoad<char>(AddressOf(&map)))
     return "the process may not read its own memory through the kernel, or has no /proc";
-  if (is_heap_marked) {
+  if (is_glibc_heap) {
     const size_t known = graph.nodes.size();
     if (GlibcHeap heap(map, graph); heap.is_whole()) {
       const std::unique_ptr<Scanner> scanner = ScanRegions(map, graph, heap, rtti);
@@ -62,9 +63,9 @@ std::string AddNativeHeap(const stack::ModuleList& modules, Rtti& rtti, RawGraph
   }
   GlibcHeap none(map, graph, GlibcHeap::Unwalked());
   FollowTorchObjects(graph, rtti, *ScanRegions(map, graph, none, rtti));
-  return is_heap_marked ? "malloc's heap could not be walked to its end"
-                        : "the program does not allocate through glibc's malloc and this tracker, "
-                          "as when tcmalloc or jemalloc is preloaded";
+  return is_glibc_heap ? "malloc's heap could not be walked to its end"
+                       : "the program does not allocate through glibc's malloc and this tracker, "
+                         "as when tcmalloc or jemalloc is preloaded";
 }
 
 NodeId FindObject(const RawGraph& graph, uintptr_t address) {

@@ -5,10 +5,15 @@
 #include <algorithm>
 #include <array>
 
-#include "tracker/snapshot/heap_marks.h"
+#include "tracker/snapshot/malloc_facts.h"
 
 namespace vramtrace::snapshot {
 namespace {
+
+// The header, in the word before each chunk.
+constexpr size_t kPreviousInUse = 1;
+constexpr size_t kIsMapped = 2;
+constexpr size_t ChunkBytes(size_t header) { return header & ~size_t{7}; }
 
 constexpr size_t kPage = 4096;
 constexpr size_t kSmallestChunk = 32;
@@ -73,15 +78,19 @@ bool GlibcHeap::Walk(Range range) {
   window_ = {};
   Arena arena{range};
   const size_t nodes_before = graph_.nodes.size();
-  const uint64_t cache_key = thread_cache_key;
+  // A chunk in a thread's cache or a fast bin starts with a mangled link.
+  const auto is_cached = [&](const RawNode& chunk) {
+    const uintptr_t link = chunk.first ^ chunk.address >> 12;
+    return link == 0 || (link % 16 == 0 && link >> 20 != chunk.first >> 20 && chunk.size <= 1032 &&
+                         map_.Find(link) != nullptr && map_.Find(chunk.first) == nullptr);
+  };
   RawNode previous;
   // At each header: the last word of the chunk before, the size, and this chunk's first words.
   for (uintptr_t header = range.begin; header + 16 <= range.end;) {
     const std::span<const uint64_t> words = window_.Read(header, 4);
     if (words.size() < 2) break;
-    if (previous.address != 0 && (words[1] & kPreviousInUse) != 0 &&
-        previous.second != FreeMark(previous.address) && previous.second != cache_key &&
-        words[0] != DriverMark(previous.address)) {
+    if (previous.address != 0 && (words[1] & kPreviousInUse) != 0 && !is_cached(previous) &&
+        !driver_chunks.Contains(previous.address)) {
       const std::vector<uintptr_t>& types = graph_.opaque_types;
       const bool is_opaque = std::find(types.begin(), types.end(), previous.second) != types.end();
       arena.chunks.push_back({previous.address,
@@ -148,12 +157,11 @@ NodeId GlibcHeap::MappedAt(uintptr_t address) {
       SafeLoad<std::array<uint64_t, 4>>(address - 16).value_or(std::array<uint64_t, 4>{});
   if (header % 8 != kIsMapped || header < kPage || header > kLargestMapping ||
       lead > kThreadHeapAlignment || (address - 16 - lead) % kPage != 0 ||
-      (lead + ChunkBytes(header)) % kPage != 0) {
+      (lead + ChunkBytes(header) + 16) % kPage > 16) {
     return kNoNode;
   }
-  const size_t size = UsableBytes(header);
-  const std::optional<uint64_t> last = SafeLoad<uint64_t>(address + size - 8);
-  if (!last || *last == DriverMark(address)) return kNoNode;
+  const size_t size = ChunkBytes(header) - 16;
+  if (driver_chunks.Contains(address)) return kNoNode;
   return entry->second = graph_.Add(
              RawNode{.address = address, .size = size, .first = first, .second = second});
 }

@@ -7,8 +7,8 @@
 #include <unordered_set>
 
 #include "tracker/base/safe_read.h"
-#include "tracker/snapshot/heap_marks.h"
 #include "tracker/snapshot/libtorch_layout.h"
+#include "tracker/snapshot/malloc_facts.h"
 
 namespace vramtrace::snapshot {
 namespace {

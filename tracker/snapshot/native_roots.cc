@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "tracker/base/own_thread.h"
-#include "tracker/snapshot/heap_marks.h"
+#include "tracker/snapshot/malloc_facts.h"
 #include "tracker/snapshot/threads.h"
 #include "tracker/stack/frame_rule.h"
 

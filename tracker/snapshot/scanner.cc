@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tracker/snapshot/heap_marks.h"
+#include "tracker/snapshot/malloc_facts.h"
 
 namespace vramtrace::snapshot {
 namespace {

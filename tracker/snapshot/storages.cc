@@ -1,8 +1,9 @@
 #include "tracker/snapshot/storages.h"
 
 #include "tracker/snapshot/glibc_heap.h"
-#include "tracker/snapshot/heap_marks.h"
+#include "tracker/snapshot/heap_pause.h"
 #include "tracker/snapshot/libtorch_layout.h"
+#include "tracker/snapshot/malloc_facts.h"
 
 namespace vramtrace::snapshot {
 namespace {
@@ -27,7 +28,7 @@ bool IsFromCpuAllocator(const Storage& storage, const stack::LoadedModule& c10) 
 std::vector<format::Block> FindCpuStorages() {
   const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
   const stack::LoadedModule* c10 = modules->FindByPrefix("libc10.so");
-  if (c10 == nullptr || !is_heap_marked) return {};
+  if (c10 == nullptr || !is_glibc_heap) return {};
   const HeapPause pause;
   Rtti rtti(*modules);
   const MemoryMap map;
@@ -42,7 +43,7 @@ std::vector<format::Block> FindCpuStorages() {
     const std::optional<Storage> storage = SafeLoad<Storage>(chunk.address + kStorageData);
     if (!storage || !IsFromCpuAllocator(*storage, *c10)) continue;
     // glibc's header bears the size out, should a version of LibTorch have moved the field.
-    if (storage->bytes > UsableBytes(SafeLoad<size_t>(storage->data - 8).value_or(8))) continue;
+    if (storage->bytes > SafeLoad<size_t>(storage->data - 8).value_or(0)) continue;
     blocks.push_back({.address = storage->data, .size = storage->bytes, .device = format::kCpu});
   }
   return blocks;

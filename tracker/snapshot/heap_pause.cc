@@ -1,11 +1,10 @@
-#include "tracker/snapshot/heap_marks.h"
+#include "tracker/snapshot/heap_pause.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <climits>
 #include <ctime>
 
@@ -22,15 +21,6 @@ constexpr timespec kLongestWait = {.tv_sec = 20};
 }
 
 }  // namespace
-
-bool IsCudaLibrary(std::string_view file_name) {
-  constexpr std::string_view kPrefixes[] = {
-      "libcuda.so", "libcudart",   "libcublas",    "libcudnn",  "libcufft",   "libcufile",
-      "libcurand",  "libcusolver", "libcusparse",  "libcupti",  "libnccl.so", "libnvidia-",
-      "libnvrtc",   "libnvperf",   "libnvJitLink", "libnvshmem"};
-  return std::any_of(std::begin(kPrefixes), std::end(kPrefixes),
-                     [&](std::string_view prefix) { return file_name.starts_with(prefix); });
-}
 
 HeapPause::HeapPause() { is_paused_ = getpid(); }
 
