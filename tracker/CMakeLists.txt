@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(format)
+add_subdirectory(privacy)
 add_subdirectory(forecast)
 add_subdirectory(stack)
 add_subdirectory(record)

@@ -6,7 +6,8 @@ endif()
 
 # The suites of tests/ that each sanitizer runs.
 if(VRAMTRACE_SANITIZE STREQUAL "address")
-  set(sanitized_suites fuzz sanitized unit/analysis unit/format unit/gate unit/history)
+  set(sanitized_suites fuzz sanitized unit/analysis unit/format unit/gate unit/history
+                       unit/privacy)
   string(APPEND CMAKE_CXX_FLAGS " -fsanitize=address,undefined -fno-sanitize-recover=all")
   # The fuzzers share these objects, so each has the counters that guide them.
   add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize=vptr,function)

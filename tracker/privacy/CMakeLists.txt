@@ -1,0 +1,1 @@
+vramtrace_module(privacy SOURCES names.cc snapshot.cc source.cc)
