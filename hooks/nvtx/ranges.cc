@@ -7,6 +7,7 @@
 #include "tracker/base/guard.h"
 #include "tracker/base/mutex.h"
 #include "tracker/base/settings.h"
+#include "tracker/privacy/names.h"
 #include "tracker/session/session.h"
 
 namespace vramtrace::nvtx {
@@ -56,7 +57,7 @@ void Pop(const void* domain) {
 }
 
 uint64_t Start(const std::string& name) {
-  return !name.empty() && IsFoldName(name) ? session::BeginFold(name) : 0;
+  return !name.empty() && IsFoldName(name) ? session::BeginFold(privacy::MaskWords(name)) : 0;
 }
 
 void End(uint64_t range) {

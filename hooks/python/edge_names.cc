@@ -6,6 +6,8 @@
 
 #include "hooks/python/frames.h"
 #include "hooks/python/objects.h"
+#include "tracker/privacy/ascii.h"
+#include "tracker/privacy/names.h"
 
 namespace vramtrace::python {
 namespace {
@@ -43,6 +45,11 @@ class Referents {
   std::unordered_multimap<uintptr_t, format::Edge*> edges_;
 };
 
+// "" for a string of more characters, and for anything else.
+std::string TextUpTo(size_t length, const Object* key) {
+  return Has(key, kStringSubclass) && FieldOf<size_t>(key, 16) <= length ? TextOf(key) : "";
+}
+
 std::string KeyName(Object* key) {
   if (key->type == py.PyLong_Type) {
     int overflow = 0;
@@ -50,30 +57,24 @@ std::string KeyName(Object* key) {
     if (overflow == 0 && value > -1000000 && value < 1000000)
       return "[" + std::to_string(value) + "]";
   }
-  const bool is_short = Has(key, kStringSubclass) && FieldOf<size_t>(key, 16) <= kLongestKey;
-  const std::string text = is_short ? TextOf(key) : "";
-  return text.empty() ? "[*]" : "['" + text + "']";
+  const std::string text = TextUpTo(kLongestKey, key);
+  return privacy::LooksLikeName(text) ? "['" + text + "']" : "[*]";
 }
 
-// Objects that serve as dictionaries have data for attributes. A long name is made of short words.
-bool IsName(Object* key) {
-  constexpr size_t kLongestWord = 24;
-  if (!Has(key, kStringSubclass)) return false;
-  if (FieldOf<size_t>(key, 16) <= kLongestKey) return true;
-  size_t word = 0;
-  return std::ranges::all_of(TextOf(key), [&](char c) {
-    word = c == '_' ? 0 : word + 1;
-    return word <= kLongestWord &&
-           (c == '_' || (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z'));
-  });
+// Objects that serve as dictionaries have data for attributes. An identifier may be longer than a
+// key.
+std::string AttributeName(Object* key) {
+  const std::string text = TextUpTo(privacy::kLongestName, key);
+  const bool is_name =
+      privacy::LooksLikeName(text) && (FieldOf<size_t>(key, 16) <= kLongestKey ||
+                                       std::ranges::all_of(text, privacy::IsInIdentifier));
+  return is_name ? "." + text : KeyName(key);
 }
 
 void NameItems(Object* dict, bool as_attributes, Referents& referents) {
   ForEachItem(dict, [&](Object* key, Object* value) {
-    if (referents.Wants(value)) {
-      const bool is_attribute = as_attributes && IsName(key);
-      referents.Name(value, is_attribute ? "." + TextOf(key) : KeyName(key));
-    }
+    if (referents.Wants(value))
+      referents.Name(value, as_attributes ? AttributeName(key) : KeyName(key));
     // An OrderedDict has each key twice.
     while (referents.Wants(key)) referents.Name(key, "(key)");
   });
@@ -105,7 +106,7 @@ std::string FieldName(const Object* object, size_t index) {
   for (Object* type : ItemsOf(object->type->resolution_order)) {
     const std::span<Object* const> fields =
         ItemsOf(FindItem(static_cast<Type*>(type)->dict, "_fields"));
-    if (index < fields.size()) return TextOf(fields[index]);
+    if (index < fields.size()) return privacy::NameOrStar(TextOf(fields[index]));
   }
   return "";
 }

@@ -9,6 +9,7 @@
 #include "hooks/python/code_info.h"
 #include "hooks/python/frames.h"
 #include "hooks/python/objects.h"
+#include "tracker/privacy/names.h"
 #include "tracker/record/recorder.h"
 #include "tracker/snapshot/libtorch_layout.h"
 
@@ -75,12 +76,13 @@ class Census {
     for (const Role role : {Role::kWeight, Role::kBuffer}) {
       ForEachItem(FindItem(attributes, role == Role::kWeight ? "_parameters" : "_buffers"),
                   [&](Object* key, Object* tensor) {
-                    const format::Owner owner{0, model_name_, prefix + TextOf(key), role};
+                    const format::Owner owner{0, model_name_,
+                                              prefix + privacy::NameOrStar(TextOf(key)), role};
                     Name(tensor, owners_.try_emplace(tensor, owner).first->second);
                   });
     }
     ForEachItem(FindItem(attributes, "_modules"), [&](Object* key, Object* child) {
-      AddModule(model, child, prefix + TextOf(key), depth + 1);
+      AddModule(model, child, prefix + privacy::NameOrStar(TextOf(key)), depth + 1);
     });
   }
 

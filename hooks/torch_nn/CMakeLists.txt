@@ -1,1 +1,2 @@
-vramtrace_hooks(torch_nn SOURCES module.cc parameters.cc DEPS vramtrace_session vramtrace_loader)
+vramtrace_hooks(torch_nn SOURCES module.cc parameters.cc
+                DEPS vramtrace_privacy vramtrace_session vramtrace_loader)

@@ -6,6 +6,7 @@
 
 #include "hooks/loader/hook.h"
 #include "tracker/base/safe_read.h"
+#include "tracker/privacy/names.h"
 #include "tracker/record/recorder.h"
 #include "tracker/snapshot/libtorch_layout.h"
 
@@ -70,14 +71,14 @@ void NameBlocks(const Module& module, const format::Owner& model, int depth, sna
   for (const Role role : {Role::kWeight, Role::kBuffer}) {
     for (const auto& [name, tensor] : role == Role::kWeight ? module.parameters : module.buffers) {
       format::Owner owner = model;
-      owner.name += name.view();
+      owner.name += privacy::NameOrStar(name.view());
       owner.role = role;
       record::Recorder::Get().SetOwner(snapshot::DataOfTensor(tensor, rtti), owner);
     }
   }
   for (const auto& [name, child] : module.children) {
     format::Owner owner = model;
-    owner.name += std::string(name.view()) + ".";
+    owner.name += privacy::NameOrStar(name.view()) + ".";
     if (child.module != nullptr) NameBlocks(*child.module, owner, depth + 1, rtti);
   }
 }

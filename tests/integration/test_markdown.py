@@ -77,16 +77,17 @@ def test_names_stay_text():
 def test_a_name_cannot_leave_its_cell_or_its_block():
     name = "`` | \\| @all [a](b) ``` **x"
     run = on_stand_in(f"""
-        kept = dict()
+        kept = type({name!r}, (), dict())()
+        kept.items = []
         def train_fold():
-            kept.setdefault({name!r}, []).append(allocate(2))  # ```` <b>
+            kept.items.append(allocate(2))  # ```` <b>
         use(0)
         train_fold()
         train_fold()
     """)
     page = render("report", run.folder)
     ((*_, place, _),) = rows(page)
-    assert place == f"__main__.kept['{name}'][*]"
+    assert place == f"__main__.kept > {name}.items[*]"
     assert "@all" not in re.sub("<code.*?</code>", "", page, flags=re.DOTALL)
 
 

@@ -59,6 +59,11 @@ TEST_F(Folds, EveryFormOfNameIsRead) {
   EXPECT_THAT(Seen(), ElementsAre("fold é€😀", "fold a", "fold b", "fold c"));
 }
 
+TEST_F(Folds, DataInANameIsMasked) {
+  nvtxRangeEnd(nvtxRangeStartA("fold 4 for ann@example.com"));
+  EXPECT_THAT(Seen(), ElementsAre("fold 4 for ***"));
+}
+
 TEST_F(Folds, StartedRangeMayEndOnAnotherThread) {
   const nvtxRangeId_t range = nvtxRangeStartA("fold 2");
   nvtxRangeEnd(nvtxRangeStartA("step"));
