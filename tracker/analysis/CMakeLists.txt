@@ -4,4 +4,4 @@ vramtrace_module(analysis
           previous_pass.cc retained.cc routes.cc
           segments.cc stacks.cc stage.cc step_growth.cc steps.cc timing.cc
           timing_advice.cc uneven.cc unrooted.cc why.cc
-  DEPS vramtrace_forecast vramtrace_rules vramtrace_size vramtrace_slices deps::absl)
+  DEPS vramtrace_forecast vramtrace_privacy vramtrace_rules vramtrace_size vramtrace_slices deps::absl)

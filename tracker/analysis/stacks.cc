@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "tracker/privacy/source.h"
 #include "tracker/rules/frameworks.h"
 
 namespace vramtrace::analysis {
@@ -19,8 +20,10 @@ Stacks::Stacks(const format::Snapshot& snapshot) {
   for (const format::Location& location : snapshot.locations) {
     locations_[{location.module, location.position}] = &location;
   }
+  // Release 0.1.0 stored lines unmasked, and every report and export quotes them from here.
   for (const format::SourceText& source : snapshot.sources) {
-    sources_[{source.file, source.line}] = source.text;
+    sources_[{source.file, source.line}] =
+        privacy::MaskLine(source.text, privacy::LanguageOf(source.file));
   }
 }
 

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "tracker/format/pages.h"
+#include "tracker/privacy/names.h"
 #include "tracker/pytorch/fields.h"
 #include "tracker/pytorch/profile.h"
 
@@ -239,7 +240,7 @@ class Interpreter {
       const std::string_view stage = dict[Key::stage].text();
       if ((stage != "START" && stage != "END") || TimeOf(dict) == 0 || dict.is_cut()) return;
       const auto [name, is_new] = names.try_emplace(dict[Key::name].identity(), names.size());
-      if (is_new) snapshot_.mark_names.emplace_back(dict[Key::name].text());
+      if (is_new) snapshot_.mark_names.push_back(privacy::MaskWords(dict[Key::name].text()));
       snapshot_.marks.push_back({TimeOf(dict), name->second, stage == "START"});
     });
   }

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <backward.hpp>
+#include <fstream>
 #include <map>
 #include <set>
 #include <string>
@@ -11,6 +11,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "tracker/privacy/source.h"
 
 namespace vramtrace::symbols {
 namespace {
@@ -36,6 +38,17 @@ std::string Trimmed(std::string text) {
   size_t size = kLongestText;
   while (size > 0 && (text[size] & 0xc0) == 0x80) --size;  // Not inside a UTF-8 character.
   return text.substr(0, size);
+}
+
+// The file's first `count` lines. A line may be inside a string or comment that began above it.
+std::vector<std::string> MaskedLines(const std::string& file, uint32_t count) {
+  std::ifstream in(file);
+  std::string source;
+  for (std::string line; count > 0 && std::getline(in, line); --count) source += line + '\n';
+  std::vector<std::string> lines =
+      absl::StrSplit(privacy::MaskSource(source, privacy::LanguageOf(file)), '\n');
+  lines.pop_back();
+  return lines;
 }
 
 }  // namespace
@@ -75,13 +88,13 @@ std::vector<format::SourceText> Quote(const format::Snapshot& snapshot, const Mo
   }
 
   std::vector<format::SourceText> sources;
-  for (const auto& [file, lines] : wanted) {
-    backward::SnippetFactory snippets;  // One for each file, because it keeps its files open.
+  for (auto& [file, lines] : wanted) {
+    const std::string& path = file;
+    std::erase_if(lines, [&](const auto& line) { return !IsUnchangedSince(path, line.second); });
+    if (lines.empty()) continue;
+    const std::vector<std::string> texts = MaskedLines(file, lines.rbegin()->first);
     for (const auto& [line, time] : lines) {
-      if (!IsUnchangedSince(file, time)) continue;
-      for (const auto& [number, text] : snippets.get_snippet(file, line, 1)) {
-        sources.push_back({file, number, Trimmed(text)});
-      }
+      if (line <= texts.size()) sources.push_back({file, line, Trimmed(texts[line - 1])});
     }
   }
   return sources;

@@ -12,7 +12,7 @@ namespace vramtrace::symbols {
 std::vector<format::Location> Locate(const format::Snapshot& snapshot, const Modules& modules);
 
 // The text of the frames' lines, from the user's own files that are still as they were in the run.
-// It reads `snapshot.locations`.
+// Literals and comments are masked. It reads `snapshot.locations`.
 std::vector<format::SourceText> Quote(const format::Snapshot& snapshot, const Modules& modules);
 
 }  // namespace vramtrace::symbols

@@ -9,7 +9,7 @@ from _pytest.runner import runtestprotocol
 
 from vramtrace import _process
 from vramtrace._report import Finding
-from vramtrace._shim import Error
+from vramtrace._shim import Error, encode
 from vramtrace._unit import Unit, format_size, parse_size
 
 _MOST_COLLECTIONS = 4  # Freeing one cycle may turn another into garbage.
@@ -24,6 +24,15 @@ def _drop_pytests_references(item: pytest.Item) -> None:
     for name in ("caplog_handler", "report_handler"):
         if handler := getattr(logging, name, None):
             handler.reset()
+
+
+def _fold_name(item: pytest.Item) -> str:
+    """The test's id. pytest makes its end from the parameters' values, which may be data."""
+    parameters = getattr(getattr(item, "callspec", None), "id", "")
+    shim = _process.require(for_snapshot=False)
+    if not parameters or shim.py_looks_like_name(encode(parameters)):
+        return item.nodeid
+    return item.nodeid.replace(f"[{parameters}]", "[***]")
 
 
 def _is_state_of_older_model(finding: Finding) -> bool:
@@ -84,7 +93,7 @@ class LeakCheck:
         if limit is None:
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        self._unit = unit = Unit(item.nodeid)
+        self._unit = unit = Unit(_fold_name(item))
         try:
             reports = runtestprotocol(item, log=False, nextitem=nextitem)
         finally:

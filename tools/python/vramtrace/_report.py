@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from vramtrace import _process
+
 Verdict = Literal["retained", "collectable", "leaked", "library", "unknown"]
 Path = tuple[str, ...]
 
@@ -81,6 +83,13 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", "?", text)
 
 
+def _masked_line(file: str, number: int) -> str:
+    if _process.shim is None:
+        return ""
+    lines = _process.shim.mask_source("".join(linecache.getlines(file))).split("\n")
+    return lines[number - 1].strip() if 0 < number <= len(lines) else ""
+
+
 def _name_cells(text: str) -> str:
     """A cell's code is in no file, so only this process can number and quote it."""
     cells: dict[str, int] = getattr(getattr(current_shell(), "compile", None), "_filename_map", {})
@@ -90,7 +99,7 @@ def _name_cells(text: str) -> str:
         label, name, line = match.groups()
         if name not in files:
             return match[0]
-        source = printable(linecache.getline(files[name], int(line)).strip())
+        source = printable(_masked_line(files[name], int(line)))
         return f"{label}{f'In[{cells[files[name]]}]:{line}':10}  {source}"
 
     return re.sub(r"(?m)^(   (?:made at|from) +)(\S+):(\d+) .*", rename, text)

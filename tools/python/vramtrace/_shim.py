@@ -38,6 +38,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # The result, and then the parameter
     "py_fold_end_after_return": (None, c_uint32, c_void_p, c_void_p),
     "py_footprint": (c_uint64,),
     "py_live_bytes": (c_uint64, c_uint64, c_uint64),
+    "py_looks_like_name": (c_int, c_char_p),
+    "py_mask_source": (c_size_t, c_char_p, c_void_p, c_size_t),
     "py_next_block": (c_uint64,),
     "py_note": (None, c_char_p),
     "py_why": (_REPORT, c_void_p, c_void_p, c_size_t),
@@ -64,6 +66,13 @@ class Shim:
             return self._functions[name]
         except KeyError:
             raise AttributeError(name) from None
+
+    def mask_source(self, source: str) -> str:
+        """Python source with its literals and comments masked, line for line."""
+        text = encode(source)
+        buffer = ctypes.create_string_buffer(self.py_mask_source(text, None, 0))
+        self.py_mask_source(text, buffer, len(buffer))
+        return buffer.raw.decode(errors="replace")
 
     def read(self, report: Any) -> tuple[str, str]:
         """Frees a report, and returns its text and its JSON."""
