@@ -8,7 +8,8 @@ add_library(host_other_plugin MODULE library.cc)
 target_compile_definitions(host_library PRIVATE FRAME_BYTES=512)
 target_compile_definitions(host_plugin PRIVATE FRAME_BYTES=1024)
 target_compile_definitions(host_other_plugin PRIVATE FRAME_BYTES=512)
-add_executable(host_scenarios fibers.cc loading.cc main.cc processes.cc sandbox.cc signals.cc threads.cc)
+add_executable(host_scenarios fibers.cc heap.cc loading.cc main.cc processes.cc sandbox.cc signals.cc
+                              threads.cc)
 target_compile_definitions(host_scenarios PRIVATE PLUGIN="$<TARGET_FILE:host_plugin>"
                                                   OTHER_PLUGIN="$<TARGET_FILE:host_other_plugin>")
 target_link_libraries(host_scenarios PRIVATE host_library fake_cuda Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,6 +1,6 @@
 // `host_scenarios NAME` does one awkward thing, and prints only what must be the same under the
 // tracker. Unless it says otherwise, it then keeps a block, to show that the tracker is still at
-// work.
+// work. If HOST_GLIBC is set, it aborts on any other version of glibc.
 #pragma once
 
 #include <cstddef>
@@ -19,8 +19,9 @@ bool Register(const char* name, void (*scenario)());
 
 // Allocates and frees a tensor, from a stack that depends on `path`.
 void Churn(unsigned path = 0);
-// Keeps 1 MiB in a global.
+// Keeps 1 MiB in a global, unless KeepIn has put it elsewhere.
 void Keep();
+void KeepIn(void** holder);
 // These do nothing in an untracked process.
 void Snapshot();
 void Analyze();

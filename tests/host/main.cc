@@ -1,10 +1,13 @@
+#include <gnu/libc-version.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "tests/driver/fake_torch/torch.h"
 #include "tests/host/host.h"
@@ -20,10 +23,18 @@ namespace host {
 namespace {
 
 void* volatile kept = nullptr;
+bool is_kept_elsewhere = false;
 
 std::map<std::string, void (*)()>& Scenarios() {
   static std::map<std::string, void (*)()> scenarios;
   return scenarios;
+}
+
+void RequireExpectedGlibc() {
+  const char* expected = std::getenv("HOST_GLIBC");
+  if (expected == nullptr || std::string_view(expected) == gnu_get_libc_version()) return;
+  std::fprintf(stderr, "this is glibc %s, not %s\n", gnu_get_libc_version(), expected);
+  std::abort();
 }
 
 }  // namespace
@@ -44,7 +55,14 @@ bool Register(const char* name, void (*scenario)()) {
   }
 }
 
-void Keep() { kept = c10::alloc_cpu(1 << 20); }
+void Keep() {
+  if (!is_kept_elsewhere) kept = c10::alloc_cpu(1 << 20);
+}
+
+void KeepIn(void** holder) {
+  *holder = c10::alloc_cpu(1 << 20);
+  is_kept_elsewhere = true;
+}
 
 void Snapshot() {
   if (vramtrace_snapshot == nullptr) return;
@@ -90,6 +108,8 @@ Crowd::Crowd(int count, const std::function<void(unsigned round)>& work) {
 }  // namespace host
 
 int main(int count, char** arguments) {
+  host::RequireExpectedGlibc();
+  if (count == 2 && std::string_view(arguments[1]) == "--fail") return 1;
   if (count < 2 || !host::Scenarios().contains(arguments[1])) {
     for (const auto& [name, scenario] : host::Scenarios()) std::puts(name.c_str());
     return 2;

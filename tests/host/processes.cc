@@ -42,8 +42,9 @@ SCENARIO(fork_on_a_thread_that_then_returns) {
 
 SCENARIO(vfork_and_spawn) {
   const Crowd crowd(1, [](unsigned round) { round % 2 == 0 ? Snapshot() : Churn(round); });
-  char name[] = "false";
-  char* const arguments[] = {name, nullptr};
+  char name[] = "/proc/self/exe";  // A program of the system's would run on the system's glibc.
+  char option[] = "--fail";
+  char* const arguments[] = {name, option, nullptr};
   for (int i = 0; i < 10; ++i) {
     pid_t child = 0;
     if (i % 2 == 0) {
@@ -56,6 +57,7 @@ SCENARIO(vfork_and_spawn) {
     int status = -1;
     const bool is_ours = wait(&status) == child;
     std::printf("own child %d, status %d\n", is_ours, status);
+    if (WIFSIGNALED(status)) std::abort();
   }
 }
 

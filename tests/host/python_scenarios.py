@@ -15,6 +15,11 @@ import sys
 import threading
 import warnings
 
+from glibc_check import require_expected_glibc
+
+require_expected_glibc()
+
+M_MMAP_THRESHOLD = -3
 SCENARIOS = {}
 kept = []
 
@@ -289,6 +294,20 @@ def half_made_and_half_destroyed_objects():
     for depth in range(200):  # Deep enough for the interpreter to put off destroying some.
         nested = [nested, (Last(),)] if depth % 100 == 0 else [nested]
     del nested
+
+
+@scenario
+def bytearray_shrinks_and_grows():
+    """Its buffer is mapped at first, and realloc keeps it so when it is cut down."""
+    without_gil.mallopt(M_MMAP_THRESHOLD, 128 << 10)
+    text = bytes(range(1, 256)) * 1200
+    for size in [pages * 4096 + step for pages in (1, 2, 3) for step in range(-48, 16)]:
+        data = bytearray(2 << 20)
+        del data[size:]
+        data[:] = text[:size]
+        while len(data) < len(text):
+            data += text[len(data) : len(data) * 3 // 2]
+        assert data == text, size
 
 
 @scenario

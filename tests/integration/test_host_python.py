@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from support.glibcs import each_glibc
 from support.paths import ROOT, program
 from support.tracking import MIB, Report, python
 from support.unchanged import PYTHONS, compare
@@ -11,6 +12,12 @@ from support.unchanged import PYTHONS, compare
 SCRIPT = ROOT / "tests/host/python_scenarios.py"
 SCENARIOS = re.findall(r"^@scenario\ndef (\w+)", SCRIPT.read_text(), re.MULTILINE)
 SCENARIOS += [f"multiprocessing_{method}" for method in ("fork", "spawn", "forkserver")]
+
+pytestmark = each_glibc
+
+
+def driver():
+    return program("tests/fake_cuda/libcuda.so.1")
 
 
 def kept_block(folder):
@@ -21,8 +28,8 @@ def kept_block(folder):
 
 @pytest.mark.parametrize("interpreter", PYTHONS)
 @pytest.mark.parametrize("scenario", SCENARIOS)
-def test_the_program_is_unchanged_and_its_block_is_found(scenario, interpreter):
-    folder = compare([interpreter, SCRIPT, program("tests/fake_cuda/libcuda.so.1"), scenario])
+def test_the_program_is_unchanged_and_its_block_is_found(scenario, interpreter, glibc):
+    folder = compare([glibc.python(interpreter), SCRIPT, driver(), scenario], **glibc.env)
     assert kept_block(folder) == [("retained", "__main__.kept")]
 
 
@@ -30,20 +37,21 @@ def test_the_program_is_unchanged_and_its_block_is_found(scenario, interpreter):
 @pytest.mark.parametrize(
     "scenario", ["very_deep_stack", "at_the_recursion_limit", "ways_to_end", "coroutines"]
 )
-def test_watching_for_a_fold_changes_nothing_either(scenario, interpreter):
-    command = [interpreter, SCRIPT, program("tests/fake_cuda/libcuda.so.1"), scenario]
-    assert any(compare(command, VRAMTRACE_FOLD="snapshot").glob("*/fold*"))
+def test_watching_for_a_fold_changes_nothing_either(scenario, interpreter, glibc):
+    command = [glibc.python(interpreter), SCRIPT, driver(), scenario]
+    assert any(compare(command, VRAMTRACE_FOLD="snapshot", **glibc.env).glob("*/fold*"))
 
 
 @pytest.mark.parametrize("interpreter", PYTHONS)
 @pytest.mark.parametrize("allocator", ["malloc", "malloc_debug", "debug"])
-def test_pythons_own_allocator_may_be_another(allocator, interpreter):
-    command = [interpreter, "-Xdev", SCRIPT, program("tests/fake_cuda/libcuda.so.1")]
-    folder = compare([*command, "half_made_and_half_destroyed_objects"], PYTHONMALLOC=allocator)
+def test_pythons_own_allocator_may_be_another(allocator, interpreter, glibc):
+    scenario = "half_made_and_half_destroyed_objects"
+    command = [glibc.python(interpreter), "-Xdev", SCRIPT, driver(), scenario]
+    folder = compare(command, PYTHONMALLOC=allocator, **glibc.env)
     assert kept_block(folder) == [("retained", "__main__.kept")]
 
 
-def test_a_suspended_greenlet_holds_its_variables():
+def test_a_suspended_greenlet_holds_its_variables(glibc):
     pytest.importorskip("greenlet")
     source = f"""
         import runpy, greenlet
@@ -63,5 +71,6 @@ def test_a_suspended_greenlet_holds_its_variables():
         tasks[1].switch()
         tasks[1].switch()
     """
-    folder = compare([*python(source), program("tests/fake_cuda/libcuda.so.1")])
+    _, script = python(source)
+    folder = compare([glibc.python(), script, driver()], PYTHONPATH=str(SCRIPT.parent), **glibc.env)
     assert kept_block(folder) == [("retained", "serve(): request")]

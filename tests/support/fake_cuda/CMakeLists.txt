@@ -1,5 +1,6 @@
 # A stand-in for the driver, for tests only. It has its own folder, so nothing finds it by accident.
-add_library(fake_cuda SHARED cards.cc contexts.cc graphs.cc lookup.cc memory.cc virtual_memory.cc)
+add_library(fake_cuda SHARED cards.cc contexts.cc graphs.cc host_heap.cc lookup.cc memory.cc
+                             virtual_memory.cc)
 target_link_libraries(fake_cuda PRIVATE vramtrace_options PUBLIC deps::cuda_headers)
 # As in the real driver, its references to itself cannot be interposed. It exports nothing
 # else, since the C++ library's unique symbols would keep it from being unloaded.
