@@ -132,6 +132,7 @@ def graph_capture():
         step()
     for _ in range(3):
         graph.replay()
+        snapshot()
     return list(model.parameters())
 
 
