@@ -1,4 +1,4 @@
-"""How cost.py starts processes, bounds their time, and reads what the tracker recorded of them."""
+"""How benchmarks start processes, bound their time, and read what the tracker recorded of them."""
 
 import contextlib
 import json
@@ -61,6 +61,7 @@ class Process:
                 stderr=stderr,
                 start_new_session=True,
             )
+        self.pid = self._process.pid
         _running.add(self)
         self._ended = threading.Event()
         threading.Thread(target=self._reap, daemon=True).start()

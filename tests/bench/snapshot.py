@@ -1,78 +1,75 @@
-"""How long a snapshot pauses the program, and how that and its memory grow with the heap."""
+"""What snapshots cost a program: its pauses, its memory, and the length of its whole run."""
 
 import argparse
-import importlib.util
-import json
 import os
-import statistics
-import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
-from harness import HERE, describe_machine, print_table, product
+import snapshot_host
+import snapshot_pause
+import snapshot_run
+from cost_processes import Setting, kill_all
+from cost_results import Failure
+from harness import describe_machine, print_table, product
 
-MIB = 1 << 20
-KINDS = {"python": "Python objects", "autograd": "autograd nodes"}
-
-
-@dataclass(frozen=True)
-class Cost:
-    pauses: list[float]  # Seconds, for successive snapshots of one process.
-    peak: int  # Resident bytes added.
-    file: int
-
-    @property
-    def pause(self) -> float:
-        return statistics.median(self.pauses)
-
-    def row(self, name: str) -> list[str]:
-        spread = f"{self.pause:.3f} [{min(self.pauses):.3f}, {max(self.pauses):.3f}]"
-        return [name, spread, f"{self.peak / MIB:.1f}", f"{self.file / MIB:.1f}"]
+PARTS = {
+    "host": snapshot_host.measure,
+    "pause": snapshot_pause.measure,
+    "run": snapshot_run.measure,
+}
 
 
-def measure(kind: str, count: int) -> Cost:
-    # By preload, because `vramtrace run` would go on to analyze every snapshot.
-    with tempfile.TemporaryDirectory(prefix="vramtrace-bench-") as folder:
-        environment = os.environ | {
-            "LD_PRELOAD": str(product("lib/libvramtrace.so")),
-            "VRAMTRACE_OUTPUT": folder,
-            "VRAMTRACE_FOLD": "measure_snapshots",
-        }
-        command = [sys.executable, str(HERE / "snapshot_worker.py"), kind, str(count)]
-        return Cost(**json.loads(subprocess.check_output(command, env=environment)))
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
 
 
-def growth(baseline: float, small: float, large: float) -> list[str]:
-    def ratio(numerator: float, denominator: float) -> str:
-        return f"{numerator / denominator:.1f}x" if denominator > 0 else "too small to tell"
-
-    return [ratio(large, small), ratio(large - baseline, small - baseline)]
-
-
-def main() -> None:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--objects", type=int, default=20_000, help="N (%(default)s)")
-    count = parser.parse_args().objects
-    print(describe_machine()[1], flush=True)
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (all)")
+    add("--quick", action="store_true", help="a tiny scale that only shows that it works")
+    add("--folds", choices=["marked", "found"], help="host, run: only this kind (both)")
+    add("--rows", type=positive, nargs="+", default=[], metavar="N", help="host: only these")
+    add("--tensors", type=positive, nargs="+", default=[], metavar="N", help="host: only these")
+    add("--large", action="store_true", help="host: also 30 million rows and a million tensors")
+    add("--program", type=Path, help="host: run this in place of snapshot_host_worker.py")
+    add("--repeats", type=positive, help="pause: snapshots (10); run: runs of each arm (5)")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no part '{unknown.pop()}'; there are: {', '.join(PARTS)}")
+    if options.program and not options.program.is_file():
+        parser.error(f"--program: there is no file {options.program}")
+    options.folds = [options.folds] if options.folds else ["marked", "found"]
+    return options
 
-    costs = [["heap", "pause, s: median [least, most]", "added peak, MiB", "file, MiB"]]
-    if importlib.util.find_spec("torchvision"):
-        costs.append(measure("resnet50", 2).row("training ResNet-50"))
-    else:
-        print(f"ResNet-50 is left out. It needs: {sys.executable} -m pip install torchvision")
 
-    baseline = measure("python", 0)
-    costs.append(baseline.row("baseline: torch and one tensor"))
-    ratios = [["ten times as many", "pause", "less the baseline", "peak", "less the baseline"]]
-    for kind, name in KINDS.items():
-        small, large = measure(kind, count), measure(kind, 10 * count)
-        costs += [small.row(f"{count:,} {name}"), large.row(f"{10 * count:,} {name}")]
-        in_time = growth(baseline.pause, small.pause, large.pause)
-        ratios.append([name, *in_time, *growth(baseline.peak, small.peak, large.peak)])
-    print_table(costs)
-    print_table(ratios)
+def main() -> int:
+    options = parse_options()
+    product("bin/vramtrace")
+    # If this process had torch loaded, it would take a share of the workers' PSS.
+    with ProcessPoolExecutor(1) as pool:
+        has_gpu, machine = pool.submit(describe_machine).result()
+    print(machine, flush=True)
+
+    status = 0
+    with tempfile.TemporaryDirectory(prefix="vramtrace-bench-") as scratch:
+        setting = Setting(Path(scratch), sorted(os.sched_getaffinity(0)), has_gpu, options.quick)
+        try:
+            for part in options.parts or PARTS:
+                try:
+                    for title, rows in PARTS[part](setting, options):
+                        print_table([[f"{part}: {title}", "measured", "target", "verdict"], *rows])
+                except Failure as failure:
+                    print(f"\nFAILED: {part}: {failure}", flush=True)
+                    status = 1
+        finally:
+            kill_all()
+    return status
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
