@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -16,10 +17,11 @@
 #include "absl/strings/str_split.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/progress_bar.h"
-#include "tracker/base/own_thread.h"
+#include "tracker/base/descriptor.h"
 #include "tracker/base/safe_read.h"
 #include "tracker/format/chunk.h"
 #include "tracker/format/control.h"
+#include "tracker/format/window.h"
 
 namespace vramtrace::cli {
 namespace {
@@ -55,7 +57,9 @@ fs::path FolderOf(pid_t pid) {
     // A process in a container has its own idea of that path.
     for (const fs::path& candidate :
          {folder, fs::path(absl::StrCat("/proc/", pid, "/root")) += folder}) {
-      if (std::error_code ignored; fs::exists(candidate / format::kLogFile, ignored))
+      if (std::error_code ignored;
+          fs::exists(candidate / format::kLogFile, ignored) ||
+          fs::exists(format::WindowOf(candidate / format::kLogFile), ignored))
         return candidate;
     }
   }
@@ -92,7 +96,7 @@ absl::Status WhyNotTracked(pid_t pid) {
   if (struct stat info{}; stat(absl::StrCat("/proc/", pid).c_str(), &info) == 0 &&
                           info.st_uid != geteuid() && maps.empty())
     return Problem(pid, "belongs to another user");
-  if (absl::StrContains(maps, absl::StrCat("/", format::kLogFile)))
+  if (absl::StrContains(maps, format::WindowOf(absl::StrCat("/", format::kLogFile))))
     return Problem(pid, "takes no requests: it has VRAMTRACE_LISTEN=0, or it is exiting");
   if (absl::StrContains(maps, "/libvramtrace.so"))
     return Problem(pid, "has allocated nothing yet, so there is nothing to take a snapshot of");
@@ -101,23 +105,29 @@ absl::Status WhyNotTracked(pid_t pid) {
 
 absl::StatusOr<fs::path> Ask(pid_t pid, const fs::path& folder) {
   const fs::path path = folder / format::kControlFile;
-  const int fd = open(path.c_str(), O_RDWR | O_CLOEXEC);
-  struct stat info {};
-  if (fd < 0 || fstat(fd, &info) != 0 || static_cast<size_t>(info.st_size) < sizeof(Control))
-    return Problem(pid, "cannot be asked: ", path.string(), ": ",
-                   fd < 0 ? std::strerror(errno) : "cut short");
-  void* mapped = mmap(nullptr, sizeof(Control), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-  close(fd);
+  const Descriptor control_file(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  // One that was truncated gets its size back, which makes the process's mapping good again.
+  if (control_file.get() < 0 || ftruncate(control_file.get(), sizeof(Control)) != 0)
+    return Problem(pid, "cannot be asked: ", path.string(), ": ", std::strerror(errno));
+  void* mapped =
+      mmap(nullptr, sizeof(Control), PROT_READ | PROT_WRITE, MAP_SHARED, control_file.get(), 0);
   if (mapped == MAP_FAILED) return Problem(pid, "cannot be asked: ", std::strerror(errno));
   if (StateOf(pid) == 'T') return Problem(pid, "is stopped; resume it with kill -CONT");
 
-  Control& control = *static_cast<Control*>(mapped);
-  const uint32_t ticket = ++control.asked;
-  ++control.bell;
-  WakeAll(control.bell);
+  auto* const futexes = static_cast<Control*>(mapped);
+  const absl::Status truncated =
+      Problem(pid, "could not answer, since ", path.string(), " was truncated; ask again");
+  Control control{};
+  if (!format::ChangeAndWake(&futexes->asked, FUTEX_OP_ADD, 1) ||
+      !control_file.ReadAt(0, &control, sizeof control) ||
+      !format::ChangeAndWake(&futexes->bell, FUTEX_OP_ADD, 1))
+    return truncated;
+  const uint32_t ticket = control.asked;
   auto deadline = std::chrono::steady_clock::now() + kPatience;
-  for (uint32_t served = 0; (served = control.served) < ticket;) {
-    WaitWhile(control.served, served, std::chrono::milliseconds(100));
+  for (;;) {
+    format::AwaitChange(&futexes->served, control.served, std::chrono::milliseconds(100));
+    if (!control_file.ReadAt(0, &control, sizeof control) || ticket == 0 || control.asked < ticket)
+      return truncated;
     if (control.served >= ticket) break;
     if (StateOf(pid) == '\0' || StateOf(pid) == 'Z')
       return Problem(pid, "ended before it answered");

@@ -1,16 +1,14 @@
 #include "tracker/format/chunk.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstddef>
-#include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
+#include "tracker/base/descriptor.h"
 #include "tracker/format/checksum.h"
+#include "tracker/format/temporary.h"
 
 namespace vramtrace::format {
 
@@ -38,22 +36,12 @@ bool WithinFileSizeLimit(size_t size) {
 
 int WriteWholeFile(std::string_view bytes, const std::string& path) {
   if (!WithinFileSizeLimit(bytes.size())) return EFBIG;
-  std::string temporary = path + ".XXXXXX";
-  const int fd = mkostemp(temporary.data(), O_CLOEXEC);
-  if (fd < 0) return errno;
-  int error = 0;
-  while (!bytes.empty() && error == 0) {
-    const ssize_t written = write(fd, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(written);
-    } else if (errno != EINTR) {
-      error = errno;
-    }
-  }
-  if (close(fd) != 0 && error == 0) error = errno;
-  if (error == 0 && rename(temporary.c_str(), path.c_str()) != 0) error = errno;
-  if (error != 0) unlink(temporary.c_str());
-  return error;
+  Temporary temporary(path);
+  Descriptor file(temporary.fd());
+  if (file.get() < 0) return temporary.error();
+  if (const int error = file.WriteAt(0, bytes)) return error;
+  if (const int error = file.Close()) return error;
+  return temporary.RenameTo(path);
 }
 
 }  // namespace vramtrace::format

@@ -8,8 +8,9 @@
 namespace vramtrace::format {
 
 inline constexpr std::string_view kMagic = "VRAMTRC\n";
-// A file has the lowest version whose readers would understand it. Version 2 has brief snapshots.
-inline constexpr uint16_t kVersion = 2;
+// A file has the lowest version whose readers would understand it. Version 2 has brief snapshots,
+// and version 3 has logs that go on in a window.
+inline constexpr uint16_t kVersion = 3;
 
 // The files of a run: DIR/run.vrt, and DIR/HOST-PID/ with events.vrt and the snapshots.
 inline constexpr char kRunFile[] = "run.vrt";
@@ -19,7 +20,7 @@ inline constexpr char kLogFile[] = "events.vrt";
 // The latest snapshot that was taken as memory grew from step to step.
 inline constexpr const char* kStepsFile = "steps.vrt";
 
-enum class FileKind : uint16_t { kLog = 1, kSnapshot = 2 };
+enum class FileKind : uint16_t { kLog = 1, kSnapshot = 2, kWindow = 3 };
 
 struct FileHeader {
   char magic[8];

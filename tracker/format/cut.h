@@ -13,12 +13,22 @@ struct Snapshot;
 
 // How the note on such a log ends.
 inline constexpr std::string_view kLogIsCut =
-    "is cut short, so the report has only what came before the cut. Copy it again from where it "
-    "was recorded.";
+    "is cut short, so the report has only the snapshots and what came before the cut. If this is a "
+    "copy, copy the folder again, with its hidden files.";
 
 inline bool HasCutLog(const std::vector<std::string>& notes) {
   return std::any_of(notes.begin(), notes.end(),
                      [](const std::string& note) { return note.ends_with(kLogIsCut); });
+}
+
+// How the note on a log that cannot be read at all ends.
+inline constexpr std::string_view kLogIsLost =
+    "This report is from the snapshots alone. It lacks all that came after the last one, how the "
+    "process ended, the failed allocations that have no snapshot, and which ones were retried.";
+
+inline bool HasLostLog(const std::vector<std::string>& notes) {
+  return std::any_of(notes.begin(), notes.end(),
+                     [](const std::string& note) { return note.ends_with(kLogIsLost); });
 }
 
 inline constexpr char kFileIsCut[] =

@@ -15,7 +15,9 @@
 #include "absl/strings/str_cat.h"
 #include "tracker/format/cut.h"
 #include "tracker/format/limits.h"
+#include "tracker/format/open_log.h"
 #include "tracker/format/replay.h"
+#include "tracker/format/window.h"
 
 namespace vramtrace::format {
 namespace {
@@ -23,12 +25,59 @@ namespace {
 struct Close {
   void operator()(FILE* file) const { fclose(file); }
 };
-using File = std::unique_ptr<FILE, Close>;
 
-File Open(const std::string& path) { return File(fopen(path.c_str(), "rbe")); }
+// A file's bytes. Those of an open log go on in its window, as that was when they were joined.
+class File {
+ public:
+  explicit File(const std::string& path) : path_(path), file_(fopen(path.c_str(), "rbe")) {}
+
+  FILE* get() const { return file_.get(); }
+
+  void JoinWindow() {
+    if (!HasOpenLogHeader()) return;
+    end_ = FindLogEnd(fileno(get()), path_);
+    // A log is sealed before its window is removed.
+    is_open_log_ = end_ || HasOpenLogHeader();
+  }
+  // Such a log ends with a chunk size of 0, or else it is cut short.
+  bool is_open_log() const { return is_open_log_; }
+
+  // These two return how many bytes there were. ReadNext takes a pipe too, and must be called with
+  // the offset at which the last call stopped.
+  size_t ReadNext(size_t offset, void* bytes, size_t size) const {
+    return is_open_log_ ? ReadSome(offset, bytes, size) : fread(bytes, 1, size, get());
+  }
+  size_t ReadSome(size_t offset, void* bytes, size_t size) const {
+    if (end_ && offset >= end_->offset) {
+      const size_t start = std::min(offset - end_->offset, end_->bytes.size());
+      return end_->bytes.copy(static_cast<char*>(bytes), size, start);
+    }
+    return std::max<ssize_t>(pread(fileno(get()), bytes, size, static_cast<off_t>(offset)), 0);
+  }
+
+  // How many of the `wanted` bytes at `offset` it has. A damaged size then costs no memory.
+  size_t Available(size_t offset, size_t wanted) const {
+    if (end_ && offset >= end_->offset) return std::min(wanted, end_->bytes.size());
+    struct stat status {};
+    if (fstat(fileno(get()), &status) != 0 || !S_ISREG(status.st_mode)) return wanted;
+    return std::min(wanted, status.st_size - std::min<size_t>(status.st_size, offset));
+  }
+
+ private:
+  bool HasOpenLogHeader() const {
+    std::string header(sizeof(FileHeader), '\0');
+    ReadSome(0, header.data(), header.size());
+    return header == EncodeHeader(FileKind::kLog, kOpenLogVersion);
+  }
+
+  const std::string path_;
+  std::unique_ptr<FILE, Close> file_;
+  bool is_open_log_ = false;
+  std::optional<LogEnd> end_;
+};
 
 bool ReadAt(const File& file, size_t offset, void* bytes, size_t size) {
-  return std::cmp_equal(pread(fileno(file.get()), bytes, size, static_cast<off_t>(offset)), size);
+  return file.ReadSome(offset, bytes, size) == size;
 }
 
 template <class... Parts>
@@ -38,13 +87,6 @@ absl::Status Fault(const std::string& path, const Parts&... parts) {
 
 absl::Status Malformed(const std::string& path, size_t offset) {
   return Fault(path, "the file is damaged: a malformed or oversized record follows byte ", offset);
-}
-
-// How many of the `wanted` bytes at `offset` the file has. A damaged size then costs no memory.
-size_t Available(const File& file, size_t offset, size_t wanted) {
-  struct stat status {};
-  if (fstat(fileno(file.get()), &status) != 0 || !S_ISREG(status.st_mode)) return wanted;
-  return std::min(wanted, status.st_size - std::min<size_t>(status.st_size, offset));
 }
 
 bool TakeRecord(std::string_view& records, uint8_t& tag, std::string_view& body) {
@@ -88,8 +130,9 @@ absl::Status ReadHeader(FILE* file, const std::string& path, FileKind kind) {
                          : "this is a snapshot, not an event log");
 }
 
-// A log's record is written first and then committed to its chunk. In between, and for good if the
-// writer is killed there, it lies where the next chunk's header would. Only zeros follow it.
+// Release 0.1 mapped the log itself, and wrote a record before committing it to its chunk. In
+// between, and for good if it was killed there, that lies where the next chunk's header would. Only
+// zeros follow it.
 bool IsUncommittedRecord(const File& file, size_t offset) {
   constexpr size_t kLeastAllowed = 256;  // A record's length may be among the bytes that it lacks.
   std::string bytes(kLeastAllowed, '\0');
@@ -111,6 +154,7 @@ bool IsUncommittedRecord(const File& file, size_t offset) {
 
 // Whether the data stops with the chunk at `offset`, which had `size`, though something follows it.
 bool IsLastSoFar(const File& file, const std::string& path, size_t offset, uint32_t size) {
+  if (file.is_open_log()) return false;
   if (!SeemsComplete(path) && IsUncommittedRecord(file, offset + sizeof(ChunkHeader) + size))
     return true;
   ChunkHeader now{};
@@ -127,9 +171,10 @@ bool DecodeAndPlace(std::string_view body, std::vector<T>& list) {
 
 absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
                                  const RecordVisitor& visit) {
-  const File file = Open(path);
-  if (!file) return Fault(path, std::strerror(errno));
+  File file(path);
+  if (file.get() == nullptr) return Fault(path, std::strerror(errno));
   if (absl::Status status = ReadHeader(file.get(), path, kind); !status.ok()) return status;
+  file.JoinWindow();
 
   std::string payload;
   ChunkHeader header{};
@@ -149,13 +194,13 @@ absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
     return false;
   };
   for (size_t offset = sizeof(FileHeader);; offset += sizeof(ChunkHeader) + payload.size()) {
-    const size_t size = fread(&header, 1, sizeof header, file.get());
-    if (size != 0 && size != sizeof header) return cut_short();
+    const size_t size = file.ReadNext(offset, &header, sizeof header);
+    if (size != sizeof header && (size != 0 || file.is_open_log())) return cut_short();
     if (size == 0 || header.size == 0) return false;
     if (header.size > kMaxChunkBytes)
       return unless_last(Fault(path, "the file is damaged at byte ", offset));
-    payload.resize(Available(file, offset + sizeof header, Padded(header.size)));
-    payload.resize(fread(payload.data(), 1, payload.size(), file.get()));
+    payload.resize(file.Available(offset + sizeof header, Padded(header.size)));
+    payload.resize(file.ReadNext(offset + sizeof header, payload.data(), payload.size()));
     if (ferror(file.get()) != 0) return Fault(path, std::strerror(errno));
     std::string_view records = std::string_view(payload).substr(0, header.size);
     const bool is_cut = records.size() < header.size;
@@ -195,10 +240,10 @@ absl::StatusOr<LogSummary> ReadLogSummary(const std::string& path) {
   return log;
 }
 
-absl::StatusOr<Process> ReadLogProcess(const std::string& path) {
+absl::StatusOr<Process> ReadLogProcess(const std::string& path, FileKind kind) {
   std::optional<Process> process;
   const absl::StatusOr<bool> read =
-      ReadRecords(path, FileKind::kLog, [&](uint8_t tag, std::string_view body) {
+      ReadRecords(path, kind, [&](uint8_t tag, std::string_view body) {
         if (Process first; tag == Process::kTag && DecodeBody(body, first)) process = first;
         return false;
       });
@@ -207,16 +252,19 @@ absl::StatusOr<Process> ReadLogProcess(const std::string& path) {
 }
 
 bool SeemsComplete(const std::string& path) {
-  // Until the process exits, its log ends with the zeros of the space that was set aside.
-  const File file = Open(path);
+  // A log that was sealed after a kill ends with zeros, as one of release 0.1 did until the exit.
+  const File file(path);
+  FileHeader header{};
   uint64_t last = 0;
-  return file && fseek(file.get(), -8, SEEK_END) == 0 && fread(&last, 8, 1, file.get()) == 1 &&
-         last != 0;
+  return file.get() != nullptr && ReadAt(file, 0, &header, sizeof header) &&
+         header.version != kOpenLogVersion && fseek(file.get(), -8, SEEK_END) == 0 &&
+         fread(&last, 8, 1, file.get()) == 1 && last != 0;
 }
 
 absl::Status LogTail::Advance(const RecordVisitor& visit) {
-  const File file = Open(path_);
-  if (!file) return Fault(path_, std::strerror(errno));
+  File file(path_);
+  if (file.get() == nullptr) return Fault(path_, std::strerror(errno));
+  file.JoinWindow();
   ChunkHeader first{};
   ReadAt(file, sizeof(FileHeader), &first, sizeof first);
   if (chunk_offset_ == 0 || first.size != first_.size || first.checksum != first_.checksum) {
@@ -233,18 +281,22 @@ absl::Status LogTail::Advance(const RecordVisitor& visit) {
     const size_t next_offset = chunk_offset_ + sizeof(ChunkHeader) + Padded(seen_.size);
     ChunkHeader next{};
     ChunkHeader header{};
-    if (!ReadAt(file, next_offset, &next, sizeof next)) next = {};
+    const bool has_next = ReadAt(file, next_offset, &next, sizeof next);
+    if (!has_next) next = {};
     if (!ReadAt(file, chunk_offset_, &header, sizeof header)) return CutShort(path_);
+    // The window that had this chunk has just given way to a thinned log's.
+    if (header.size == 0 && file.is_open_log()) return absl::OkStatus();
     size_t offset = chunk_offset_;
     ChunkHeader seen = seen_;
     if (header.size == seen.size) {
+      if (!has_next && file.is_open_log()) return CutShort(path_);
       if (header.size == 0 || next.size == 0) return absl::OkStatus();
       offset = next_offset;
       header = next;
       seen = {};
     }
     const bool is_sane = header.size > seen.size && header.size <= kMaxChunkBytes &&
-                         Available(file, offset + sizeof header, header.size) == header.size;
+                         file.Available(offset + sizeof header, header.size) == header.size;
     added.resize(is_sane ? header.size - seen.size : 0);
     if (!is_sane || !ReadAt(file, offset + sizeof header + seen.size, added.data(), added.size()) ||
         Checksum(added, seen.checksum) != header.checksum) {

@@ -17,7 +17,8 @@ namespace vramtrace::format {
 // Returns false if the record is malformed.
 using RecordVisitor = std::function<bool(uint8_t tag, std::string_view body)>;
 
-// Visits each record in order, one chunk in memory at a time. Returns whether the file has its End.
+// Visits each record in order, one chunk in memory at a time, and a log's window last. Returns
+// whether the file has its End.
 absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
                                  const RecordVisitor& visit);
 
@@ -36,8 +37,8 @@ struct LogSummary {
 
 absl::StatusOr<LogSummary> ReadLogSummary(const std::string& path);
 
-// Reads no more than the log's first record.
-absl::StatusOr<Process> ReadLogProcess(const std::string& path);
+// Reads no more than the file's first record.
+absl::StatusOr<Process> ReadLogProcess(const std::string& path, FileKind kind = FileKind::kLog);
 
 // A guess, from the log's last bytes alone, at whether it has its End.
 bool SeemsComplete(const std::string& path);

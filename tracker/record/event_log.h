@@ -1,5 +1,6 @@
-// Appends records to the log through a shared mapping, so that each is on disk, checksummed, even
-// if the process is killed right after. It keeps no descriptor open. Not thread-safe.
+// Appends records to a log through its window, a shared mapping, so that each is on disk,
+// checksummed, even if the process is killed right after. It keeps no descriptor open. Not
+// thread-safe.
 #pragma once
 
 #include <atomic>
@@ -11,6 +12,7 @@
 #include "tracker/format/chunk.h"
 #include "tracker/format/fixed_width.h"
 #include "tracker/format/records.h"
+#include "tracker/format/window.h"
 
 namespace vramtrace::record {
 
@@ -21,14 +23,18 @@ class EventLog {
   EventLog(std::string path, std::string_view first_records, uint64_t limit);
   EventLog(const EventLog&) = delete;
   EventLog& operator=(const EventLog&) = delete;
-  ~EventLog();  // Trims the space that was set aside and not used.
+  ~EventLog();  // Seals the log: it gets the last chunk, and the window is removed.
 
   // Takes the other's place on disk, at one stroke.
   void Replace(EventLog& other);
 
+  // Whether someone has truncated or removed the file. Nothing more reaches it then, so the owner
+  // should write another in its place. It takes a system call.
+  bool IsLost() const;
+
   bool HasRoomFor(size_t bytes) const { return bytes <= capacity_ - header_.size; }
   size_t FileBytesAfterGrowing(size_t bytes) const;
-  void Grow(size_t bytes) { StartChunk(NextChunkOffset(), bytes); }
+  void Grow(size_t bytes);
 
   void AppendEncoded(std::string_view record);
 
@@ -78,12 +84,16 @@ class EventLog {
   const std::string& path() const { return path_; }
 
   // The bytes in use, to the end of the last chunk.
-  size_t size() const { return chunk_offset_ + sizeof header_ + format::Padded(header_.size); }
+  size_t size() const {
+    return chunk_offset_ + (header_.size == 0 ? 0 : sizeof header_ + format::Padded(header_.size));
+  }
 
  private:
-  size_t NextChunkOffset() const { return header_.size == 0 ? chunk_offset_ : size(); }
-  size_t WindowEnd(size_t offset, size_t first_record_size) const;
-  void StartChunk(size_t offset, size_t first_record_size);
+  size_t WindowSizeFor(size_t record_size) const;
+  void MakeWindow(size_t size);  // The present one must be empty.
+  // Returns 0 or an errno, which is ESTALE if the file is not as it was left. Allocates nothing.
+  int WriteChunk(bool is_last);
+  void Flush();  // Moves the window's chunk to the file.
 
   template <format::Record T>
   [[gnu::noinline]] void AppendWide(T record) {
@@ -115,10 +125,13 @@ class EventLog {
   }
 
   std::string path_;
+  std::string window_path_;
+  std::string sealed_header_;
+  format::ChunkHeader first_;
   size_t largest_window_;
-  char* window_ = nullptr;
+  format::WindowHeader* window_ = nullptr;
   size_t window_size_ = 0;
-  size_t chunk_offset_ = 0;  // In the file.
+  size_t chunk_offset_ = 0;  // In the file, which ends there.
   char* chunk_ = nullptr;    // In the window.
   size_t capacity_ = 0;      // Of the chunk's payload.
   format::ChunkHeader header_{};

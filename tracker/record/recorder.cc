@@ -230,6 +230,7 @@ std::string Recorder::Folder() {
 
 void Recorder::Close() {
   const Turn turn(*this);
+  RewriteIfLost();
   if (log_) log_->Append(format::End{clock_.Now()});
   log_.reset();
   is_closed_ = true;

@@ -172,6 +172,8 @@ class Recorder {
   // The same, and sees that the log has room for that many bytes.
   bool Prepare(size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void MakeRoom(size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RewriteIfLost() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RewriteLog() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void LogEncoded(const std::string& record) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   template <format::Record T>
   void Log(const T& record) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {

@@ -5,9 +5,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
+#include <cstddef>
 #include <cstdio>
 
+#include "tracker/base/descriptor.h"
 #include "tracker/base/own_thread.h"
 #include "tracker/base/settings.h"
 #include "tracker/format/chunk.h"
@@ -20,15 +23,20 @@ namespace {
 
 using format::Control;
 
+// Nobody can wake a thread that sleeps on a truncated file, so it looks up this often.
+constexpr std::chrono::seconds kLongestSleep(1);
+// Rings the bell for a dismissal, and leaves the askers' count in it for the next thread.
+constexpr uint32_t kDismissalBit = 30;
+
 // Only whoever moves the phase to kChanging may touch the other fields.
 struct Listener {
   enum Phase { kAbsent, kChanging, kAsleep, kBusy, kEnded };
   std::atomic<Phase> phase = kAbsent;
-  Control* control = nullptr;
+  Control* control = nullptr;  // For futexes only.
   std::string path;
   pthread_t thread = 0;
   std::atomic<pid_t> thread_id = 0;
-  std::atomic<bool> must_leave = false;
+  std::atomic<uint32_t> must_leave = 0;
 
   bool Move(Phase from, Phase to) { return phase.compare_exchange_strong(from, to); }
 };
@@ -36,38 +44,54 @@ struct Listener {
 // Outside Listener, whose first use in a fork's child allocates, and so may throw.
 constinit std::atomic<pid_t> listening_process = 0;
 
-void Answer(Control& control) {
+// Opened for each access, since the program may close or reuse a descriptor during a snapshot.
+Descriptor OpenControl(const std::string& path) {
+  return Descriptor(open(path.c_str(), O_RDWR | O_CLOEXEC));
+}
+
+void WriteControl(const std::string& path, size_t offset, const void* bytes, size_t size) {
+  OpenControl(path).WriteAt(offset, {static_cast<const char*>(bytes), size});
+}
+
+void Answer(const Listener& listener) {
+  Control control{};
+  if (!OpenControl(listener.path).ReadAt(0, &control, sizeof control) ||
+      control.asked == control.served)
+    return;
   const uint32_t ticket = control.asked;
-  control.accepted = ticket;
+  WriteControl(listener.path, offsetof(Control, accepted), &ticket, sizeof ticket);
   std::string file;
   Guarded([&] {
     const std::string path = TakeSnapshot("on request");
     file = path.substr(path.rfind('/') + 1);
   });
   std::snprintf(control.file, sizeof control.file, "%s", file.c_str());
-  control.served = ticket;
-  WakeAll(control.served);
+  WriteControl(listener.path, offsetof(Control, file), control.file, sizeof control.file);
+  WriteControl(listener.path, offsetof(Control, served), &ticket, sizeof ticket);
+  format::ChangeAndWake(&listener.control->served, FUTEX_OP_ADD, 0);
 }
 
 void* Body(void* argument) {
   NameOwnThread();
   Listener& listener = *static_cast<Listener*>(argument);
   listener.thread_id = gettid();
-  Control& control = *listener.control;
-  for (uint32_t bell = control.bell; !listener.must_leave; bell = control.bell) {
-    if (control.asked == control.served) {
-      WaitWhile(control.bell, bell);
-    } else if (listener.Move(Listener::kAsleep, Listener::kBusy)) {
-      Answer(control);
-      listener.Move(Listener::kBusy, Listener::kAsleep);
-    } else {
+  uint32_t* const bell = &listener.control->bell;
+  while (listener.must_leave == 0) {
+    const int outcome = format::AwaitChange(bell, 0, kLongestSleep);
+    if (outcome == 0 || outcome == ETIMEDOUT || outcome == EINTR) continue;
+    if (outcome == EAGAIN && !listener.Move(Listener::kAsleep, Listener::kBusy)) {
       sched_yield();
+      continue;
     }
+    const bool is_asked = outcome == EAGAIN && format::ChangeAndWake(bell, FUTEX_OP_SET, 0);
+    if (is_asked) Answer(listener);
+    listener.Move(Listener::kBusy, Listener::kAsleep);
+    // The file was truncated, and the next asker gives it its size back.
+    if (!is_asked) WaitWhile(listener.must_leave, 0, kLongestSleep);
   }
   return nullptr;
 }
 
-// The file is written first, so that a full disk is an error here and not a SIGBUS later.
 Control* MapControl(const std::string& path) {
   if (format::WriteWholeFile(std::string(sizeof(Control), '\0'), path) != 0) return nullptr;
   const int fd = open(path.c_str(), O_RDWR | O_CLOEXEC);
@@ -80,9 +104,9 @@ Control* MapControl(const std::string& path) {
 }
 
 void Dismiss(Listener& listener) {
-  listener.must_leave = true;
-  ++listener.control->bell;
-  WakeAll(listener.control->bell);
+  listener.must_leave = 1;
+  WakeAll(listener.must_leave);
+  format::ChangeAndWake(&listener.control->bell, FUTEX_OP_OR | FUTEX_OP_OPARG_SHIFT, kDismissalBit);
 }
 
 void BeforeFork() {
@@ -118,7 +142,11 @@ void Listen() {
     listener.control = MapControl(listener.path);
   }
   listening_process = getpid();
-  listener.must_leave = false;
+  listener.must_leave = 0;
+  if (listener.control != nullptr) {
+    format::ChangeAndWake(&listener.control->bell, FUTEX_OP_ANDN | FUTEX_OP_OPARG_SHIFT,
+                          kDismissalBit);
+  }
   const std::optional<pthread_t> thread =
       listener.control != nullptr ? StartOwnThread(Body, &listener) : std::nullopt;
   listener.thread = thread.value_or(0);

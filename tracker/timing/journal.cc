@@ -32,6 +32,7 @@ void Journal::Add(Slice slice) {
   KeepLargestTallies(slice, kMostTallies);
   if (log_) log_->Append(slice);
   slices_.push_back(std::move(slice));
+  if (log_ && log_->IsLost()) Rewrite(std::string(log_->path()));
   if (slices_.size() < kMostSlices) return;
   for (Join(); slices_.size() > kMostSlices * 3 / 4; Join()) grain_ *= 2;
   if (log_) Rewrite(std::string(log_->path()));
@@ -72,6 +73,7 @@ void Journal::Rewrite(const std::string& path) {
 }
 
 void Journal::Close() {
+  if (log_ && log_->IsLost()) Rewrite(std::string(log_->path()));
   if (log_) log_->Append(format::End{slices_.empty() ? 0 : slices_.back().end / kMicrosecond});
   log_.reset();
 }

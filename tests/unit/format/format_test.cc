@@ -4,10 +4,13 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 #include <thread>
 
+#include "tracker/format/cut.h"
+#include "tracker/format/open_log.h"
 #include "tracker/format/reader.h"
 #include "tracker/record/event_log.h"
 
@@ -18,7 +21,10 @@ using ::testing::HasSubstr;
 
 class Files : public ::testing::Test {
  protected:
-  void TearDown() override { unlink(path_.c_str()); }
+  void TearDown() override {
+    unlink(path_.c_str());
+    unlink(WindowOf(path_).c_str());
+  }
 
   std::string Contents() const {
     return (std::ostringstream() << std::ifstream(path_).rdbuf()).str();
@@ -174,6 +180,81 @@ TEST_F(Files, ALogCanBeReadWhileItIsWritten) {
     ASSERT_EQ(ReadRecords(path_, FileKind::kLog, Counting(whole)).status(), absl::OkStatus());
     ASSERT_GE(whole, count);
   }
+}
+
+class KilledLog : public Files {
+ protected:
+  static constexpr uint64_t kEvents = 20'000;  // Some in the file, and some in the window.
+
+  void SetUp() override {
+    if (fork() == 0) {
+      std::string first;
+      Encode(Process{.pid = 7}, first);
+      record::EventLog log(path_, first, 1 << 30);
+      for (uint64_t id = 0; id < kEvents; ++id) log.Append(Free{id, id});
+      std::raise(SIGKILL);
+    }
+    wait(nullptr);
+  }
+
+  uint64_t Events() const {
+    uint64_t count = 0;
+    EXPECT_EQ(ReadRecords(path_, FileKind::kLog, Counting(count)).status(), absl::OkStatus());
+    return count;
+  }
+  bool IsCut() const {
+    const std::vector<Note> notes = ReadLogSummary(path_).value().notes;
+    return !notes.empty() && notes.back().text.ends_with(kLogIsCut);
+  }
+  std::string Window() const {
+    return (std::ostringstream() << std::ifstream(WindowOf(path_)).rdbuf()).str();
+  }
+};
+
+TEST_F(KilledLog, IsWholeByItselfOnceSealed) {
+  ASSERT_TRUE(SealLog(path_));
+  EXPECT_FALSE(std::filesystem::exists(WindowOf(path_)));
+  EXPECT_TRUE(Contents().starts_with(EncodeHeader(FileKind::kLog, 1)));
+  EXPECT_EQ(Events(), kEvents);
+  EXPECT_FALSE(IsCut());
+}
+
+TEST_F(KilledLog, HasEachRecordOnceWhereverTheKillCutAnAppendShort) {
+  const std::string before = Contents();
+  const std::string window = Window();
+  ASSERT_TRUE(SealLog(path_));
+  const std::string added = Contents().substr(before.size());
+  for (const size_t size : {size_t{3}, size_t{8}, added.size() / 2, added.size() - 8}) {
+    Write(before + added.substr(0, size));
+    ASSERT_EQ(WriteWholeFile(window, WindowOf(path_)), 0);
+    EXPECT_EQ(Events(), kEvents) << size;
+    ASSERT_TRUE(SealLog(path_));
+    EXPECT_EQ(Events(), kEvents) << size;
+  }
+}
+
+TEST_F(KilledLog, IsCutShortIfItsWindowIsDamagedOrMissing) {
+  std::string window = Window();
+  window[sizeof(WindowHeader) + 5] ^= 1;
+  ASSERT_EQ(WriteWholeFile(window, WindowOf(path_)), 0);
+  EXPECT_TRUE(IsCut());
+  EXPECT_FALSE(SealLog(path_));
+  unlink(WindowOf(path_).c_str());
+  EXPECT_TRUE(IsCut());
+  EXPECT_LT(Events(), kEvents);
+  uint64_t count = 0;
+  EXPECT_TRUE(IsCutShort(LogTail(path_).Advance(Counting(count))));
+}
+
+TEST_F(KilledLog, IsNotJoinedToItsWindowAcrossAGap) {
+  std::string start = EncodeHeader(FileKind::kLog);
+  std::string first;
+  Encode(Process{.pid = 7}, first);
+  AppendChunk(first, start);
+  ASSERT_EQ(truncate(path_.c_str(), std::ssize(start)), 0);
+  EXPECT_FALSE(SealLog(path_));
+  EXPECT_EQ(Events(), 0U);
+  EXPECT_TRUE(IsCut());
 }
 
 }  // namespace

@@ -89,6 +89,13 @@ TEST_F(JournalFile, CanBeReadAsItIsWritten) {
   EXPECT_EQ(Read().timing->overall.wall_seconds, 1);
 }
 
+TEST_F(JournalFile, IsWrittenAnewIfItIsTruncated) {
+  AddTenths(5, Doing::kLoading);
+  ASSERT_EQ(truncate(path_.c_str(), 0), 0);
+  AddTenths(5, Doing::kLoading);
+  EXPECT_EQ(Read().timing->overall.wall_seconds, 1);
+}
+
 TEST_F(JournalFile, CutAnywhereGivesWhatIsLeftOrANote) {
   AddTenths(3, Doing::kLoading);
   journal_.Close();
