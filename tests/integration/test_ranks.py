@@ -84,16 +84,17 @@ def test_one_rank_can_be_asked_for(job):
     assert vramtrace("report", job[0], "--all").stdout.count("== process") == 5
 
 
-@pytest.mark.parametrize("name", ["events.vrt", "fold-0002.vrt"])
-def test_one_ranks_damage_does_not_hide_the_others(job, name, tmp_path):
+@pytest.mark.parametrize("pattern", ["*.vrt", "fold-0002.vrt"])
+def test_one_ranks_damage_does_not_hide_the_others(job, pattern, tmp_path):
     folder = shutil.copytree(job[0], tmp_path / "run")
     pid = Report("report", folder, "--rank", "1").process["pid"]
-    (path,) = folder.glob(f"*-{pid}/{name}")
-    data = path.read_bytes()
-    path.write_bytes(data[:-40] + bytes([data[-40] ^ 1]) + data[-39:])
+    paths = sorted(folder.glob(f"*-{pid}/{pattern}"))
+    for path in paths:
+        data = path.read_bytes()
+        path.write_bytes(data[:-40] + bytes([data[-40] ^ 1]) + data[-39:])
     done = vramtrace("report", folder, "--json")
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
-    assert str(path) in done.stderr
+    assert str(paths[0]) in done.stderr
     report = json.loads(done.stdout)
     assert [process["rank"] for process in report["processes"]] == [0, 2, 3, 4]
     assert [process["rank"] for process in report["unreadable"]] == [1]

@@ -34,6 +34,7 @@ bool HasCutFile(const ProcessResult& process) {
 
 // Why the recording does not have all that the process did, or "".
 std::string GapOf(const ProcessResult& process, uint64_t limit) {
+  if (format::HasLostLog(process.notes)) return "has an event log that cannot be read";
   if (HasCutFile(process)) return "has a file that is cut short";
   if (!process.is_complete) {
     const Life life = process.ending ? process.ending->life : Life::kUnknown;

@@ -14,7 +14,7 @@ absl::StatusOr<std::vector<std::string>> ListTraces(const std::string& path,
                                                     std::optional<int32_t> rank) {
   if (!recording::IsFolder(path)) return std::vector{path};
   const absl::StatusOr<recording::Listing> listing =
-      recording::ListProcesses(path, {.rank = rank, .with_last_states = false});
+      recording::ListProcesses(path, {.rank = rank, .with_last_states = false, .needs_logs = true});
   if (!listing.ok()) return listing.status();
   if (!listing->unreadable.empty()) {
     std::string message = listing->unreadable.front().error;

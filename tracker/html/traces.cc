@@ -67,7 +67,7 @@ std::unique_ptr<Trace> LogAround(const history::Outline& snapshot, fs::path fold
 
 OpenedTrace OpenRun(const ProcessResult& process, std::vector<Mark>& marks) {
   OpenedTrace trace = history::OpenTrace(process.folder);
-  if (trace.ok() && (*trace)->outline().is_cut_short) {
+  if (!trace.ok() || (*trace)->outline().is_cut_short) {
     if (OpenedTrace last = OpenSnapshot(process.folder); last.ok()) trace = std::move(last);
   }
   if (!trace.ok()) return trace;

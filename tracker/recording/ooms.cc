@@ -69,9 +69,12 @@ class Gatherer {
     format::ReadRecords(folder_ / format::kLogFile, format::FileKind::kLog, visit).IgnoreError();
     NameSites(state);
     thinned_ = state.thinned();
+    // Folds that were recovered from snapshots may be later than anything in the log.
+    uint64_t end_block = state.end_block();
+    for (const format::Fold& fold : log_.folds) end_block = std::max(end_block, fold.end_block);
     std::vector<OomResult> results;
     for (auto& [id, result] : results_) {
-      result.was_survived = state.end_block() > result.record.end_block || state.is_full();
+      result.was_survived = end_block > result.record.end_block || state.is_full();
       results.push_back(std::move(result));
     }
     return results;
@@ -107,7 +110,7 @@ class Gatherer {
     naming_.resolve(snapshot);
     analysis::Stacks stacks(snapshot);
     for (auto& [id, result] : results_) {
-      if (!result.stack.empty()) continue;
+      if (!result.stack.empty() || !stacks.Has(result.record.stack)) continue;
       for (const analysis::Frame& frame : stacks.FramesOf(result.record.stack)) {
         if (frame.is_user || rules::TriesWorkspaces(frame.function)) result.stack.push_back(frame);
       }

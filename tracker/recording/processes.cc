@@ -1,14 +1,15 @@
 #include "tracker/recording/processes.h"
 
+#include <algorithm>
 #include <functional>
 
-#include "absl/strings/str_format.h"
 #include "tracker/format/cut.h"
 #include "tracker/format/replay.h"
 #include "tracker/recording/failures.h"
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
 #include "tracker/recording/run_folder.h"
+#include "tracker/recording/salvage.h"
 #include "tracker/recording/selection.h"
 
 namespace vramtrace::recording {
@@ -17,29 +18,30 @@ namespace {
 namespace fs = std::filesystem;
 using analysis::Life;
 
-// A fold's snapshot is in place a moment before the log says so, and a lost machine may take much
-// more of the log with it. Each snapshot lists the folds so far.
-void RecoverFolds(const fs::path& folder, const format::Process& process,
-                  std::vector<format::Fold>& folds) {
-  for (size_t i = 0;; ++i) {
-    if (i < folds.size() && folds[i].end_block != 0) continue;
-    const fs::path path = folder / absl::StrFormat("fold-%04d.vrt", i);
-    const absl::StatusOr<format::Snapshot> snapshot =
-        Exists(path) ? format::ReadSnapshot(path) : absl::NotFoundError("");
-    const bool is_its_own = snapshot.ok() && snapshot->process.start_time == process.start_time &&
-                            i < snapshot->folds.size() && snapshot->folds[i].id == i + 1;
-    if (is_its_own) format::Place(snapshot->folds[i], folds);
-    if (i >= folds.size()) return;
-  }
+bool IsCut(const format::LogSummary& log) {
+  return !log.notes.empty() && log.notes.back().text.ends_with(format::kLogIsCut);
 }
 
-absl::Status Read(const ListOptions& options, ProcessFolder& process, Traits& traits) {
+// As HOST-PID is, and as a folder in which someone keeps copies of snapshots seldom is.
+bool IsNamedForProcess(const fs::path& folder) {
+  const std::string name = folder.filename();
+  const size_t last = name.find_last_not_of("0123456789");
+  return last != std::string::npos && last + 1 < name.size() && name[last] == '-';
+}
+
+bool HasLog(const fs::path& folder) { return Exists(folder / format::kLogFile); }
+
+// Adds what the snapshots have and a log with no end lacks.
+void Recover(ProcessFolder& process, Traits& traits) {
+  RecoverFolds(process.path, process.log);
+  traits.has_folds |= !process.log.folds.empty() && !process.log.folds.front().is_whole_run;
+  if (!IsCut(process.log)) return;
+  RecoverOoms(process.path, process.log);
+  traits.has_failed |= !traits.is_loader;
+}
+
+absl::Status ReadLog(const ListOptions& options, ProcessFolder& process, Traits& traits) {
   const std::string path = process.path / format::kLogFile;
-  const absl::StatusOr<format::Process> who = format::ReadLogProcess(path);
-  if (!who.ok()) return who.status();
-  traits.process = *who;
-  if (options.rank && who->rank != *options.rank) return absl::OkStatus();
-  process.life = LifeOf(*who);
   if (!options.with_last_states || format::SeemsComplete(path)) {
     absl::StatusOr<format::LogSummary> log = format::ReadLogSummary(path);
     if (!log.ok()) return log.status();
@@ -47,6 +49,7 @@ absl::Status Read(const ListOptions& options, ProcessFolder& process, Traits& tr
     process.log = *std::move(log);
     process.log.codes = {};
     if (process.log.is_complete) process.life = Life::kExited;
+    if (!options.with_last_states && IsCut(process.log)) Recover(process, traits);
     if (process.log.is_complete || !options.with_last_states) return absl::OkStatus();
   }
   format::LogState state;
@@ -65,9 +68,16 @@ absl::Status Read(const ListOptions& options, ProcessFolder& process, Traits& tr
   }
   process.failure = state.failure().empty() ? FailureBeside(process.path) : state.failure();
   if (!process.failure.empty()) process.life = Life::kStopped;
-  RecoverFolds(process.path, *who, process.log.folds);
-  traits.has_folds |= !process.log.folds.empty() && !process.log.folds.front().is_whole_run;
+  Recover(process, traits);
   if (traits.is_loader && !IsOfNote(traits) && !options.rank) return absl::OkStatus();
+  // The blocks at a cut are not those at the end if a snapshot is later.
+  if (IsCut(process.log)) {
+    const auto is_later = [&](const format::Fold& fold) { return fold.end_time > state.time(); };
+    if (std::ranges::any_of(process.log.folds, is_later)) return absl::OkStatus();
+    if (process.log.folds.empty())
+      process.requested_snapshot = LatestRequested(process.path, state.process(), state.time());
+    if (!process.requested_snapshot.empty()) return absl::OkStatus();
+  }
   process.last_state = state.ToSnapshot();
   process.last_state->folds = process.log.folds;
   // One that was recovered may name a stack that the log lacks.
@@ -76,16 +86,41 @@ absl::Status Read(const ListOptions& options, ProcessFolder& process, Traits& tr
   return absl::OkStatus();
 }
 
+absl::Status Read(const ListOptions& options, ProcessFolder& process, Traits& traits) {
+  const absl::StatusOr<format::Process> who = IdentifyProcess(process.path);
+  if (!who.ok()) return who.status();
+  traits.process = *who;
+  if (options.rank && who->rank != *options.rank) return absl::OkStatus();
+  process.life = LifeOf(*who);
+  absl::Status status = ReadLog(options, process, traits);
+  if (status.ok() || options.needs_logs) return status;
+  std::optional<Salvage> salvage = SalvageProcess(process.path, *who, status);
+  if (!salvage) return status;
+  process.log = std::move(salvage->log);
+  process.requested_snapshot = std::move(salvage->requested);
+  traits = TraitsOf(process.log);
+  traits.has_failed = true;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
+// A snapshot that someone has copied into a run's folder does not hide its processes.
+bool IsProcessFolder(const fs::path& path) {
+  return HasLog(path) || (!Exists(path / format::kRunFile) && HasSnapshots(path) &&
+                          std::ranges::none_of(EntriesIfAny(path), HasLog));
+}
+
 absl::StatusOr<std::vector<fs::path>> ProcessFolders(const fs::path& path) {
-  if (Exists(path / format::kLogFile)) return std::vector{path};
+  if (IsProcessFolder(path)) return std::vector{path};
   absl::StatusOr<std::vector<fs::path>> folders = Entries(path);
   if (folders.ok()) {
     // One that may not be entered counts, so that its error is told.
     std::erase_if(*folders, [](const fs::path& folder) {
       std::error_code error;
-      return !fs::exists(folder / format::kLogFile, error) && error != std::errc::permission_denied;
+      return !fs::exists(folder / format::kLogFile, error) &&
+             error != std::errc::permission_denied &&
+             !(IsNamedForProcess(folder) && HasSnapshots(folder));
     });
   }
   return folders;
@@ -112,9 +147,7 @@ absl::StatusOr<Listing> ListProcesses(const fs::path& path, const ListOptions& o
     all[i].path = (*folders)[i];
     statuses[i] = Read(options, all[i], all_traits[i]);
     if (all[i].life == Life::kUnknown && have_runs_ended) all[i].life = Life::kKilled;
-    const std::vector<format::Note>& notes = all[i].log.notes;
-    if (!notes.empty() && notes.back().text.ends_with(format::kLogIsCut))
-      all[i].life = Life::kUnknown;
+    if (IsCut(all[i].log)) all[i].life = Life::kUnknown;
   };
   ForEachInParallel(all.size(), read, options.progress, "reading logs");
 

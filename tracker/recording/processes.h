@@ -21,6 +21,8 @@ struct ProcessFolder {
   std::optional<format::Snapshot> last_state;  // If its log has no end.
   bool is_log_full = false;
   std::string failure;  // Why the tracker stopped, if it did.
+  // Stands in for a log that is cut or unreadable, where no fold has ended.
+  std::filesystem::path requested_snapshot;
 };
 
 struct Listing {
@@ -31,10 +33,14 @@ struct Listing {
 struct ListOptions {
   std::optional<int32_t> rank;  // Only this one's processes.
   bool with_last_states = true;
+  bool needs_logs = false;  // Snapshots cannot stand in for one that is unreadable.
   Progress* progress = nullptr;
 };
 
-// The folders in `path` that have a log, or `path` itself if it has one.
+// It has a log, or has lost it and still has snapshots.
+bool IsProcessFolder(const std::filesystem::path& path);
+
+// Those in `path`, or `path` itself if it is one.
 absl::StatusOr<std::vector<std::filesystem::path>> ProcessFolders(
     const std::filesystem::path& path);
 

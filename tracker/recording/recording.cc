@@ -178,6 +178,8 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportProcess(ProcessFolder& pro
     found = ReportSnapshot(process.path / format::kStepsFile);
     // The rest is the step's work in progress.
     if (found.ok()) std::erase_if(found->findings, [](auto& one) { return !one.bytes_per_step; });
+  } else if (!process.requested_snapshot.empty()) {
+    found = ReportSnapshot(process.requested_snapshot);
   }
   if (!found.ok()) return found;
   found->is_complete = process.log.is_complete && !is_cut;
@@ -210,9 +212,8 @@ absl::StatusOr<analysis::Result> Reader::ReportFolder(const std::string& path) {
   absl::StatusOr<Listing> listing = ListProcesses(path, options_);
   if (!listing.ok()) return listing.status();
   std::vector<ProcessFolder>& processes = listing->processes;
-  analysis::Result result{
-      .unreadable = std::move(listing->unreadable),
-      .is_whole_job = !options_.rank && !Exists(fs::path(path) / format::kLogFile)};
+  analysis::Result result{.unreadable = std::move(listing->unreadable),
+                          .is_whole_job = !options_.rank && !IsProcessFolder(path)};
   if (processes.empty() && result.unreadable.empty()) {
     if (options_.rank)
       return absl::NotFoundError(absl::StrCat(path, ": this run has no rank ", *options_.rank));

@@ -17,7 +17,7 @@ struct Traits {
   bool has_whole_run = false;
   bool has_oom = false;
   bool is_loader = false;   // A worker of PyTorch's DataLoader.
-  bool has_failed = false;  // Its tracker did, so what it went on to hold is not known.
+  bool has_failed = false;  // Its tracker or its log did, so what it went on to hold is not known.
   uint64_t card_peak = 0;
   uint64_t held = 0;  // At its end, or now.
 };

@@ -7,6 +7,7 @@
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
 #include "tracker/recording/run_folder.h"
+#include "tracker/recording/salvage.h"
 
 namespace vramtrace::recording {
 namespace {
@@ -73,7 +74,7 @@ void Watcher::Follow(Followed& process, bool have_runs_ended) const {
       (process.life == Life::kKilled && process.failures == 0))
     return;
   absl::StatusOr<format::Process> who = process.state.process();
-  if (process.records == 0) who = format::ReadLogProcess(process.folder / format::kLogFile);
+  if (process.records == 0) who = IdentifyProcess(process.folder);
   process.is_ignored = rank_ && (!who.ok() || who->rank != *rank_);
   if (process.is_ignored) return;
   process.life = who.ok() ? LifeOf(*who) : Life::kKilled;

@@ -242,9 +242,13 @@ void Folds(Page& page, const ProcessResult& process) {
   Models(page, process);
   PrintBoundaries(page, process);
   if (process.ending) PrintEnding(page, process, "The process", process.folds.empty() ? 6 : 3);
-  if (!process.is_complete && !process.ending && !format::HasCutSnapshot(process.notes))
-    page.Wrapped("note: ",
-                 "The process was killed or still runs. This is as its last finished fold ended.");
+  if (!process.is_complete && !process.ending && !format::HasCutSnapshot(process.notes) &&
+      !format::HasLostLog(process.notes))
+    page.Wrapped(
+        "note: ",
+        format::HasCutLog(process.notes)
+            ? "The process's log is cut short. This is as its last snapshot was taken."
+            : "The process was killed or still runs. This is as its last finished fold ended.");
 }
 
 void Process(Page& page, const ProcessResult& process) {
