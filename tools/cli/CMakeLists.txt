@@ -1,7 +1,7 @@
 add_executable(vramtrace_cli
-  analyze.cc diff.cc doctor.cc driver_probe.cc export.cc finish_run.cc gate.cc html.cc main.cc
-  old_glibc.cc preload.cc probe.cc progress_bar.cc report.cc run.cc screen.cc snapshot.cc
-  supervise.cc terminal.cc watch.cc)
+  analyze.cc diff.cc doctor.cc driver_probe.cc export.cc finish_run.cc gate.cc html.cc
+  interrupt.cc main.cc old_glibc.cc preload.cc probe.cc progress_bar.cc report.cc run.cc screen.cc
+  snapshot.cc supervise.cc terminal.cc watch.cc)
 set_target_properties(vramtrace_cli PROPERTIES OUTPUT_NAME vramtrace)
 target_compile_definitions(vramtrace_cli PRIVATE VRAMTRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vramtrace_cli PRIVATE vramtrace_recording vramtrace_report vramtrace_base

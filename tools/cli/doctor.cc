@@ -8,11 +8,13 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <optional>
 #include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/interrupt.h"
 #include "tools/cli/preload.h"
 #include "tools/cli/probe.h"
 #include "tools/cli/progress_bar.h"
@@ -221,6 +223,7 @@ int Doctor(const std::string& python) {
   const char* temporary = std::getenv("TMPDIR");
   const fs::path parent = temporary != nullptr && *temporary != '\0' ? temporary : "/tmp";
   std::string scratch = parent / "vramtrace-doctor-XXXXXX";
+  std::optional<InterruptDelay> delay(std::in_place);
   if (mkdtemp(scratch.data()) == nullptr)
     return Fail(absl::StrCat("cannot write in ", parent.string(), ": ", std::strerror(errno),
                              "; set TMPDIR"));
@@ -238,6 +241,7 @@ int Doctor(const std::string& python) {
   std::error_code ignored;
   fs::remove_all(scratch, ignored);
   bar.Stop();
+  delay.reset();
   if (!interpreter.has_started && !python.empty())
     return Fail("--python: cannot run " + python + ": " + interpreter.failure);
 

@@ -1,18 +1,23 @@
 #include "tools/cli/finish_run.h"
 
+#include <poll.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <csignal>
 #include <cstdio>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/terminal.h"
+#include "tracker/format/open_log.h"
+#include "tracker/format/timing.h"
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
 #include "tracker/recording/recording.h"
+#include "tracker/recording/salvage.h"
 #include "tracker/report/printable.h"
 #include "tracker/report/report.h"
 
@@ -31,12 +36,25 @@ std::vector<fs::path> OwnProcesses(const fs::path& folder, const Job& job) {
   const std::string host = recording::ThisHost();
   for (const fs::path& path : recording::EntriesIfAny(folder)) {
     if (!path.filename().string().starts_with(host + "-")) continue;
-    const absl::StatusOr<format::Process> process = format::ReadLogProcess(path / format::kLogFile);
+    const absl::StatusOr<format::Process> process = recording::IdentifyProcess(path);
     if (process.ok() && process->host == host &&
         (process->rank == job.rank || process->world_size != job.world_size))
       own.push_back(path);
   }
   return own;
+}
+
+// A process that was killed has left its last records in a mapped file, which NFS shows to other
+// hosts only once someone on this one has flushed it.
+void SealLogs(const std::vector<fs::path>& processes) {
+  for (const fs::path& folder : processes) {
+    for (const char* name : {format::kLogFile, format::kTimingFile}) {
+      const std::string log = folder / name;
+      const absl::StatusOr<format::Process> process = format::ReadLogProcess(log);
+      const bool is_dead = process.ok() && recording::LifeOf(*process) == analysis::Life::kKilled;
+      if (!is_dead || !format::SealLog(log)) format::SyncWindow(log);
+    }
+  }
 }
 
 void Print(const absl::StatusOr<analysis::Result>& result, const std::string& title) {
@@ -106,23 +124,53 @@ int FinishShared(const recording::Claim& claim, const Job& job, const std::optio
   return 0;
 }
 
+// Returns the child's wait status. On an interrupt, it stops the child and ends this process too.
+// `awaited` must be blocked.
+int AwaitReport(pid_t child, const sigset_t& awaited, const recording::Claim& claim) {
+  // Of the signals that are pending the lowest comes first, so an interrupt precedes SIGCHLD.
+  int signal = 0;
+  while ((signal = sigwaitinfo(&awaited, nullptr)) < 0 || signal == SIGCHLD) {
+    if (int status = -1; signal == SIGCHLD && waitpid(child, &status, WNOHANG) != 0) return status;
+  }
+  kill(child, signal);
+  kill(child, SIGCONT);
+  waitpid(child, nullptr, 0);
+  if (claim.is_shared()) claim.End();
+  // The report may have been stuck on a full pipe.
+  if (pollfd out{STDERR_FILENO, POLLOUT}; poll(&out, 1, 0) == 1 && out.revents == POLLOUT) {
+    std::fprintf(stderr, "\nvramtrace: interrupted; for the report, run: vramtrace report %s\n",
+                 report::Printable(claim.folder().string()).c_str());
+  }
+  EndBy(signal);
+}
+
 }  // namespace
 
 // In a process of its own, so that nothing that goes wrong there changes the command's status.
 int FinishRun(const recording::Claim& claim, const Job& job, const std::optional<Gate>& gate,
               bool has_failed) {
+  EndOnInterrupt();
+  // Before the claim ends, since another host's run may then read them.
+  SealLogs(claim.is_shared() ? OwnProcesses(claim.folder(), job)
+                             : recording::EntriesIfAny(claim.folder()));
   if (!claim.is_shared()) claim.End();
+  sigset_t awaited = Interrupts();
+  sigset_t original;
+  sigaddset(&awaited, SIGCHLD);
+  sigprocmask(SIG_BLOCK, &awaited, &original);
+  const pid_t parent = getpid();
   const pid_t child = fork();
+  if (child == 0 && prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() != parent) _exit(0);
   if (child <= 0) {
+    sigprocmask(SIG_SETMASK, &original, nullptr);
     std::signal(SIGPIPE, SIG_IGN);
     const int verdict = claim.is_shared() ? FinishShared(claim, job, gate, has_failed)
                                           : PrintAll(claim.folder(), true, gate);
     if (child == 0) _exit(verdict);
     return verdict;
   }
-  int status = -1;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
+  const int status = AwaitReport(child, awaited, claim);
+  sigprocmask(SIG_SETMASK, &original, nullptr);
   const int verdict = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   if (verdict == 0 || verdict == kUsageError || verdict == kLeakFound) return verdict;
   claim.End();

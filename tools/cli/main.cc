@@ -4,6 +4,7 @@
 
 #include "tools/cli/commands.h"
 #include "tools/cli/help.h"
+#include "tools/cli/interrupt.h"
 #include "tracker/export/export.h"
 
 namespace {
@@ -166,6 +167,7 @@ int main(int argc, char** argv) {
 
   const backward::SignalHandling print_crashes;
   std::signal(SIGXFSZ, SIG_IGN);  // A file at its size limit is an error, and no crash.
+  cli::EndOnInterrupt();
   if (*report) return cli::Report(path, print_options, gate);
   if (*diff) return cli::Diff(path, after, print_options);
   if (*exporter) return cli::Export(to_export);

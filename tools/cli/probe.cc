@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
+#include "tools/cli/interrupt.h"
 #include "tracker/format/reader.h"
 #include "tracker/recording/recording.h"
 
@@ -63,6 +64,11 @@ std::string Await(pid_t child) {
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     usleep(10'000);
+    if (IsInterrupted()) {
+      kill(child, SIGKILL);
+      waitpid(child, nullptr, 0);
+      return "it was interrupted";
+    }
     if (std::chrono::steady_clock::now() < deadline) continue;
     kill(child, SIGKILL);
     return absl::StrCat("it had not ended after ", kPatience.count(), " minutes");
@@ -101,6 +107,7 @@ void ReadRecording(const fs::path& folder, Probe& probe) {
 }
 
 Probe Run(std::vector<std::string> command, const fs::path& folder) {
+  if (IsInterrupted()) return {};
   setenv("VRAMTRACE_OUTPUT", folder.c_str(), 1);
   const std::string output = folder.string() + ".txt";
   std::vector<char*> arguments;
@@ -113,14 +120,21 @@ Probe Run(std::vector<std::string> command, const fs::path& folder) {
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), O_WRONLY | O_CREAT,
                                    0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   pid_t child = 0;
   const int error =
-      posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+      posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return {.failure = std::strerror(error)};
   Probe probe{.has_started = true, .failure = Await(child)};
   ReadOutput(output, probe);
-  ReadRecording(folder, probe);
+  if (!IsInterrupted()) ReadRecording(folder, probe);
   return probe;
 }
 

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "absl/strings/str_replace.h"
+#include "tools/cli/interrupt.h"
 
 namespace vramtrace::cli {
 namespace {
@@ -32,8 +33,7 @@ void OnSignal(int signal) {
     std::raise(SIGSTOP);
     Write(kEnter);
   } else {
-    std::signal(signal, SIG_DFL);
-    std::raise(signal);
+    EndBy(signal);
   }
   errno = error;
 }

@@ -24,9 +24,8 @@ Output::Output(std::string path) : path_(std::move(path)) {
       path_ = target;
       std::free(target);
     }
-    temporary_ = path_ + ".XXXXXX";
-    fd = mkostemp(temporary_.data(), O_CLOEXEC);
-    if (fd < 0) temporary_.clear();
+    fd = temporary_.emplace(path_).fd();
+    errno = temporary_->error();
   }
   if (fd >= 0) file_ = fdopen(fd, "w");
   if (file_ == nullptr) error_ = errno;
@@ -34,7 +33,6 @@ Output::Output(std::string path) : path_(std::move(path)) {
 
 Output::~Output() {
   if (file_ != nullptr) std::fclose(file_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
 absl::Status Output::status() const {
@@ -50,9 +48,7 @@ void Output::Write(std::string_view bytes) {
 absl::Status Output::Finish() {
   if (file_ != nullptr && std::fclose(std::exchange(file_, nullptr)) != 0 && error_ == 0)
     error_ = errno;
-  if (error_ == 0 && !temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0)
-    error_ = errno;
-  if (error_ == 0) temporary_.clear();
+  if (error_ == 0 && temporary_) error_ = temporary_->RenameTo(path_);
   return status();
 }
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdio>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "tracker/format/temporary.h"
 
 namespace vramtrace::exports {
 
@@ -24,7 +26,8 @@ class Output {
 
  private:
   std::string path_;
-  std::string temporary_;  // Empty for a device or a pipe, which is written in place.
+  std::optional<format::Temporary>
+      temporary_;  // None for a device or a pipe, which is written in place.
   std::FILE* file_ = nullptr;
   int error_ = 0;
 };
