@@ -1,5 +1,6 @@
-"""What docs/privacy.md promises. Secrets are made as the program runs, since source is quoted."""
+"""What docs/privacy.md promises. Every secret here is made up."""
 
+import base64
 import os
 import re
 import shutil
@@ -7,15 +8,17 @@ import stat
 import subprocess
 import sys
 import tempfile
+import zlib
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from support.jobs import finish, start
-from support.paths import CLI, SHIM
-from support.stand_in import PRELUDE, build_native, stand_in_environment
-from support.tracking import MIB, TIMEOUT_SECONDS, execute, python, track, vramtrace
+from support.paths import CLI, PACKAGE, ROOT, SHIM
+from support.stand_in import PRELUDE, build_native, on_stand_in, stand_in_environment
+from support.torch_snapshots import START_TIME, Allocator, churn, save, snapshot
+from support.tracking import MIB, TIMEOUT_SECONDS, execute, new_folder, python, track, vramtrace
 
 SECRET = "hush7Qz"
 NOBODY = 65534
@@ -102,6 +105,169 @@ def test_native_code_gives_away_no_strings(tmp_path):
     assert run.report.surviving("cuda:0") == 6 * MIB
     assert b"cache" in everything_in(run.folder)
     assert SECRET.encode() not in everything_in(run.folder)
+
+
+def outputs_of(path):
+    """Every report and export of a recording, with the HTML report's data unpacked."""
+    folder = new_folder()
+    calls = [["report", path, form] for form in ("--all", "--json", "--markdown")]
+    calls += [["report", path, "--html", folder / "page"]]
+    calls += [["export", path, "--to", to, "-o", folder / to] for to in ("pytorch", "perfetto")]
+    printed = b""
+    for arguments in calls:
+        done = vramtrace(*arguments)
+        assert done.returncode == 0, done.stderr
+        printed += done.stdout.encode()
+    packed = re.findall(r'octet-stream" id="[^"]*">(.*?)</script>', (folder / "page").read_text())
+    assert packed
+    unpacked = b"".join(zlib.decompress(base64.b64decode(data)) for data in packed)
+    return printed + unpacked + everything_in(folder)
+
+
+def found_in(data, *texts):
+    return [text for text in texts if text.encode() in data]
+
+
+DATA_AS_KEYS = """
+import collections, contextvars, types, torch
+
+DATA = ["ann@example.com", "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", "+1 202 555 0100",
+        "/home/ann/scan", "please summarise my notes", "Zq8xK2vB7nW4pJ9sT3"]
+NAMES = ["val_loss", "train/loss", "fold 3", "cuda:0", "Conv2d_1a_3x3", "损失"]
+variables = [contextvars.ContextVar(key) for key in DATA + NAMES]
+Row = collections.namedtuple("Row", DATA[-1])
+items, attributes, others = {}, types.SimpleNamespace(), []
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        keys = [key.replace(".", "_") for key in DATA] + ["shared"]
+        self.heads = torch.nn.ModuleDict({key: torch.nn.Linear(256, 256) for key in keys})
+        self.register_buffer(DATA[1], torch.ones(1 << 16))
+
+    def forward(self, x):
+        return [head(x) for head in self.heads.values()]
+
+def train_fold():
+    for key, variable in zip(DATA + NAMES, variables):
+        items.setdefault(key, []).append(torch.ones(1 << 16))
+        vars(attributes).setdefault(key, []).append(torch.ones(1 << 16))
+        variable.set([*variable.get([]), torch.ones(1 << 16)])
+    net = Net()
+    net(torch.ones(256))
+    others.extend([net, net(torch.ones(256)), Row(torch.ones(1 << 16))])
+
+train_fold()
+train_fold()
+"""
+
+
+def test_keys_are_recorded_only_if_they_look_like_names():
+    run = track(DATA_AS_KEYS, fold="train_fold")
+    recorded = everything_in(run.folder)
+    names = ["['val_loss']", "['train/loss']", "['fold 3']", "['损失']", ".Conv2d_1a_3x3"]
+    names += ["heads.shared.weight", "heads.*.weight"]
+    assert found_in(recorded, *names) == names
+    data = ["ann@", "madeUp", "555 0100", "/home/ann", "summarise", "Zq8xK2"]
+    assert found_in(recorded + outputs_of(run.folder), *data) == []
+
+
+def test_the_names_in_pytorch_look_like_names():
+    import torch
+
+    models = [torch.nn.Transformer(8, 2, 12, 12, 8, batch_first=True), torch.nn.LSTM(2, 2, 2)]
+    names = {key for model in models for key in model.state_dict()}
+    for path in Path(torch.__file__).parent.rglob("*.py"):
+        names.update(re.findall(r"self\.(\w+) =", path.read_text(errors="ignore")))
+    source = """
+        import ctypes, sys
+        looks_like_name = ctypes.CDLL(sys.argv[1]).vramtrace_py_looks_like_name
+        print(*(name for name in input().split() if not looks_like_name(name.encode())))
+    """
+    done = execute([*python(source), SHIM], stdin=" ".join(["ann@example.com", *names]))
+    assert len(names) > 2000
+    assert done.stdout.split() == ["ann@example.com"], done.stderr
+
+
+def test_python_lines_are_masked_before_they_are_stored():
+    run = on_stand_in('''
+        kept = []
+        def fetch(*arguments, **keywords):
+            return allocate(2)  # It's for ann@example.com.
+        def train_fold():
+            kept.append(fetch("train", f"https://example.test/{1}", token="swordfish"))
+            len("""Dear Bob,
+            all is well""" + str(kept.append(fetch("val"))))
+        use(0)
+        train_fold()
+        train_fold()
+    ''')
+    recorded = everything_in(run.folder)
+    lines = [
+        "return allocate(2)  # It's for ***",
+        'kept.append(fetch("train", f"***", token="***"))',
+        '"***" + str(kept.append(fetch("val"))))',
+    ]
+    assert found_in(recorded, *lines) == lines
+    data = ["ann@", "example.test", "swordfish", "Dear Bob", "is well"]
+    assert found_in(recorded + outputs_of(run.folder), *data) == []
+
+
+def test_native_lines_are_masked_before_they_are_stored(tmp_path):
+    source = """
+        void* kept;
+        void Fetch(const char*, char, const char*) { cuMemAlloc_v2(&kept, 2'097'152); }
+        void Work() {
+          const char* password = "swordfish"; Fetch("train", '"', R"(ann@example.com)");
+        }
+    """
+    run = track([build_native(source, tmp_path / "serve.cc")], env=stand_in_environment())
+    recorded = everything_in(run.folder)
+    assert b"""password = "***"; Fetch("train", '"', R"***");""" in recorded
+    assert found_in(recorded + outputs_of(run.folder), "swordfish", "ann@") == []
+
+
+def test_reports_do_not_repeat_what_an_older_release_recorded():
+    folder = ROOT / "tests/fixtures/unmasked"
+    data = ["ann@", "bob@", "eve@", "swordfish"]
+    assert found_in(everything_in(folder), *data) == data
+    shown = outputs_of(folder)
+    assert found_in(shown, *data, "['val_loss']") == ["['val_loss']"]
+    assert b"Net.heads.*.weight" in shown
+
+
+def test_a_pytorch_snapshots_annotations_are_masked():
+    data = snapshot(churn(Allocator(), seed=1))
+    data["external_annotations"] = [
+        {"stage": stage, "name": "serve ann@example.com", "time_us": START_TIME + time}
+        for stage, time in [("START", 10), ("END", 20)]
+    ]
+    exported = new_folder() / "trace"
+    assert vramtrace("export", save(data), "--to", "perfetto", "-o", exported).returncode == 0
+    assert found_in(exported.read_bytes(), "serve ***", "ann@") == ["serve ***"]
+
+
+def test_a_tests_parameters_are_recorded_only_if_they_look_like_names(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import pytest, torch\n"
+        "@pytest.mark.parametrize('user', ['guest', 'ann@example.com'])\n"
+        "def test_greet(user): torch.ones(8)\n"
+    )
+    command = [sys.executable, "-m", "pytest", "--vramtrace", tmp_path]
+    recorded = everything_in(track(command, env=PACKAGE).folder)
+    names = ["test_greet[guest]", "test_greet[***]"]
+    assert found_in(recorded, *names, "ann@") == names
+
+
+def test_a_notebooks_lines_are_masked():
+    pytest.importorskip("ipykernel")
+    from support.kernel import kernel
+
+    with kernel(new_folder()) as run:
+        run("import torch\n%load_ext vramtrace")
+        run("def embed(user, token): return torch.ones(1 << 20)")
+        run("\nkept = embed('ann@example.com', token='swordfish')")
+        assert "kept = embed('***', token='***')" in run("%vramtrace")
 
 
 @contextmanager

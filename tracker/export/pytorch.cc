@@ -10,6 +10,7 @@
 #include "tracker/export/pickle_writer.h"
 #include "tracker/export/segment_layout.h"
 #include "tracker/format/pages.h"
+#include "tracker/privacy/snapshot.h"
 #include "tracker/pytorch/limits.h"
 
 namespace vramtrace::exports {
@@ -142,7 +143,8 @@ class Writer {
     std::string text;
     if (const format::Owner* owner = trace_.OwnerOf(block.id)) {
       text = analysis::ModelOf(*owner);
-      absl::StrAppend(&text, text.empty() || owner->name.empty() ? "" : ".", owner->name);
+      absl::StrAppend(&text, text.empty() || owner->name.empty() ? "" : ".",
+                      privacy::MaskDottedName(owner->name));
       if (const auto role = static_cast<size_t>(owner->role);
           role != 0 && role < analysis::kRoleCount)
         absl::StrAppend(&text, text.empty() ? "(" : " (", analysis::kRoleNames[role], ")");

@@ -7,6 +7,7 @@
 #include "tracker/format/cut.h"
 #include "tracker/format/limits.h"
 #include "tracker/format/reader.h"
+#include "tracker/privacy/snapshot.h"
 
 namespace vramtrace::format {
 namespace {
@@ -29,6 +30,7 @@ absl::Status ReadInto(const std::string& path, SnapshotFile& file) {
         return std::apply([&](auto&... list) { return (AppendIfMatches(tag, body, list) && ...); },
                           ListsOf(snapshot));
       });
+  privacy::MaskKeys(snapshot);
   return ended.ok() && !*ended ? CutShort(path) : ended.status();
 }
 

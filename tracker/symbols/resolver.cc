@@ -1,5 +1,6 @@
 #include "tracker/symbols/resolver.h"
 
+#include "tracker/privacy/snapshot.h"
 #include "tracker/symbols/holders.h"
 #include "tracker/symbols/modules.h"
 #include "tracker/symbols/stacks.h"
@@ -14,6 +15,7 @@ Resolver::Resolver() : caches_(std::make_unique<Caches>()) {}
 Resolver::~Resolver() = default;
 
 void Resolver::Resolve(format::Snapshot& snapshot) {
+  privacy::MaskKeys(snapshot);  // It may have been built from an older log.
   const Modules modules(snapshot, caches_->binaries);
   snapshot.locations = Locate(snapshot, modules);
   snapshot.sources = Quote(snapshot, modules);
