@@ -130,7 +130,7 @@ CUresult Untyped(const Call& call) {
 // Another interposer may pass a call on through a wrapper of ours. It must count once.
 constinit thread_local bool in_handler = false;
 
-[[gnu::hot, gnu::noinline]] CUresult Dispatch(Handler* handler, const Call& call) {
+CUresult Dispatch(Handler* handler, const Call& call) {
   if (call.real == nullptr) return CUDA_ERROR_NOT_INITIALIZED;  // No driver is loaded.
   if (in_handler) return call();
   in_handler = true;

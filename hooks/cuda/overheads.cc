@@ -21,7 +21,7 @@ constinit std::array<std::atomic<uint64_t>, 512> lately_seen = {};
 
 // A kernel costs memory only when it is first used in a context. One that finds no room in the
 // table is never measured, which is better than measuring it each time.
-[[gnu::hot]] bool IsFirstUse(uint64_t kernel) {
+bool IsFirstUse(uint64_t kernel) {
   const uint64_t context = HasHadOneContext() ? 0 : AddressOf(CurrentContext());
   const uint64_t key = (kernel ^ context << 17) * 0x9e3779b97f4a7c15 | 1;
   std::atomic<uint64_t>& lately = lately_seen[(key >> 32) % lately_seen.size()];
@@ -63,11 +63,11 @@ CUresult Measured(const Call& call) {
   return result;
 }
 
-[[gnu::hot]] CUresult LoadKernel(const Call& call, Word /*result*/, Word kernel) {
+CUresult LoadKernel(const Call& call, Word /*result*/, Word kernel) {
   return IsFirstUse(~kernel) ? Measured(call) : Unmeasured(call);
 }
 
-[[gnu::hot]] CUresult Launch(const Call& call, Word kernel) {
+CUresult Launch(const Call& call, Word kernel) {
   if (!IsFirstUse(kernel)) [[likely]]
     return Unmeasured(call);
   const CUresult result = Measured(call);
@@ -75,7 +75,7 @@ CUresult Measured(const Call& call) {
   return result;
 }
 
-[[gnu::hot]] CUresult LaunchWithConfig(const Call& call, Word /*config*/, Word kernel) {
+CUresult LaunchWithConfig(const Call& call, Word /*config*/, Word kernel) {
   return Launch(call, kernel);
 }
 

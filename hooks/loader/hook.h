@@ -71,8 +71,5 @@ void ForgetUnloadedSymbols();
   VRAMTRACE_SYMBOL(Name##_symbol, symbol, [] { return reinterpret_cast<void*>(Name); }); \
   Result Name(__VA_ARGS__)
 
-// The same, for one that runs for every tensor.
-#define VRAMTRACE_HOT_HOOK(...) [[gnu::hot]] VRAMTRACE_HOOK(__VA_ARGS__)
-
 // The function that the hook `Name` stands in for.
 #define VRAMTRACE_REAL(Name) (reinterpret_cast<decltype(Name)*>(Name##_symbol.Require()))

@@ -25,7 +25,7 @@ extern "C" {
 
 [[gnu::visibility("hidden")]] extern char detour_code[];
 
-[[gnu::used, gnu::hot]] void* RunDetour(const Arguments& arguments, uint32_t index) {
+[[gnu::used]] void* RunDetour(const Arguments& arguments, uint32_t index) {
   detours[index].hook->before(arguments);
   return detours[index].real;
 }
@@ -34,7 +34,7 @@ extern "C" {
 // Each detour puts its index in r11, which no call preserves. The common part leaves the stack as
 // it found it, so arguments in memory and the return address reach the real function as they were.
 asm(R"(
-  .pushsection .text.hot, "ax", @progbits
+  .pushsection .text
   .balign 16
   .type detour_code, @function
 detour_code:

@@ -74,7 +74,7 @@ bool Frame::IsEntry() const {
   return IsMarker(Load(address_ + py.layout.frame.previous));
 }
 
-[[gnu::hot]] Object* Frame::FirstArgument() const {
+Object* Frame::FirstArgument() const {
   const size_t names = py.layout.minor == 10 ? kSlotNamesIn310[0] : kSlotNames;
   Object* first = ItemsOf(FieldOf(code(), names)).empty() ? nullptr : Slot(0);
   return first != nullptr && first->type == py.PyCell_Type ? FieldOf(first, kCellContents) : first;

@@ -144,7 +144,7 @@ bool IsWrapper(const Object* module) {
   return name == "OptimizedModule" || name.ends_with("DataParallel");
 }
 
-[[gnu::hot]] bool IsModule(const Object* object) {
+bool IsModule(const Object* object) {
   // Once it has been met, a pointer comparison does: this runs for each allocation.
   static constinit std::atomic<const Type*> module_class = nullptr;
   if (object == nullptr) return false;

@@ -46,7 +46,7 @@ std::string TextOf(const Object* string) {
   return text;
 }
 
-[[gnu::hot]] std::span<Object* const> ItemsOf(const Object* sequence) {
+std::span<Object* const> ItemsOf(const Object* sequence) {
   if (!Has(sequence, kListSubclass | kTupleSubclass)) return {};
   const size_t inline_items = py.layout.minor >= 14 ? 32 : 24;
   const uintptr_t items = Has(sequence, kListSubclass) ? FieldOf<uintptr_t>(sequence, 24)

@@ -20,7 +20,7 @@ using record::Recorder;
 
 VRAMTRACE_SYMBOL(free_cpu, "_ZN3c108free_cpuEPv");
 
-VRAMTRACE_HOT_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
+VRAMTRACE_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
   static const bool is_limited = GetSettings().budget != 0;
   const bool has_budget = is_limited && size != 0 && size <= PTRDIFF_MAX;
   if (has_budget) Guarded([&] { refuse_next_aligned = !session::Admit(format::kCpu, size); });
@@ -33,7 +33,7 @@ VRAMTRACE_HOT_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
   }
   cpu_request = 0;
   if (data == nullptr) return data;
-  GuardedOften([&] {
+  Guarded([&] {
     Recorder::Get().AddTensor(AddressOf(data), size, format::kCpu);
     if (has_budget) session::Settle();
     loader::RetryAttach();
@@ -41,22 +41,22 @@ VRAMTRACE_HOT_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
   return data;
 }
 
-VRAMTRACE_HOT_HOOK(void, FreeCpu, "_ZN3c108free_cpuEPv", void* data) {
-  if (data != nullptr) GuardedOften([&] { Recorder::Get().RemoveTensor(AddressOf(data)); });
+VRAMTRACE_HOOK(void, FreeCpu, "_ZN3c108free_cpuEPv", void* data) {
+  if (data != nullptr) Guarded([&] { Recorder::Get().RemoveTensor(AddressOf(data)); });
   VRAMTRACE_REAL(FreeCpu)(data);
 }
 
 // The caching allocator calls this under its lock for every block, with a negative size for a free.
-VRAMTRACE_HOT_HOOK(void, ReportMemoryUsage, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
-                   void* data, int64_t size, size_t allocated, size_t reserved, Device device) {
+VRAMTRACE_HOOK(void, ReportMemoryUsage, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
+               void* data, int64_t size, size_t allocated, size_t reserved, Device device) {
   if (device.type == Device::kCuda && size > 0) {
-    GuardedOften([&] {
+    Guarded([&] {
       Recorder::Get().AddTensor(AddressOf(data), size, device.index, allocated);
       if (cuda::IsAnyCaptureActive()) cuda::NoteTensorInCapture(AddressOf(data));
       loader::RetryAttach();
     });
   } else if (device.type == Device::kCuda && size < 0) {
-    GuardedOften([&] { Recorder::Get().RemoveTensor(AddressOf(data), allocated); });
+    Guarded([&] { Recorder::Get().RemoveTensor(AddressOf(data), allocated); });
   }
   VRAMTRACE_REAL(ReportMemoryUsage)(data, size, allocated, reserved, device);
 }

@@ -88,9 +88,9 @@ VRAMTRACE_PREFIX_HOOK(ExecuteWithGraphTask,
 
 // Once for each node, on whichever thread runs it. It has no result. The program's own threads
 // never take an origin: nothing would clear it when backward() returns.
-[[gnu::hot]] VRAMTRACE_PREFIX_HOOK(EvaluateFunction,
-                                   "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptr",
-                                   const loader::Arguments& arguments) {
+VRAMTRACE_PREFIX_HOOK(EvaluateFunction,
+                      "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptr",
+                      const loader::Arguments& arguments) {
   if (thread.is_programs) return;
   const uintptr_t task = Load(arguments[1]);
   if (task == thread.task && thread.task_count == task_count.load(std::memory_order_relaxed))

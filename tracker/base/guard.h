@@ -29,37 +29,23 @@ inline constinit StopCallback on_stop = nullptr;
 
 inline bool IsTracking() { return !internal::is_stopped.load(std::memory_order_relaxed); }
 
-namespace internal {
-template <class Work>
-[[gnu::always_inline]] inline void Guard(Work& work) noexcept {
-  if (in_tracker || !IsTracking()) return;
-  in_tracker = true;
-  if (errno_address == nullptr) [[unlikely]]
-    errno_address = &errno;
-  const int saved_errno = *errno_address;
-  try {
-    work();
-  } catch (const std::exception& error) {
-    StopTracking(error);
-  }
-  *errno_address = saved_errno;
-  in_tracker = false;
-}
-}  // namespace internal
-
 // Runs the tracker's part of a hook, unless tracking has stopped or this thread is in it already.
 // The real function must be called outside: the shim has its own unwinder, so the program's
 // exceptions may pass only through frames that have no destructor to run and no handler.
 template <class Work>
 [[gnu::noinline]] void Guarded(Work&& work) noexcept {
-  internal::Guard(work);
-}
-
-// The same for every tensor. The linker puts `hot` functions side by side, so that a training step
-// touches few pages of the shim.
-template <class Work>
-[[gnu::noinline, gnu::hot]] void GuardedOften(Work&& work) noexcept {
-  internal::Guard(work);
+  if (internal::in_tracker || !IsTracking()) return;
+  internal::in_tracker = true;
+  if (internal::errno_address == nullptr) [[unlikely]]
+    internal::errno_address = &errno;
+  const int saved_errno = *internal::errno_address;
+  try {
+    work();
+  } catch (const std::exception& error) {
+    StopTracking(error);
+  }
+  *internal::errno_address = saved_errno;
+  internal::in_tracker = false;
 }
 
 // The one T of this process: made on first use, never destroyed, and made anew after a fork,

@@ -2,7 +2,6 @@
 // insertion. Key 0 marks an empty slot, so it is never found.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -17,13 +16,6 @@ class WordMap {
   Value* Find(uint64_t key) {
     Slot& slot = slots_[SlotOf(key)];
     return slot.key != 0 ? &slot.value : nullptr;
-  }
-
-  // Starts that cache miss early. It needs no lock: a stale table only fetches the wrong line.
-  void Prefetch(uint64_t key) {
-    const size_t home = Scatter(key) & std::atomic_ref(mask_).load(std::memory_order_relaxed);
-    const uintptr_t first = std::atomic_ref(first_).load(std::memory_order_relaxed);
-    __builtin_prefetch(reinterpret_cast<const void*>(first + home * sizeof(Slot)), 1);
   }
 
   // Returns false, and changes nothing, if the key is there.
@@ -70,9 +62,8 @@ class WordMap {
     Value value = {};
   };
 
-  static size_t Scatter(uint64_t key) { return key * 0x9e3779b97f4a7c15 >> 32; }
-  size_t Wrap(size_t index) const { return index & mask_; }
-  size_t HomeOf(uint64_t key) const { return Wrap(Scatter(key)); }
+  size_t Wrap(size_t index) const { return index & (slots_.size() - 1); }
+  size_t HomeOf(uint64_t key) const { return Wrap(key * 0x9e3779b97f4a7c15 >> 32); }
 
   size_t SlotOf(uint64_t key) const {
     size_t at = HomeOf(key);
@@ -81,19 +72,12 @@ class WordMap {
   }
 
   [[gnu::noinline]] void Grow() {
-    const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(slots_.size() * 2));
-    std::atomic_ref(mask_).store(slots_.size() - 1, std::memory_order_relaxed);
-    std::atomic_ref(first_).store(FirstSlot(), std::memory_order_relaxed);
-    for (const Slot& slot : old) {
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(slots_.size() * 2))) {
       if (slot.key != 0) slots_[SlotOf(slot.key)] = slot;
     }
   }
 
-  uintptr_t FirstSlot() const { return reinterpret_cast<uintptr_t>(slots_.data()); }
-
   std::vector<Slot> slots_ = std::vector<Slot>(64);
-  size_t mask_ = slots_.size() - 1;
-  uintptr_t first_ = FirstSlot();
   size_t size_ = 0;
 };
 

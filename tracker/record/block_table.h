@@ -46,9 +46,6 @@ class BlockTable {
     return {tensor->id, tensor->size};
   }
 
-  // Needs no lock.
-  void PrefetchTensor(uintptr_t address) { tensors_.Prefetch(address); }
-
   // Marks as segments the driver's blocks that `tensor` lies in, and returns those newly marked.
   std::vector<format::Block> MarkSegments(const format::Block& tensor);
 

@@ -12,7 +12,7 @@ class Clock {
   static constexpr uint64_t kAlwaysTimedBytes = 1 << 20;
   static constexpr uint32_t kMostUntimed = 7;
 
-  [[gnu::noinline, gnu::hot]] uint64_t Now() {
+  [[gnu::noinline]] uint64_t Now() {
     cycles_ = __builtin_ia32_rdtsc();
     return time_ = (std::chrono::steady_clock::now() - start_) / std::chrono::microseconds(1);
   }

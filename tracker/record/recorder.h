@@ -154,7 +154,6 @@ class Recorder {
       CatchUp(lanes);
   }
   void CatchUp(uint64_t lanes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Prefetch(uintptr_t address) ABSL_NO_THREAD_SAFETY_ANALYSIS;
   void AddInCrowd(uintptr_t address, uint64_t size, uint64_t hash);
   void RemoveInCrowd(uintptr_t address);
   // Returns false, and changes nothing, if the log is full or the address is taken.

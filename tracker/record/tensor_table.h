@@ -18,8 +18,6 @@ class TensorTable {
                         block.time << 16 | static_cast<uint16_t>(block.device)});
   }
 
-  void Prefetch(uintptr_t address) { tensors_.Prefetch(address); }
-
   std::optional<format::Block> Find(uintptr_t address) {
     const Packed* packed = tensors_.Find(address);
     return packed != nullptr ? std::optional(Unpack(address, *packed)) : std::nullopt;

@@ -68,11 +68,6 @@ void Recorder::RemoveTensorLocked(uintptr_t address, uint64_t allocator_total) {
   });
 }
 
-// Not in a crowd, where it would take the line from the thread that has the lock.
-void Recorder::Prefetch(uintptr_t address) {
-  if (crowded_events == 0) blocks_.PrefetchTensor(address);
-}
-
 [[gnu::noinline]] void Recorder::AddInCrowd(uintptr_t address, uint64_t size, uint64_t hash) {
   CountCrowdedEvent();
   if (backlog_.DeferAdd(address, size, hash)) return;
@@ -95,7 +90,6 @@ void Recorder::Prefetch(uintptr_t address) {
 [[gnu::flatten, gnu::hot]] void Recorder::AddTensor(uintptr_t address, uint64_t size,
                                                     format::Device device,
                                                     uint64_t allocator_total) {
-  Prefetch(address);
   const uint64_t hash = stack::Hash();
   if (!TryAlone(mutex_)) [[unlikely]] {
     if (device == format::kCpu) return AddInCrowd(address, size, hash);
@@ -108,7 +102,6 @@ void Recorder::Prefetch(uintptr_t address) {
 
 [[gnu::flatten, gnu::hot]] void Recorder::RemoveTensor(uintptr_t address,
                                                        uint64_t allocator_total) {
-  Prefetch(address);
   if (!TryAlone(mutex_)) [[unlikely]] {
     if (allocator_total == kNoTotal) return RemoveInCrowd(address);
     mutex_.Lock();

@@ -108,8 +108,7 @@ constinit thread_local std::array<uint64_t, 2> last_hashes = {};
   return WalkAndRemember(start, guesses, *std::make_unique_for_overwrite<Walk>());
 }
 
-[[gnu::noinline, gnu::hot, gnu::no_sanitize_address]] uint64_t GuessAgain(Start start,
-                                                                          Guesses& guesses) {
+[[gnu::noinline, gnu::no_sanitize_address]] uint64_t GuessAgain(Start start, Guesses& guesses) {
   Trail* trail = guesses[1].load(std::memory_order_acquire);
   return IsOnStack(trail, start) ? trail->hash : WalkWhereThereIsRoom(start, guesses);
 }
