@@ -87,6 +87,11 @@ bool IsFirstInLine() {
 }
 
 Mode UseGlibc() {
+  constexpr size_t kMappedBytes = 160 << 10;  // Over glibc's default threshold.
+  const std::array probes = {next.calloc(1, 40), next.malloc(kMappedBytes),
+                             next.memalign(64, kMappedBytes)};
+  for (size_t i = 0; i < probes.size(); ++i)
+    probe_chunks[i] = {AddressOf(probes[i]), AddressOf(probes[i]) + malloc_usable_size(probes[i])};
   is_glibc_heap = true;
   return mode = Mode::kGlibc;
 }

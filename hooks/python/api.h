@@ -126,6 +126,8 @@ using TraceFunction = int (*)(Object*, Object* frame, int event, Object*);
   X(PyModule_GetDict, Object*(Object*))                                                 \
   X(PyObject_CallMethod, Object*(Object*, const char*, const char*, ...))               \
   X(PyObject_IS_GC, int(Object*))                                                       \
+  X(PyObject_GC_IsTracked, int(Object*))                                                \
+  X(PyType_GetSlot, void*(Type*, int))                                                  \
   X(_PyObject_GetDictPtr, Object**(Object*))                                            \
   X(PyType_IsSubtype, int(Type*, Type*))                                                \
   X(PyDict_Next, int(Object*, ssize_t*, Object**, Object**))                            \

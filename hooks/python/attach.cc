@@ -90,27 +90,28 @@ void ListenAtNextInstruction() {
 
 constinit const std::string* unsupported_version = nullptr;
 
-std::unique_ptr<snapshot::PythonHeap> ExplainUnreadable(std::string& gap) {
+void ExplainUnreadable(const snapshot::PythonHeap::Work& work) {
+  std::string gap;
   if (unsupported_version != nullptr) {
     gap = "Python " + *unsupported_version + " is not supported: CPython 3.10 to 3.14 are";
   } else if (stack::CurrentModules()->FindByPrefix("libpython") != nullptr) {
     gap = "Python was loaded after the program had started";
   }
-  return nullptr;
+  work(nullptr, gap);
 }
 
 [[gnu::constructor(110)]] void Attach() {
   Guarded([] {
     std::string version;
-    const ApiStatus status = LoadApi(version);
+    ApiStatus status = LoadApi(version);
+    if (status == ApiStatus::kLoaded && !WatchCodeObjects()) status = ApiStatus::kUnsupported;
     if (status != ApiStatus::kLoaded) {
       if (status == ApiStatus::kUnsupported) unsupported_version = new std::string(version);
-      snapshot::open_python_heap = ExplainUnreadable;
+      snapshot::with_python_heap = ExplainUnreadable;
       return;
     }
-    WatchCodeObjects();
     stack::python_reader = {HashStack, DescribeStackAndAttach};
-    snapshot::open_python_heap = OpenHeap;
+    snapshot::with_python_heap = WithHeap;
     session::probes.reclaim_in_python = Reclaim;
     if (py.layout.minor >= 12) session::listen_after_fork = ListenAtNextInstruction;
     // Once the interpreter runs, adding a hook needs the GIL, which a loader may not hold.

@@ -15,7 +15,7 @@
 #include "tracker/session/footprint.h"
 #include "tracker/session/found_folds.h"
 #include "tracker/session/session.h"
-#include "tracker/snapshot/capture.h"
+#include "tracker/session/take.h"
 
 namespace vramtrace::python {
 namespace {
@@ -24,26 +24,22 @@ using record::Recorder;
 
 // A snapshot that has only these blocks, and the graph that leads to them and to the object.
 session::Question AboutObject(uintptr_t object, std::span<const uint64_t> addresses) {
-  format::Snapshot snapshot = Recorder::Get().Export(0);
   const std::set<uint64_t> wanted(addresses.begin(), addresses.end());
-  std::erase_if(snapshot.blocks, [&](const format::Block& block) {
-    return block.is_segment || !wanted.contains(block.address);
-  });
-  snapshot.totals.clear();
-  snapshot.info.name = "why";
-  snapshot.info.thread = gettid();
-  const snapshot::NodeId node = snapshot::CaptureHolders(snapshot, object);
-  if (node == snapshot::kNoNode) {
-    return {.error = snapshot.info.python_gap.empty() ? "this object can hold no tensor"
-                                                      : snapshot.info.python_gap};
-  }
-  session::Question question{{Recorder::Get().Save(snapshot), "why", std::to_string(node)}};
-  question.removes_file = true;
-  for (size_t id = 0; id < snapshot.nodes.size(); ++id) {
-    if (snapshot.nodes[id].kind == format::NodeKind::kBlock)
-      question.arguments.push_back(std::to_string(id));
-  }
-  return question;
+  session::Request request{.snapshot = Recorder::Get().BeginSnapshot(0), .subject = object};
+  request.snapshot.info.name = "why";
+  request.snapshot.info.thread = gettid();
+  request.select = [&](format::Snapshot& snapshot) {
+    std::erase_if(snapshot.blocks, [&](const format::Block& block) {
+      return block.is_segment || !wanted.contains(block.address);
+    });
+    snapshot.totals.clear();
+  };
+  request.finish = [](format::Snapshot& /*snapshot*/, snapshot::NodeId node) {
+    return node != snapshot::kNoNode ? std::to_string(node) : "";
+  };
+  const std::shared_ptr<session::PendingSnapshot> pending = session::Take(std::move(request));
+  return {.arguments = {pending->Await(), "why", pending->Answer(true).value_or("")},
+          .removes_file = true};
 }
 
 }  // namespace
@@ -107,7 +103,7 @@ const char* vramtrace_py_fold_end(uint32_t fold, int with_holders) {
 
 void vramtrace_py_fold_end_after_return(uint32_t fold, const Object* result,
                                         const Object* exception) {
-  if (snapshot::open_python_heap == OpenHeap) {
+  if (snapshot::with_python_heap == WithHeap) {
     EndFoldAfterReturn(fold, result, exception);
   } else {
     vramtrace_fold_end(fold);

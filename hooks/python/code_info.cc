@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "hooks/python/frames.h"
 #include "hooks/python/objects.h"
+#include "hooks/python/type_slots.h"
 #include "tracker/base/settings.h"
 
 namespace vramtrace::python {
 namespace {
 
-constinit decltype(Type::dealloc) dealloc_code = nullptr;
+constinit Destructor dealloc_code = nullptr;
 
 void ForgetCode(Object* code) {
   internal::CodeSlot& slot = internal::SlotOf(code);
@@ -51,6 +51,9 @@ uintptr_t internal::Classify(const Object* code) {
   return known;
 }
 
-void WatchCodeObjects() { dealloc_code = std::exchange(py.PyCode_Type->dealloc, ForgetCode); }
+bool WatchCodeObjects() {
+  dealloc_code = ReplaceDestructor(*py.PyCode_Type, ForgetCode);
+  return dealloc_code != nullptr;
+}
 
 }  // namespace vramtrace::python

@@ -49,7 +49,7 @@ inline CodeInfo InfoOf(const Object* code) {
 // It reads nothing of the object, which may have died.
 inline uint32_t EpochOf(const Object* code) { return internal::SlotOf(code).epoch; }
 
-// Call once, before the interpreter starts.
-void WatchCodeObjects();
+// Call once, before the interpreter starts. Returns whether it could.
+bool WatchCodeObjects();
 
 }  // namespace vramtrace::python

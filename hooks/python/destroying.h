@@ -3,16 +3,12 @@
 
 #include <sys/types.h>
 
-#include <span>
-
-#include "hooks/python/api.h"
-#include "tracker/snapshot/raw_graph.h"
+#include "hooks/python/object_graph.h"
 
 namespace vramtrace::python {
 
-// Whether a thread other than `own` is in the destructor of one of the classes among `tracked`.
+// Whether a thread other than `own` is in the destructor of one of the classes that were found.
 // It needs the native frames in the graph.
-bool IsAnotherThreadDestroying(const snapshot::RawGraph& graph, std::span<Object* const> tracked,
-                               pid_t own);
+bool IsAnotherThreadDestroying(const ObjectGraph& graph, const stack::ModuleList& list, pid_t own);
 
 }  // namespace vramtrace::python

@@ -4,7 +4,8 @@
 
 #include <span>
 
-#include "hooks/python/heap.h"
+#include "hooks/python/object_graph.h"
+#include "tracker/format/snapshot.h"
 
 namespace vramtrace::python {
 

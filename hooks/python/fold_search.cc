@@ -4,14 +4,15 @@
 
 #include <memory>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 
 #include "hooks/python/bytecode.h"
 #include "hooks/python/code_info.h"
 #include "hooks/python/models.h"
 #include "hooks/python/objects.h"
+#include "hooks/python/type_slots.h"
 #include "tracker/base/guard.h"
+#include "tracker/base/word_map.h"
 #include "tracker/session/found_folds.h"
 #include "tracker/stack/capture.h"
 
@@ -33,30 +34,21 @@ struct Watch {
 };
 constinit thread_local Watch* watch = nullptr;
 
-constinit decltype(Type::dealloc) dealloc_frame = nullptr;
+// The GIL guards these. A new call often has the very addresses of the last, so each frame object
+// that has been met has a number until it dies.
+constinit Destructor dealloc_frame = nullptr;
+constinit WordMap<uint64_t>* invocations = nullptr;
 
 Frame OwnFrame() {
   const Thread* thread = IsRunning() ? py.PyGILState_GetThisThreadState() : nullptr;
   return thread != nullptr ? Frame::InnermostOf(thread) : Frame(0);
 }
 
-// A new call often has the very addresses of the last. Its frame's f_trace_lines is a byte that
-// Python reads as true or false, so a frame that has been met is left with 2 there in place of 1.
-uint64_t InvocationOf(Object* frame) {
-  static constinit std::unordered_map<const Object*, uint64_t>* numbers = nullptr;
+uint64_t InvocationOf(const Object* frame) {
   static constinit uint64_t count = 0;
-  const Member* member = py.PyFrame_Type->members;
-  while (member != nullptr && member->name != nullptr &&
-         std::string_view(member->name) != "f_trace_lines")
-    ++member;
-  if (member == nullptr || member->name == nullptr) return 0;
-  if (numbers == nullptr) numbers = new std::unordered_map<const Object*, uint64_t>;
-  if (numbers->size() >= kMostInvocations) numbers->clear();
-  char& flag = reinterpret_cast<char*>(frame)[member->offset];
-  uint64_t& number = (*numbers)[frame];
-  if (flag == 1 || number == 0) number = ++count;
-  if (flag == 1) flag = 2;
-  return number;
+  if (invocations->size() >= kMostInvocations) *invocations = {};
+  invocations->Insert(AddressOf(frame), ++count);
+  return *invocations->Find(AddressOf(frame));
 }
 
 // Outermost first. The stack keeps them alive.
@@ -107,19 +99,31 @@ void EndLoopAtReturn(Object* object) {
   if (!IsRunning() || Frame::In(object).address() != ended->frame ||
       OwnFrame().address() != ended->caller)
     return;
-  object->references = 1;  // The snapshot takes a reference to every object, and drops it.
   returning_frame = ended->frame;
   found::EndLoop();
   returning_frame = 0;
-  object->references = 0;
 }
 
 void DeallocFrame(Object* object) {
   if (watch != nullptr && watch->object == object) Guarded([&] { EndLoopAtReturn(object); });
+  invocations->Erase(AddressOf(object));
   // The interpreter bounds its recursion over a chain of frames only if the slot is its own.
-  py.PyFrame_Type->dealloc = dealloc_frame;
+  constexpr int kDeepestWatched = 32;
+  static constinit thread_local int depth = 0;
+  const bool is_too_deep = ++depth == kDeepestWatched;
+  if (is_too_deep) ReplaceDestructor(*py.PyFrame_Type, dealloc_frame);
   dealloc_frame(object);
-  py.PyFrame_Type->dealloc = DeallocFrame;
+  if (is_too_deep) ReplaceDestructor(*py.PyFrame_Type, DeallocFrame);
+  --depth;
+}
+
+// Returns whether the deaths of frames are seen.
+bool WatchFrames() {
+  if (invocations == nullptr) {
+    invocations = new WordMap<uint64_t>;
+    dealloc_frame = ReplaceDestructor(*py.PyFrame_Type, DeallocFrame);
+  }
+  return dealloc_frame != nullptr;
 }
 
 void WatchLoop(const std::vector<Object*>& frames, const search::Place& place, search::Loop loop) {
@@ -143,8 +147,6 @@ void WatchLoop(const std::vector<Object*>& frames, const search::Place& place, s
                     frame.code(),
                     call,
                     is_known(call) ? std::move(old->beyond) : call.flow->Beyond(call.position)};
-  if (dealloc_frame == nullptr)
-    dealloc_frame = std::exchange(py.PyFrame_Type->dealloc, DeallocFrame);
 }
 
 template <void (*work)()>
@@ -159,7 +161,8 @@ void NoteIfParameter(uintptr_t tensor) {
   if (stack::python_reader.hash == nullptr) return;
   const Frame frame = OwnFrame();
   if (!frame || AsciiOf(FieldOf(frame.code(), py.layout.code.name)) != "__new__" ||
-      !FileOf(frame.code()).ends_with("torch/nn/parameter.py") || py.PyGILState_Check() == 0)
+      !FileOf(frame.code()).ends_with("torch/nn/parameter.py") || py.PyGILState_Check() == 0 ||
+      !WatchFrames())
     return;
   const QuietScope quiet;
   const std::vector<Object*> frames = FrameObjects();

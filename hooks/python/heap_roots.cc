@@ -1,11 +1,11 @@
+#include "hooks/python/heap_roots.h"
+
 #include <array>
 #include <csignal>
 #include <cstring>
 
 #include "hooks/python/builtins.h"
-#include "hooks/python/fold_search.h"
 #include "hooks/python/frames.h"
-#include "hooks/python/heap.h"
 #include "hooks/python/objects.h"
 
 namespace vramtrace::python {
@@ -15,26 +15,18 @@ using format::Evidence;
 using format::NodeKind;
 
 // Nobody frees memory by dropping a module or its class, so paths start at their namespaces.
-void MakeRoot(ObjectGraph& graph, Object* dict, const std::string& name, const std::string& file) {
-  const NodeId id = graph.Add(dict);
-  if (id == snapshot::kNoNode) return;
-  graph.raw.nodes[id].kind = NodeKind::kPythonRoot;
-  graph.raw.records.try_emplace(
-      id, format::Node{.kind = NodeKind::kPythonRoot, .name = name, .file = file});
-}
-
 void AddModule(ObjectGraph& graph, Object* key, Object* module) {
   if (py.PyType_IsSubtype(module->type, py.PyModule_Type) == 0) return;
   Object* globals = py.PyModule_GetDict(module);
   const std::string own_name = TextOf(FindItem(globals, "__name__"));
   const std::string name = own_name.empty() ? TextOf(key) : own_name;
   const std::string file = TextOf(FindItem(globals, "__file__"));
-  MakeRoot(graph, globals, name, file);
+  graph.AddNamespace(globals, name, file);
   ForEachItem(globals, [&](Object* attribute, Object* value) {
     if (!Has(value, kTypeSubclass) || (static_cast<Type*>(value)->flags & kHeapType) == 0) return;
     Object* attributes = AttributesOf(value);
     if (AsciiOf(FindItem(attributes, "__module__")) == name) {
-      MakeRoot(graph, attributes, name + "." + TextOf(attribute), file);
+      graph.AddNamespace(attributes, name + "." + TextOf(attribute), file);
     }
   });
 }
@@ -49,16 +41,16 @@ void AddFrame(ObjectGraph& graph, const Frame& frame, uint64_t thread_number) {
                                                  .id = thread_number,
                                                  .position = frame.Line()});
   const std::vector<std::string> names = SlotNamesOf(code);
-  for (size_t i = 0; i < names.size(); ++i) graph.AddNamedEdge(root, frame.Slot(i), names[i]);
-  graph.AddNamedEdge(root, frame.Reference(layout.locals), "locals()");
+  for (size_t i = 0; i < names.size(); ++i) graph.AddRootEdge(root, frame.Slot(i), names[i]);
+  graph.AddRootEdge(root, frame.Reference(layout.locals), "locals()");
   if (frame.Reference(layout.globals) != frame.Reference(layout.locals)) {
-    graph.AddNamedEdge(root, frame.Reference(layout.globals), "globals()");
+    graph.AddRootEdge(root, frame.Reference(layout.globals), "globals()");
   }
   if (py.layout.minor == 10) {
-    graph.AddNamedEdge(root, reinterpret_cast<Object*>(frame.address()), "(its frame)");
+    graph.AddRootEdge(root, reinterpret_cast<Object*>(frame.address()), "(its frame)");
   } else {
-    graph.AddNamedEdge(root, frame.Reference(layout.function), "(its function)");
-    graph.AddNamedEdge(root, frame.Reference(layout.frame_object), "(its frame)");
+    graph.AddRootEdge(root, frame.Reference(layout.function), "(its function)");
+    graph.AddRootEdge(root, frame.Reference(layout.frame_object), "(its frame)");
   }
 
   // The height of the value stack is known only between instructions and under a Python call.
@@ -113,9 +105,9 @@ void AddExitCallbacks(ObjectGraph& graph, const Interpreter* interpreter) {
     const NodeId root =
         graph.raw.Add(format::Node{.kind = NodeKind::kInterpreter, .name = "atexit"});
     for (const Callback& callback : callbacks) {
-      graph.AddNamedEdge(root, callback[0], "(callback)");
-      graph.AddNamedEdge(root, callback[1], "(arguments)");
-      graph.AddNamedEdge(root, callback[2], "(keyword arguments)");
+      graph.AddRootEdge(root, callback[0], "(callback)");
+      graph.AddRootEdge(root, callback[1], "(arguments)");
+      graph.AddRootEdge(root, callback[2], "(keyword arguments)");
     }
     return;
   }
@@ -133,8 +125,8 @@ void AddSignalHandlers(ObjectGraph& graph) {
     py.Py_DecRef(handler);
     const char* name = sigabbrev_np(number);
     if (is_held)
-      graph.AddNamedEdge(root, handler,
-                         "(the handler of SIG" + std::string(name != nullptr ? name : "RT") + ")");
+      graph.AddRootEdge(root, handler,
+                        "(the handler of SIG" + std::string(name != nullptr ? name : "RT") + ")");
   }
   py.PyErr_Clear();
   py.Py_DecRef(get);
@@ -156,12 +148,15 @@ const Property* FrameOfGreenlet(Type*& type) {
 // A suspended greenlet's frames are on no thread, and the collector is not shown them. Each
 // greenlet counts as another thread. Only their frame objects are sure to lead from one to the
 // next.
-void AddGreenlets(ObjectGraph& graph, std::span<Object* const> tracked, uint64_t& threads) {
+void AddGreenlets(ObjectGraph& graph, const Collector& collector, uint64_t& threads) {
   Type* type = nullptr;
   const Property* innermost = FrameOfGreenlet(type);
   if (innermost == nullptr) return;
-  for (Object* object : tracked) {
-    if (py.PyType_IsSubtype(object->type, type) == 0) continue;
+  std::vector<Object*> greenlets;
+  collector.ForEachObject([&](Object* object) {
+    if (py.PyType_IsSubtype(object->type, type) != 0) greenlets.push_back(object);
+  });
+  for (Object* object : greenlets) {
     ++threads;
     for (Object* frame = innermost->get(object, innermost->closure); frame != nullptr;) {
       py.Py_DecRef(frame);  // The greenlet keeps it.
@@ -174,7 +169,8 @@ void AddGreenlets(ObjectGraph& graph, std::span<Object* const> tracked, uint64_t
 
 }  // namespace
 
-void AddRoots(ObjectGraph& graph, const Thread* own, std::span<Object* const> tracked) {
+void AddRoots(ObjectGraph& graph, const Caller& caller, const Collector& collector) {
+  const Thread* own = caller.thread;
   ForEachItem(py.PyImport_GetModuleDict(),
               [&](Object* key, Object* module) { AddModule(graph, key, module); });
   Interpreter* interpreter = py.PyInterpreterState_Get();
@@ -183,13 +179,14 @@ void AddRoots(ObjectGraph& graph, const Thread* own, std::span<Object* const> tr
        thread = py.PyThreadState_Next(thread)) {
     const bool is_own = own != nullptr ? thread == own : py.PyThreadState_Next(thread) == nullptr;
     const uint64_t number = is_own ? 0 : ++others;
-    if (is_own && returning_frame != 0) AddFrame(graph, Frame(returning_frame), number);
+    if (is_own && caller.returning_frame != 0)
+      AddFrame(graph, Frame(caller.returning_frame), number);
     for (Frame frame = Frame::InnermostOf(thread); frame; frame = frame.Caller()) {
       AddFrame(graph, frame, number);
     }
     AddState(graph, "a thread's state", thread, py.layout.thread.size);
   }
-  AddGreenlets(graph, tracked, others);
+  AddGreenlets(graph, collector, others);
   if (py.layout.minor >= 14) {
     const uintptr_t atexit = AddressOf(interpreter) + py.layout.interpreter.atexit;
     AddState(graph, "atexit", reinterpret_cast<const void*>(atexit), 32);

@@ -42,6 +42,8 @@ struct State {
 
 class Census {
  public:
+  explicit Census(const stack::ModuleList& libraries) : rtti_(libraries) {}
+
   void AddModel(Object* outermost) {
     Object* model = outermost;
     for (size_t depth = 0; IsWrapper(model) && depth < kDeepestModule; ++depth) {
@@ -97,8 +99,7 @@ class Census {
     }
   }
 
-  const std::shared_ptr<const stack::ModuleList> modules_ = stack::CurrentModules();
-  snapshot::Rtti rtti_{*modules_};
+  snapshot::Rtti rtti_;
   Layers layers_;
   std::string model_name_;
   std::unordered_map<const Object*, format::Owner> owners_;
@@ -124,7 +125,8 @@ int CensusOfRunningModels(void* /*argument*/) {
   Guarded([] {
     const Clock::time_point start = Clock::now();
     const QuietScope quiet;
-    Census census;
+    const std::shared_ptr<const stack::ModuleList> libraries = stack::CurrentModules();
+    Census census(*libraries);
     for (Object* model : RunningModels()) census.AddModel(model);
     State& state = PerProcess<State>();
     const MutexLock lock(state.mutex);
@@ -176,13 +178,14 @@ std::string LayerName(const Object* model, const Object* layer) {
   return "";
 }
 
-void TakeCensus(std::span<Object* const> modules, std::span<Object* const> optimizers) {
+void TakeCensus(const stack::ModuleList& libraries, std::span<Object* const> modules,
+                std::span<Object* const> optimizers) {
   std::unordered_set<const Object*> children;
   for (Object* module : modules) {
     ForEachItem(FindItem(AttributesOf(module), "_modules"),
                 [&](Object* /*key*/, Object* child) { children.insert(child); });
   }
-  Census census;
+  Census census(libraries);
   for (Object* module : modules) {
     if (!children.contains(module)) census.AddModel(module);
   }

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "hooks/python/api.h"
+#include "tracker/stack/modules.h"
 
 namespace vramtrace::python {
 
@@ -28,6 +29,7 @@ inline void ForgetModels() { model_epoch.fetch_add(1, std::memory_order_relaxed)
 std::string LayerName(const Object* model, const Object* layer);
 
 // Names the blocks of these modules, and of these optimizers' state. It needs the GIL.
-void TakeCensus(std::span<Object* const> modules, std::span<Object* const> optimizers);
+void TakeCensus(const stack::ModuleList& libraries, std::span<Object* const> modules,
+                std::span<Object* const> optimizers);
 
 }  // namespace vramtrace::python

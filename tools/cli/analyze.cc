@@ -38,11 +38,21 @@ int AnalyzeBlocks(const std::string& path, const format::Snapshot& snapshot,
   return Write({{std::move(process)}});
 }
 
-int AnalyzeObject(const format::Snapshot& snapshot, const std::vector<uint64_t>& nodes) {
-  if (nodes.empty() || *std::max_element(nodes.begin(), nodes.end()) >= snapshot.nodes.size())
+// `subject` is the object's node, or empty if the graph has none.
+int AnalyzeObject(const format::Snapshot& snapshot, const std::string& subject) {
+  const std::string& gap = snapshot.info.python_gap;
+  if (subject.empty()) {
+    std::puts(gap.empty() ? "this object can hold no tensor" : gap.c_str());
+    return kUsageError;
+  }
+  uint32_t node = 0;
+  if (!absl::SimpleAtoi(subject, &node) || node >= snapshot.nodes.size())
     return Fail("the snapshot has no such object");
-  const analysis::Why why =
-      analysis::FindWhy(snapshot, nodes.front(), {nodes.begin() + 1, nodes.end()});
+  std::vector<uint32_t> blocks;
+  for (uint32_t id = 0; id < snapshot.nodes.size(); ++id) {
+    if (snapshot.nodes[id].kind == format::NodeKind::kBlock) blocks.push_back(id);
+  }
+  const analysis::Why why = analysis::FindWhy(snapshot, node, blocks);
   return Write(report::ToJson({{{.process = snapshot.process, .findings = {why.finding}}}}),
                report::ToText(why));
 }
@@ -55,16 +65,17 @@ int Analyze(const std::string& path, const std::vector<std::string>& request) {
         recording::Reader({.with_last_states = false}).Report(path);
     return result.ok() ? Write(*std::move(result)) : Fail(std::string(result.status().message()));
   }
-  std::vector<uint64_t> numbers(request.size() - 1);
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    if (!absl::SimpleAtoi(request[i + 1], &numbers[i]))
-      return Fail("'" + request[i + 1] + "' is not a number");
-  }
   const absl::StatusOr<format::Snapshot> snapshot = recording::Reader().Load(path);
   if (!snapshot.ok()) return Fail(std::string(snapshot.status().message()));
-  if (request.front() == "blocks") return AnalyzeBlocks(path, *snapshot, numbers);
-  if (request.front() == "why") return AnalyzeObject(*snapshot, numbers);
-  return Fail("'" + request.front() + "' is neither blocks nor why");
+  if (request.front() == "why") return AnalyzeObject(*snapshot, request.back());
+  if (request.front() != "blocks")
+    return Fail("'" + request.front() + "' is neither blocks nor why");
+  std::vector<uint64_t> bounds(request.size() - 1);
+  for (size_t i = 0; i < bounds.size(); ++i) {
+    if (!absl::SimpleAtoi(request[i + 1], &bounds[i]))
+      return Fail("'" + request[i + 1] + "' is not a number");
+  }
+  return AnalyzeBlocks(path, *snapshot, bounds);
 }
 
 }  // namespace vramtrace::cli

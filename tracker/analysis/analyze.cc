@@ -1,8 +1,10 @@
 #include "tracker/analysis/analyze.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
@@ -33,6 +35,10 @@ Blocks BlocksSince(const Snapshot& snapshot, uint64_t first_id) {
     if (!block.is_segment && block.id >= first_id) blocks.push_back(&block);
   }
   return blocks;
+}
+
+uint64_t FirstBlockOfFolds(const Snapshot& snapshot) {
+  return snapshot.folds.empty() ? 0 : snapshot.folds.front().first_block;
 }
 
 size_t EndedFolds(const Snapshot& snapshot) {
@@ -95,7 +101,17 @@ Growth GrowthSince(const Snapshot& earlier, const Snapshot& now, uint64_t first_
   absl::flat_hash_set<uint64_t> live;
   for (const Block& block : now.blocks) live.insert(block.id);
   Blocks freed = BlocksSince(earlier, first_id);
-  std::erase_if(freed, [&](const Block* block) { return live.contains(block->id); });
+  // A crowd's members are not listed, so none of its stack's blocks is known to be gone.
+  absl::flat_hash_set<uint32_t> crowded;
+  for (const Snapshot* snapshot : {&earlier, &now}) {
+    for (const Block& block : snapshot->blocks) {
+      if (CrowdOf(*snapshot, block) != nullptr) crowded.insert(block.stack);
+    }
+  }
+  std::erase_if(freed, [&](const Block* block) {
+    const bool is_old = block->id < FirstBlockOfFolds(earlier);
+    return live.contains(block->id) || (is_old && crowded.contains(block->stack));
+  });
   std::optional<Scene> scene;
   if (!freed.empty()) scene.emplace(earlier);
   const auto is_new = [&](const Block& block) { return block.id >= earlier.info.end_block; };
@@ -234,7 +250,7 @@ bool IsSameProcess(const format::Process& a, const format::Process& b) {
 
 ProcessResult AnalyzeFolds(const Snapshot& last, const Snapshot* previous,
                            const Witnesses& witnesses) {
-  const uint64_t first_id = last.folds.empty() ? 0 : last.folds.front().first_block;
+  const uint64_t first_id = FirstBlockOfFolds(last);
   Stage stage(last, witnesses);
   Scene& scene = stage.scene();
   const bool is_found = FoundFoldOf(last) != nullptr;
@@ -307,17 +323,22 @@ ProcessResult AnalyzeDifference(const Snapshot& before, const Snapshot& after,
   Scene& scene = stage.scene();
   const bool is_same = IsSameProcess(before.process, after.process);
   Blocks blocks = BlocksSince(after, is_same ? before.info.end_block : 0);
+  std::deque<Block> parts;  // Of crowds.
   if (!is_same) {
     Stacks stacks(before);
     std::map<std::pair<format::Device, std::string>, uint64_t> held;
     for (const Block* block : BlocksSince(before, 0))
       held[{block->device, stacks.SiteKey(block->stack)}] += block->size;
-    std::erase_if(blocks, [&](const Block* block) {
+    for (const Block*& block : blocks) {
       uint64_t& bytes = held[{block->device, scene.stacks.SiteKey(block->stack)}];
-      if (bytes < block->size) return false;
-      bytes -= block->size;
-      return true;
-    });
+      if (bytes >= block->size) {
+        bytes -= std::exchange(block, nullptr)->size;
+      } else if (CrowdOf(after, *block) != nullptr) {
+        parts.emplace_back(*block).size -= std::exchange(bytes, 0);
+        block = &parts.back();
+      }
+    }
+    std::erase(blocks, nullptr);
   }
   const std::vector<Leak> leaks = stage.FindLeaks(blocks, kExplainedInDepth);
   const int64_t folds = is_same ? static_cast<int64_t>(EndedFolds(after) - EndedFolds(before)) : 0;

@@ -139,7 +139,7 @@ Finding Describe(Scene& scene, Owners& owners, const Leak& leak, std::optional<i
                   .confidence = leak.confidence,
                   .device = first.device,
                   .bytes = BytesOf(leak.blocks),
-                  .blocks = leak.blocks.size(),
+                  .blocks = CountOf(scene.snapshot, leak.blocks),
                   .bytes_per_fold = growth,
                   .holders = leak.holders,
 

@@ -88,6 +88,22 @@ int FoldOf(const format::Snapshot& snapshot, const format::Block& block) {
   return static_cast<int>(after - snapshot.folds.begin()) - 1;
 }
 
+const format::Crowd* CrowdOf(const format::Snapshot& snapshot, const format::Block& block) {
+  const auto found = std::ranges::lower_bound(snapshot.crowds, block.id, {}, &format::Crowd::block);
+  return found != snapshot.crowds.end() && found->block == block.id ? &*found : nullptr;
+}
+
+// A part of a crowd has its share of the count.
+size_t CountOf(const format::Snapshot& snapshot, const std::vector<Survivor>& blocks) {
+  size_t count = 0;
+  for (const Survivor& survivor : blocks) {
+    const format::Crowd* crowd = CrowdOf(snapshot, *survivor.block);
+    const uint64_t mean = crowd != nullptr ? std::max<uint64_t>(crowd->mean_size, 1) : 0;
+    count += crowd != nullptr ? std::max<uint64_t>(survivor.block->size / mean, 1) : 1;
+  }
+  return count;
+}
+
 uint64_t BytesOf(const std::vector<Survivor>& blocks) {
   uint64_t bytes = 0;
   for (const Survivor& survivor : blocks) bytes += survivor.block->size;

@@ -22,6 +22,9 @@ struct Survivor {
 };
 
 int FoldOf(const format::Snapshot& snapshot, const format::Block& block);
+// Null unless the block stands for many.
+const format::Crowd* CrowdOf(const format::Snapshot& snapshot, const format::Block& block);
+size_t CountOf(const format::Snapshot& snapshot, const std::vector<Survivor>& blocks);
 uint64_t BytesOf(const std::vector<Survivor>& blocks);
 
 // The blocks of one finding, and what holds them.

@@ -43,8 +43,9 @@ struct ProcessResult {
   format::Process process;
   bool is_complete = true;
   bool is_diff = false;
-  std::string folder;               // Of its snapshots.
-  std::vector<format::Fold> folds;  // Those that ended.
+  bool lacks_loop_variables = false;  // It is of a found fold whose graph was left out.
+  std::string folder;                 // Of its snapshots.
+  std::vector<format::Fold> folds;    // Those that ended.
   format::Steps steps;
   std::vector<DeviceResult> devices;
   std::vector<Finding> findings;  // Largest first.

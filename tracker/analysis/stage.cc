@@ -5,6 +5,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "tracker/format/brief.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -167,10 +168,11 @@ void Stage::Graft() {
   grafted_.edge_names = from.edge_names;
   // Of two records for one block, the later counts.
   grafted_.owners.insert(grafted_.owners.begin(), from.owners.begin(), from.owners.end());
-  grafted_.notes.push_back(
-      {absl::StrCat("Holder graphs were spaced out: the bytes are as fold ",
-                    snapshot_.info.fold - 1, " ended, and the holders were read ", MomentOf(from),
-                    ". --graph-every 1 reads them for every fold.")});
+  const bool is_spaced_out = snapshot_.info.native_gap == format::kSpacedOut;
+  grafted_.notes.push_back({absl::StrCat(
+      is_spaced_out ? "Holder graphs were spaced out" : "The last fold has no holder graph",
+      ": the bytes are as fold ", snapshot_.info.fold - 1, " ended, and the holders were read ",
+      MomentOf(from), ".", is_spaced_out ? " --graph-every 1 reads them for every fold." : "")});
 
   // With nothing allocated or freed in between, the witness also says what is garbage.
   const bool is_same_state =

@@ -247,18 +247,12 @@ void ExplainLost(Scene& scene, const Keepers& keepers, bool was_destroying, Leak
     GiveUp(leak,
            "Python was in the middle of destroying objects, and it may be among them. If it is "
            "lost, a snapshot at a quieter moment will say so.");
-  } else if (scene.graph.has_python() && !is_data && !is_python && !scene.namer.IsUsers(lost)) {
+  } else if (!is_data && (is_python || (scene.graph.has_python() && !scene.namer.IsUsers(lost)))) {
     GiveUp(
         leak,
         "Either it is lost, or an extension holds it from memory that a snapshot cannot search.");
-  } else if (is_python && !is_data) {
-    leak.confidence = Confidence::kWeak;
-    leak.remarks.emplace_back(
-        "An extension may still hold it from memory that a snapshot cannot search.");
-  } else if (scene.snapshot.info.has_skipped_chunks) {
-    leak.confidence = Confidence::kWeak;
-    leak.remarks.emplace_back(
-        "The program's largest arrays were only sampled, and one may still point to it.");
+  } else if (scene.snapshot.info.is_partial) {
+    GiveUp(leak, "Some of the program's memory could not be searched, and may still point to it.");
   }
 }
 

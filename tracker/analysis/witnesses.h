@@ -1,4 +1,4 @@
-// Snapshots that may speak for one whose holder graph was left out to save time.
+// Snapshots that may speak for one whose holder graph was left out.
 #pragma once
 
 #include <optional>

@@ -15,7 +15,10 @@ class Allowance {
     return Clock::duration(spent_.load()) < free + (Clock::now() - start_) / share;
   }
 
-  void ChargeSince(Clock::time_point begin) { spent_ += (Clock::now() - begin).count(); }
+  // `elsewhere` is what the work goes on to take in another process.
+  void ChargeSince(Clock::time_point begin, Clock::duration elsewhere = {}) {
+    spent_ += (Clock::now() - begin + elsewhere).count();
+  }
 
  private:
   const Clock::time_point start_ = Clock::now();

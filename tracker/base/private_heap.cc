@@ -1,5 +1,7 @@
 // The shim's own operator new. Its tables point at every block, so they must stay out of the heap
 // that snapshots search for holders. They also must not change that heap, or call a hooked malloc.
+#include "tracker/base/private_heap.h"
+
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -9,6 +11,7 @@
 #include <new>
 
 #include "tracker/base/mutex.h"
+#include "tracker/base/room_watch.h"
 
 namespace vramtrace {
 namespace {
@@ -41,6 +44,7 @@ size_t SlabBytesFor(size_t piece) {
 char* MapSlab(size_t piece) {
   const size_t bytes = SlabBytesFor(piece);
   if (bytes + kSlabBytes < piece) throw std::bad_alloc();
+  RoomWatch::Admit(bytes);
   void* mapped =
       mmap(nullptr, bytes + kSlabBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) throw std::bad_alloc();
@@ -85,14 +89,16 @@ void Release(void* pointer) try {
 } catch (const std::exception&) {  // Its class's lock was abandoned, so the piece is lost.
 }
 
-// Another thread may have held a class at the fork, so the child starts with empty ones.
-[[gnu::constructor(101)]] void ForgetClassesOnFork() {
-  pthread_atfork(nullptr, nullptr, [] {
-    for (SizeClass& size_class : classes) new (&size_class) SizeClass;
-  });
+[[gnu::constructor(101)]] void RestartOnFork() {
+  pthread_atfork(nullptr, nullptr, RestartPrivateHeap);
 }
 
 }  // namespace
+
+void RestartPrivateHeap() {
+  for (SizeClass& size_class : classes) new (&size_class) SizeClass;
+}
+
 }  // namespace vramtrace
 
 void* operator new(size_t size) { return vramtrace::Allocate(size); }

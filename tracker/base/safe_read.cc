@@ -1,15 +1,18 @@
 #include "tracker/base/safe_read.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
 
 #include "tracker/base/file_thread.h"
 #include "tracker/base/lasting_reader.h"
@@ -29,6 +32,19 @@ constinit thread_local struct {
 } reader = {};
 
 constinit std::atomic<bool> is_call_forbidden = false;
+
+constinit bool is_reading_directly = false;
+constinit volatile bool is_copying = false;
+
+// One instruction, which counts down the bytes that are left, so that a handler can step over it.
+constexpr int kCopyInstructionBytes = 2;
+size_t CopyUntilFault(uintptr_t address, void* out, size_t size) {
+  size_t left = size;
+  is_copying = true;
+  asm volatile("rep movsb" : "+S"(address), "+D"(out), "+c"(left) : : "memory");
+  is_copying = false;
+  return size - left;
+}
 
 // Only one thread at a time keeps it.
 constinit struct {
@@ -77,7 +93,18 @@ ReadingScope::~ReadingScope() {
   reader.way = Way::kUndecided;
 }
 
+void ReadDirectly() { is_reading_directly = true; }
+
+bool IsReadingDirectly() { return is_reading_directly; }
+
+bool EndFaultyRead(void* context) {
+  if (!is_copying) return false;
+  static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP] += kCopyInstructionBytes;
+  return true;
+}
+
 size_t SafeRead(uintptr_t address, void* out, size_t size) {
+  if (is_reading_directly) return CopyUntilFault(address, out, size);
   const ReadingScope scope;
   if (reader.way == Way::kUndecided) {
     reader.way = Way::kSystemCall;
@@ -116,6 +143,21 @@ std::string ReadProcFile(const std::string& path) {
     close(fd);
   });
   return text;
+}
+
+std::vector<int> ListProcNumbers(const char* folder) {
+  std::vector<int> numbers;
+  const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (fd < 0) return numbers;
+  alignas(dirent64) char buffer[1024];
+  for (ssize_t size = 0; (size = getdents64(fd, buffer, sizeof buffer)) > 0;) {
+    for (char* at = buffer; at < buffer + size; at += reinterpret_cast<dirent64*>(at)->d_reclen) {
+      const char* name = reinterpret_cast<dirent64*>(at)->d_name;
+      if (*name != '.') numbers.push_back(static_cast<int>(std::strtol(name, nullptr, 10)));
+    }
+  }
+  close(fd);
+  return numbers;
 }
 
 }  // namespace vramtrace

@@ -6,11 +6,20 @@
 #include <cstring>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace vramtrace {
 
 // Returns how many bytes were read before the first unreadable page.
 size_t SafeRead(uintptr_t address, void* out, size_t size);
+
+// For a copy of the process, whose signal handlers are its own. From then on SafeRead is a plain
+// copy. Reading through the kernel is slower, and gives the reader a private copy of each page.
+void ReadDirectly();
+bool IsReadingDirectly();
+// Call from the handler of SIGSEGV and SIGBUS, with its third argument. If the fault was in
+// SafeRead, that now returns what it has, and so does this: true.
+bool EndFaultyRead(void* context);
 
 template <class T>
 std::optional<T> SafeLoad(uintptr_t address) {
@@ -24,6 +33,9 @@ std::string SafeString(uintptr_t address, size_t limit);
 
 // The contents of a file such as /proc/self/maps, or "" if it cannot be read.
 std::string ReadProcFile(const std::string& path);
+
+// The numbers in a folder such as /proc/self/task.
+std::vector<int> ListProcNumbers(const char* folder);
 
 // A plain read, for memory that is known to be there.
 template <class T = uintptr_t>

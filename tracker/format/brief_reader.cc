@@ -32,6 +32,7 @@ class Assembly {
   explicit Assembly(SnapshotFile& newest) {
     whole_.process = newest.contents.process;
     whole_.info = newest.contents.info;
+    whole_.crowds = std::move(newest.contents.crowds);
     whole_.pools = std::move(newest.contents.pools);
     whole_.totals = std::move(newest.contents.totals);
     whole_.cards = std::move(newest.contents.cards);

@@ -99,6 +99,14 @@ struct Block {
   VRAMTRACE_RECORD(6, id, address, size, time, device, stack, pool, kind, is_segment)
 };
 
+// In a snapshot, one block may stand for many old tensors from one stack, and has their total size.
+struct Crowd {
+  uint64_t block = 0;
+  uint64_t mean_size = 0;
+  uint64_t own_size = 0;  // Of the one tensor that is at the block's address.
+  VRAMTRACE_RECORD(55, block, mean_size, own_size)
+};
+
 struct Free {
   uint64_t block = 0;
   uint64_t time = 0;
@@ -222,17 +230,17 @@ struct Steps {
 struct SnapshotInfo {
   std::string name;
   uint64_t time = 0;
-  uint64_t end_block = 0;           // Every block so far has a lower id.
-  uint32_t fold = 0;                // The fold that ended here, or 0.
-  std::string python_gap;           // Why Python's holders could not be read, or empty.
-  std::string native_gap;           // The same for the native heap.
-  bool is_resolved = false;         // It carries the names in names.h.
-  uint32_t thread = 0;              // The one that took it.
-  bool has_skipped_chunks = false;  // Some large arrays were only sampled for pointers.
+  uint64_t end_block = 0;    // Every block so far has a lower id.
+  uint32_t fold = 0;         // The fold that ended here, or 0.
+  std::string python_gap;    // Why Python's holders could not be read, or empty.
+  std::string native_gap;    // The same for the native heap.
+  bool is_resolved = false;  // It carries the names in names.h.
+  uint32_t thread = 0;       // The one that took it.
+  bool is_partial = false;   // Some memory that may hold a block was not searched.
   Steps steps;
   bool is_late = false;  // The shim came after the program's start, so the heap has old words.
   VRAMTRACE_RECORD(15, name, time, end_block, fold, python_gap, native_gap, is_resolved, thread,
-                   has_skipped_chunks, steps, is_late)
+                   is_partial, steps, is_late)
 };
 
 }  // namespace vramtrace::format

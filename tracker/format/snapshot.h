@@ -22,6 +22,7 @@ struct Snapshot {
   std::vector<Frame> frames;
   std::vector<Stack> stacks;
   std::vector<Block> blocks;  // The live ones, segments included.
+  std::vector<Crowd> crowds;  // In the order of their blocks.
   std::vector<Pool> pools;
   std::vector<AllocatorTotals> totals;
   std::vector<Owner> owners;
@@ -38,9 +39,9 @@ struct Snapshot {
 // The lists of a Snapshot or a const Snapshot, in file order.
 template <class S>
 auto ListsOf(S& s) {
-  return std::tie(s.notes, s.folds, s.modules, s.codes, s.frames, s.stacks, s.blocks, s.pools,
-                  s.totals, s.owners, s.cards, s.ooms, s.nodes, s.edges, s.locations, s.sources,
-                  s.node_names, s.edge_names);
+  return std::tie(s.notes, s.folds, s.modules, s.codes, s.frames, s.stacks, s.blocks, s.crowds,
+                  s.pools, s.totals, s.owners, s.cards, s.ooms, s.nodes, s.edges, s.locations,
+                  s.sources, s.node_names, s.edge_names);
 }
 
 // Writes the file whole or not at all, readable by its owner alone. Returns 0 or an errno.

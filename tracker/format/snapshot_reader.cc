@@ -8,6 +8,7 @@
 #include "tracker/format/limits.h"
 #include "tracker/format/reader.h"
 #include "tracker/privacy/snapshot.h"
+#include "tracker/format/writing_lock.h"
 
 namespace vramtrace::format {
 namespace {
@@ -21,6 +22,7 @@ bool AppendIfMatches(uint8_t tag, std::string_view body, std::vector<T>& list) {
 }
 
 absl::Status ReadInto(const std::string& path, SnapshotFile& file) {
+  AwaitSnapshot(path);
   Snapshot& snapshot = file.contents;
   const absl::StatusOr<bool> ended =
       ReadRecords(path, FileKind::kSnapshot, [&](uint8_t tag, std::string_view body) {

@@ -41,6 +41,12 @@ void Backlog::Learn(uintptr_t address, uint64_t stack_hash, uint32_t stack) {
   lane.stacks.Insert(stack_hash, stack);
 }
 
+void Backlog::ForgetLocks() {
+  Lanes* lanes = lanes_.load(std::memory_order_relaxed);
+  if (lanes == nullptr) return;
+  for (Lane& lane : *lanes) lane.mutex.Unlock();
+}
+
 void Backlog::ForgetStacks() {
   Lanes* lanes = lanes_.load(std::memory_order_relaxed);
   if (lanes == nullptr) return;

@@ -41,6 +41,9 @@ class Backlog {
   void Learn(uintptr_t address, uint64_t stack_hash, uint32_t stack);
   void ForgetStacks();
 
+  // For a copy of the process, where a thread that is gone may hold a lane.
+  void ForgetLocks() ABSL_NO_THREAD_SAFETY_ANALYSIS;
+
   // Sets of lanes are masks.
   static uint64_t LaneOf(uintptr_t address) { return uint64_t{1} << IndexOf(address); }
   uint64_t waiting() const { return waiting_.load(std::memory_order_relaxed); }

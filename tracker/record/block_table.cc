@@ -182,17 +182,26 @@ uint64_t BlockTable::FootprintOutsidePools() const {
   return bytes;
 }
 
-void BlockTable::Export(format::Snapshot& snapshot) const {
-  tensors_.ForEach([&](const Block& block) { snapshot.blocks.push_back(block); });
-  for (const auto& [address, block] : driver_) snapshot.blocks.push_back(block);
-  for (const auto& [id, owner] : owners_) snapshot.owners.push_back(owner);
+bool BlockTable::Has(const Block& block) {
+  if (block.kind == format::BlockKind::kTensor)
+    return tensors_.Find(block.address).value_or(Block()).id == block.id;
+  const auto found = driver_.find(block.address);
+  return found != driver_.end() && found->second.id == block.id;
+}
+
+std::vector<format::Owner> BlockTable::Owners() const {
+  std::vector<format::Owner> owners;
+  owners.reserve(owners_.size());
+  for (const auto& [id, owner] : owners_) owners.push_back(owner);
+  return owners;
+}
+
+std::vector<format::AllocatorTotals> BlockTable::Totals() const {
+  std::vector<format::AllocatorTotals> totals;
   for (const DeviceState& state : devices_) {
-    if (state.allocator_total != kNoTotal) {
-      snapshot.totals.push_back({state.device, state.allocator_total});
-    }
+    if (state.allocator_total != kNoTotal) totals.push_back({state.device, state.allocator_total});
   }
-  std::sort(snapshot.blocks.begin(), snapshot.blocks.end(),
-            [](const Block& a, const Block& b) { return a.id < b.id; });
+  return totals;
 }
 
 }  // namespace vramtrace::record

@@ -85,13 +85,21 @@ class BlockTable {
   // stream-ordered blocks are left out.
   uint64_t FootprintOutsidePools() const;
 
-  void Export(format::Snapshot& snapshot) const;
+  bool Has(const format::Block& block);
+  std::vector<format::Owner> Owners() const;
+  std::vector<format::AllocatorTotals> Totals() const;
 
-  // The blocks in no order, and then their owners.
+  // In no order.
   template <class Visit>
-  void ForEachRecord(const Visit& visit) const {
+  void ForEachBlock(const Visit& visit) const {
     tensors_.ForEach(visit);
     for (const auto& [address, block] : driver_) visit(block);
+  }
+
+  // The blocks, and then their owners.
+  template <class Visit>
+  void ForEachRecord(const Visit& visit) const {
+    ForEachBlock(visit);
     for (const auto& [id, owner] : owners_) visit(owner);
   }
 

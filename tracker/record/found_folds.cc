@@ -1,6 +1,4 @@
 // The recorder's part in folds that nobody marked, whose ends are known only in hindsight.
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "tracker/record/recorder.h"
@@ -55,17 +53,14 @@ format::Fold Recorder::EndFoundFold(std::optional<uint64_t> end_block,
   return fold;
 }
 
-void Recorder::ReviseFoundFold(const format::Fold& fold) {
+void Recorder::ReviseFoundFold(const format::Fold& fold, bool is_logged) {
   const Turn turn(*this);
   folds_.at(fold.id - 1) = fold;
-  if (fold.snapshot.empty() && log_) LogFold(fold);
+  if (is_logged && log_) LogFold(fold);
 }
 
 void Recorder::WithdrawFoundFolds() {
   const Turn turn(*this);
-  for (const format::Fold& fold : folds_) {
-    if (!fold.snapshot.empty()) unlink((folder_ + "/" + fold.snapshot).c_str());
-  }
   folds_.clear();
   ended_folds_ = 0;
   blocks_.ForgetGenerations();

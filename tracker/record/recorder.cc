@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tracker/base/settings.h"
+#include "tracker/record/crowds.h"
 #include "tracker/record/process_folder.h"
 
 namespace vramtrace::record {
@@ -128,7 +129,7 @@ void Recorder::Adopt(Block block) {
 std::vector<Block> Recorder::LiveBlocks() {
   format::Snapshot now;
   const Turn turn(*this);
-  blocks_.Export(now);
+  ExportBlocks(blocks_, 0, now);
   return std::move(now.blocks);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -103,24 +104,34 @@ class Recorder {
   uint64_t FirstBlockFrom(const Sites& sites, uint64_t begin, uint64_t end, Sites* used = nullptr);
 
   // Found folds follow one another, and may begin and end in the past. `late` gets the live bytes
-  // from `end_block` on. The log learns of the end in Save, or here if there is to be no snapshot.
+  // from `end_block` on. The log learns of the end from LogEndOfFold or ReviseFoundFold.
   void BeginFoundFold(format::Fold fold);
   format::Fold EndFoundFold(std::optional<uint64_t> end_block, const Surroundings& surroundings,
                             std::map<format::Device, uint64_t>& late);
-  void ReviseFoundFold(const format::Fold& fold);
+  void ReviseFoundFold(const format::Fold& fold, bool is_logged);
   void WithdrawFoundFolds();
 
-  // The state now, with no graph and no modules. If `ending_fold` is given, it ends here.
-  // The first `skipped_folds` are not listed.
-  format::Snapshot Export(uint32_t ending_fold, const Surroundings& surroundings = {},
-                          size_t skipped_folds = 0);
-  // Drops the blocks that other threads have freed since Export, and brings in newer owners.
+  // A snapshot of the state now, with no blocks, graph or modules. If `ending_fold` is given, it
+  // ends here. The first `skipped_folds` are not listed.
+  format::Snapshot BeginSnapshot(uint32_t ending_fold, const Surroundings& surroundings = {},
+                                 size_t skipped_folds = 0);
+  // Adds its blocks and their stacks. Those with ids under `first_block` may come as crowds.
+  void AddBlocks(format::Snapshot& snapshot, uint64_t first_block = 0);
+  // Drops the blocks that other threads have freed since, and brings in newer owners.
   void Refresh(format::Snapshot& snapshot);
+  void ForEachBlock(const std::function<void(const format::Block&)>& visit);  // Under the lock.
   uint32_t InternModule(const format::Module& module);
-  // Adds the modules and writes the file. Only then does the log say that its fold has ended.
-  // Returns the path.
-  std::string Save(format::Snapshot& snapshot, const char* file = nullptr,
-                   const format::Basis* basis = nullptr);
+  std::string ChoosePath(const format::Snapshot& snapshot);
+  // Adds the modules and writes the file.
+  void Write(format::Snapshot& snapshot, const std::string& path,
+             const format::Basis* basis = nullptr);
+  // Call once the file is written, or readers can wait for it. It needs no fold.
+  void LogEndOfFold(const format::Snapshot& snapshot);
+
+  // A copy of the process that `work` makes has whole tables, and must call ContinueInCopy().
+  void WhileLocked(const std::function<void()>& work);
+  // Frees the locks, and leaves the log to the program.
+  void ContinueInCopy() ABSL_NO_THREAD_SAFETY_ANALYSIS;
 
   uint64_t FootprintOutsidePools();
   uint64_t FootprintOn(format::Device device);

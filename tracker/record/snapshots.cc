@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "tracker/record/crowds.h"
 #include "tracker/record/process_folder.h"
 #include "tracker/record/recorder.h"
 
@@ -9,8 +10,8 @@ namespace vramtrace::record {
 
 using format::Block;
 
-format::Snapshot Recorder::Export(uint32_t ending_fold, const Surroundings& surroundings,
-                                  size_t skipped_folds) {
+format::Snapshot Recorder::BeginSnapshot(uint32_t ending_fold, const Surroundings& surroundings,
+                                         size_t skipped_folds) {
   format::Snapshot snapshot{.cards = surroundings.cards, .ooms = surroundings.ooms};
   const Turn turn(*this);
   Open();
@@ -24,23 +25,29 @@ format::Snapshot Recorder::Export(uint32_t ending_fold, const Surroundings& surr
   }
   snapshot.folds.assign(folds_.begin() + static_cast<std::ptrdiff_t>(skipped_folds), folds_.end());
   snapshot.notes = notes_;
-  blocks_.Export(snapshot);
-  stacks_.Export(snapshot);
   return snapshot;
 }
 
+void Recorder::AddBlocks(format::Snapshot& snapshot, uint64_t first_block) {
+  const Turn turn(*this);
+  ExportBlocks(blocks_, first_block, snapshot);
+  // Other threads may have allocated since the snapshot began.
+  const auto is_later = [&](const Block& block) { return block.id >= snapshot.info.end_block; };
+  if (std::erase_if(snapshot.blocks, is_later) == 0) snapshot.totals = blocks_.Totals();
+  snapshot.owners = blocks_.Owners();
+  stacks_.Export(snapshot);
+}
+
 void Recorder::Refresh(format::Snapshot& snapshot) {
-  format::Snapshot now;
-  {
-    const Turn turn(*this);
-    blocks_.Export(now);
-  }
-  const size_t freed = std::erase_if(snapshot.blocks, [&](const Block& block) {
-    return !std::binary_search(now.blocks.begin(), now.blocks.end(), block,
-                               [](const Block& a, const Block& b) { return a.id < b.id; });
-  });
-  if (freed != 0) snapshot.totals.clear();
-  snapshot.owners = std::move(now.owners);
+  const Turn turn(*this);
+  if (std::erase_if(snapshot.blocks, [&](const Block& block) { return !blocks_.Has(block); }) != 0)
+    snapshot.totals.clear();
+  snapshot.owners = blocks_.Owners();
+}
+
+void Recorder::ForEachBlock(const std::function<void(const Block&)>& visit) {
+  const Turn turn(*this);
+  blocks_.ForEachBlock(visit);
 }
 
 uint32_t Recorder::InternModule(const format::Module& module) {
@@ -50,27 +57,42 @@ uint32_t Recorder::InternModule(const format::Module& module) {
   return id;
 }
 
-std::string Recorder::Save(format::Snapshot& snapshot, const char* file,
-                           const format::Basis* basis) {
+std::string Recorder::ChoosePath(const format::Snapshot& snapshot) {
   const uint32_t fold = snapshot.info.fold;
-  std::string path;
+  const Turn turn(*this);
+  return folder_ + "/" +
+         (fold != 0                ? folds_[fold - 1].snapshot
+          : !snapshot.ooms.empty() ? snapshot.ooms.front().snapshot
+                                   : FileName("snapshot", snapshot_count_++));
+}
+
+void Recorder::Write(format::Snapshot& snapshot, const std::string& path,
+                     const format::Basis* basis) {
   {
     const Turn turn(*this);
     stacks_.ExportModules(snapshot);
-    path = folder_ + "/" +
-           (file != nullptr          ? file
-            : fold != 0              ? folds_[fold - 1].snapshot
-            : !snapshot.ooms.empty() ? snapshot.ooms.front().snapshot
-                                     : FileName("snapshot", snapshot_count_++));
   }
-  if (const int error = format::WriteSnapshot(snapshot, basis, path)) {
+  if (const int error = format::WriteSnapshot(snapshot, basis, path))
     throw std::system_error(error, std::generic_category(), "cannot write " + path);
-  }
+}
+
+void Recorder::LogEndOfFold(const format::Snapshot& snapshot) {
   const Turn turn(*this);
-  if (fold == 0 || !log_) return path;
+  if (snapshot.info.fold == 0 || !log_) return;
   for (const format::Card& card : snapshot.cards) Log(logged_cards_[card.device] = card);
-  LogFold(folds_[fold - 1]);
-  return path;
+  LogFold(folds_[snapshot.info.fold - 1]);
+}
+
+void Recorder::WhileLocked(const std::function<void()>& work) {
+  const Turn turn(*this);
+  work();
+}
+
+void Recorder::ContinueInCopy() {
+  std::ignore = log_.release();  // Its destructor would trim the program's file.
+  is_closed_ = true;
+  backlog_.ForgetLocks();
+  mutex_.Unlock();
 }
 
 }  // namespace vramtrace::record

@@ -6,12 +6,19 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tracker/format/writing_lock.h"
 
 namespace vramtrace::recording {
 
 inline bool Exists(const std::filesystem::path& path) {
   std::error_code ignored;
   return std::filesystem::exists(path, ignored);
+}
+
+// Waits for one that is being written.
+inline bool HasSnapshot(const std::filesystem::path& path) {
+  format::AwaitSnapshot(path);
+  return Exists(path);
 }
 
 inline bool IsFolder(const std::filesystem::path& path) {

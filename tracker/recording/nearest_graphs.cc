@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "tracker/analysis/analyze.h"
+#include "tracker/analysis/found_folds.h"
 #include "tracker/format/brief_reader.h"
 #include "tracker/recording/files.h"
 #include "tracker/recording/liveness.h"
@@ -25,7 +26,8 @@ NearestGraphs FindNearestGraphs(Reader& reader, const std::string& path,
                                 const format::Snapshot& snapshot) {
   NearestGraphs nearest;
   const uint32_t fold = snapshot.info.fold;
-  if (snapshot.info.native_gap != format::kSpacedOut || fold == 0 || fold > snapshot.folds.size())
+  if (!format::IsGraphLeftOut(snapshot.info) || fold == 0 || fold > snapshot.folds.size() ||
+      analysis::FoundFoldOf(snapshot) != nullptr)
     return nearest;
   const fs::path folder = fs::path(path).parent_path();
   std::vector<std::string> names;
@@ -44,7 +46,7 @@ NearestGraphs FindNearestGraphs(Reader& reader, const std::string& path,
   for (uint32_t id = fold - 1; id > 0; --id) {
     if (take(format::LateGraphFile(FileOfFold(id)), false) || take(FileOfFold(id), false)) break;
   }
-  for (uint32_t id = fold; id == fold || Exists(folder / FileOfFold(id)); ++id) {
+  for (uint32_t id = fold; id == fold || HasSnapshot(folder / FileOfFold(id)); ++id) {
     if (take(FileOfFold(id), true) || take(format::LateGraphFile(FileOfFold(id)), true)) break;
   }
   nearest.note = absl::StrCat(FileOfFold(fold), " has no holder graph",

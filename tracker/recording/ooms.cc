@@ -39,7 +39,7 @@ class Gatherer {
   void Add(const Oom& oom, bool is_recent) {
     // A name from a file must not lead out of its folder.
     const fs::path path = folder_ / fs::path(oom.snapshot).filename();
-    if (!oom.snapshot.empty() && Exists(path)) {
+    if (!oom.snapshot.empty() && HasSnapshot(path)) {
       absl::StatusOr<Snapshot> snapshot = naming_.load(path);
       if (!snapshot.ok()) notes_.emplace_back(snapshot.status().message());
       if (snapshot.ok() && !snapshot->ooms.empty()) {

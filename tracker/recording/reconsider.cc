@@ -7,6 +7,7 @@
 #include "tracker/analysis/found_folds.h"
 #include "tracker/analysis/step_growth.h"
 #include "tracker/format/chunk.h"
+#include "tracker/recording/files.h"
 #include "tracker/recording/recording.h"
 
 namespace vramtrace::recording {
@@ -30,7 +31,7 @@ bool HidesGrowth(const ProcessResult& late, const ProcessResult* early) {
 
 absl::Status Reader::AddGrowthOfSteps(ProcessResult& result) {
   const fs::path path = fs::path(result.folder) / format::kStepsFile;
-  if (std::error_code ignored; !fs::exists(path, ignored)) return absl::OkStatus();
+  if (!HasSnapshot(path)) return absl::OkStatus();
   const absl::StatusOr<ProcessResult> earlier = ReportSnapshot(path);
   if (earlier.ok() && earlier->process.start_time == result.process.start_time)
     analysis::AddEarlierGrowth(*earlier, result);

@@ -8,6 +8,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/analyze.h"
+#include "tracker/analysis/found_folds.h"
+#include "tracker/format/brief.h"
 #include "tracker/format/cut.h"
 #include "tracker/format/reader.h"
 #include "tracker/format/timing.h"
@@ -48,6 +50,11 @@ bool HasEndedFold(const ProcessFolder& process) { return LastEnded(process.log.f
 // A name from a file must not lead out of its folder.
 fs::path SnapshotOf(const fs::path& folder, const format::Fold& fold) {
   return folder / fs::path(fold.snapshot).filename();
+}
+
+// Only its graph tells a found fold's leftovers from the model that the loop still uses.
+bool LacksLoopVariables(const format::Snapshot& snapshot) {
+  return analysis::FoundFoldOf(snapshot) != nullptr && format::IsGraphLeftOut(snapshot.info);
 }
 
 void NoteUnmatchedMarks(const format::Process& options, std::vector<std::string>& notes) {
@@ -98,8 +105,9 @@ absl::StatusOr<format::Snapshot> Reader::Load(const std::string& path) {
   const size_t notes = snapshot->notes.size();
   Resolve(*snapshot);
   // With a binary missing, a later reader on the right machine may do better, unless this is it.
-  // A failure to save costs only time.
-  if ((snapshot->notes.size() == notes || snapshot->process.host == ThisHost()) &&
+  // A failure to save costs only time. On another host, a copy may yet replace an unfinished one.
+  const bool is_final = snapshot->info.native_gap != format::kUnfinished;
+  if (((snapshot->notes.size() == notes && is_final) || snapshot->process.host == ThisHost()) &&
       access(path.c_str(), W_OK) == 0) {
     format::WriteSnapshot(*snapshot, path);
   }
@@ -113,15 +121,24 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportSnapshot(const std::string
   const format::Fold* fold =
       last->info.fold != 0 ? LastEnded(last->folds, last->info.fold) : nullptr;
   std::optional<format::Snapshot> previous;
-  if (fold != nullptr && Exists(SnapshotOf(folder, *fold))) {
+  if (fold != nullptr && HasSnapshot(SnapshotOf(folder, *fold))) {
     absl::StatusOr<format::Snapshot> loaded = Load(SnapshotOf(folder, *fold));
+    // One that still counts the loop's own model cannot be set against one that does not.
+    for (uint32_t id = fold->id - 1; id > 0 && id <= last->folds.size() && loaded.ok() &&
+                                     LacksLoopVariables(*loaded) != LacksLoopVariables(*last);
+         --id) {
+      if (last->folds[id - 1].snapshot.empty()) continue;
+      fold = &last->folds[id - 1];
+      loaded = Load(SnapshotOf(folder, *fold));
+    }
     if (!loaded.ok() && !format::IsCutShort(loaded.status())) return loaded.status();
     if (loaded.ok() && analysis::IsSameProcess(loaded->process, last->process) &&
-        loaded->info.fold == fold->id)
+        loaded->info.fold == fold->id && LacksLoopVariables(*loaded) == LacksLoopVariables(*last))
       previous = *std::move(loaded);
   }
   analysis::ProcessResult result = analysis::AnalyzeFolds(
       *last, previous ? &*previous : nullptr, FindNearestGraphs(*this, path, *last).witnesses);
+  result.lacks_loop_variables = LacksLoopVariables(*last);
   result.folder = folder;
   AddOom(*last, result);
   if (const std::string& gap = last->info.python_gap; absl::StrContains(gap, "is not supported")) {
@@ -144,7 +161,7 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportEarlierFold(const ProcessF
     const format::Fold& fold = process.log.folds[i];
     if (fold.snapshot.empty()) continue;
     absl::StatusOr<analysis::ProcessResult> found = ReportSnapshot(SnapshotOf(process.path, fold));
-    if (!found.ok()) continue;
+    if (!found.ok() || found->lacks_loop_variables) continue;
     found->notes.push_back(absl::StrCat(cut.message(), ". This is as fold ", i, " ended."));
     return found;
   }
@@ -170,10 +187,19 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportProcess(ProcessFolder& pro
       analysis::ProcessResult{.process = process.log.process, .folder = process.path};
   bool is_cut = false;
   if (const format::Fold* last = LastEnded(process.log.folds)) {
-    found = ReportSnapshot(SnapshotOf(process.path, *last));
-    is_cut = format::IsCutShort(found.status());
+    const fs::path file = SnapshotOf(process.path, *last);
+    // The copy that was to write it may have been killed.
+    const bool is_there = HasSnapshot(file);
+    found = is_there ? ReportSnapshot(file)
+                     : absl::NotFoundError(file.string() + ": it was never written, or was removed");
+    is_cut = !is_there || format::IsCutShort(found.status());
     if (is_cut) found = ReportEarlierFold(process, *last, found.status());
-  } else if (Exists(process.path / format::kStepsFile)) {
+    if (found.ok() && found->lacks_loop_variables) {
+      const absl::Status cause = absl::NotFoundError(last->snapshot + " has no holder graph");
+      if (auto earlier = ReportEarlierFold(process, *last, cause); earlier.ok())
+        found = std::move(earlier);
+    }
+  } else if (HasSnapshot(process.path / format::kStepsFile)) {
     // It was stopped before the whole run's snapshot, but was seen to grow from step to step.
     found = ReportSnapshot(process.path / format::kStepsFile);
     // The rest is the step's work in progress.
@@ -294,6 +320,7 @@ absl::StatusOr<analysis::Result> Reader::Diff(const std::string& before, const s
 void Reader::NameAll(const std::vector<fs::path>& process_folders) {
   std::vector<fs::path> files;
   for (const fs::path& process : process_folders) {
+    format::AwaitSnapshotsIn(process);
     for (const fs::path& file : EntriesIfAny(process)) {
       if (file.extension() == ".vrt" && file.filename() != format::kLogFile) files.push_back(file);
     }

@@ -50,16 +50,7 @@ void Abridger::NoteFolds(const format::Snapshot& snapshot) {
   notes_ = snapshot.notes.size();
 }
 
-void Abridger::StartFrom(const format::Snapshot& snapshot) {
-  NoteFolds(snapshot);
-  blocks_ = Digest(snapshot);
-  stacks_.clear();
-  frames_.clear();
-  for (const format::Stack& stack : snapshot.stacks) Learn(stack.id, stacks_);
-  for (const format::Frame& frame : snapshot.frames) Learn(frame.id, frames_);
-}
-
-format::Basis Abridger::Abridge(format::Snapshot& snapshot) {
+std::optional<format::Basis> Abridger::Abridge(format::Snapshot& snapshot) {
   format::Basis basis{file_, time_};
   const auto old_notes = static_cast<std::ptrdiff_t>(std::min(notes_, snapshot.notes.size()));
   NoteFolds(snapshot);
@@ -87,7 +78,7 @@ format::Basis Abridger::Abridge(format::Snapshot& snapshot) {
   // Only frames have names to look up.
   snapshot.info.is_resolved = snapshot.frames.empty();
   if (snapshot.frames.empty()) snapshot.codes.clear();
-  return basis;
+  return basis.file.empty() ? std::nullopt : std::optional(std::move(basis));
 }
 
 }  // namespace vramtrace::session

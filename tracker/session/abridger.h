@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,14 +12,12 @@ namespace vramtrace::session {
 
 class Abridger {
  public:
-  bool has_basis() const { return !file_.empty(); }
-
   // How many folds, from the first, the basis has in their final state.
   size_t settled_folds() const { return settled_folds_; }
 
-  // Each makes `snapshot` the next basis. It must list the folds beyond the settled ones.
-  void StartFrom(const format::Snapshot& snapshot);
-  format::Basis Abridge(format::Snapshot& snapshot);
+  // Makes `snapshot` the next basis. It must list the folds beyond the settled ones. The first has
+  // no basis, and stays whole.
+  std::optional<format::Basis> Abridge(format::Snapshot& snapshot);
 
  private:
   struct Known {

@@ -16,6 +16,7 @@
 #include "tracker/base/safe_read.h"
 #include "tracker/record/recorder.h"
 #include "tracker/session/marked_folds.h"
+#include "tracker/session/pending.h"
 #include "tracker/session/session.h"
 
 namespace vramtrace::session {
@@ -109,6 +110,7 @@ Question AboutProcess() {
     return fold.end_block != 0 && fold.boundary.empty();
   });
   TakeLateGraph("analysis");
+  AwaitSnapshots();
   return {{has_ended_fold ? recorder.Folder() : TakeSnapshot("analysis")}};
 }
 
@@ -120,6 +122,7 @@ Question AboutFold(uint32_t id) {
   const format::Fold& fold = folds[id - 1];
   if (fold.end_block == 0) return {.error = "the fold '" + fold.name + "' has not ended"};
   TakeLateGraph("analysis", id);
+  AwaitSnapshots();
   return {{recorder.Folder() + "/" + fold.snapshot, "blocks", std::to_string(fold.first_block),
            std::to_string(fold.end_block)}};
 }

@@ -14,6 +14,7 @@
 #include "tracker/search/recogniser.h"
 #include "tracker/search/step_counter.h"
 #include "tracker/session/aftermath.h"
+#include "tracker/session/discounts.h"
 #include "tracker/session/outlook.h"
 #include "tracker/session/pacer.h"
 #include "tracker/session/take.h"
@@ -44,6 +45,7 @@ struct Signs {
   std::atomic<uint64_t> left_at = 0;                    // The first block after the loop.
   std::atomic<pid_t> loop_thread = 0;  // Of the open fold, unless several threads have had folds.
   std::atomic<bool> has_folds = false;
+  std::atomic<bool> awaits_discount = false;
 };
 
 // What the holder of the Turn may touch.
@@ -59,7 +61,7 @@ struct Folds {
   Recorder::Sites early_sites;  // Those that had been used as the loop made its first parameter.
   search::Place place;          // Where the latest began.
   search::Loop loop;
-  std::map<format::Device, uint64_t> discount;  // What the last snapshot took off Usage.live.
+  Discounts discounts;
   Allowance allowance;
   int fold_snapshots = 0;
   int step_snapshots = 0;
@@ -96,8 +98,7 @@ bool MaySnapshotFold(const Folds& folds) {
 }
 
 void RemoveStepSnapshot(const Folds& folds) {
-  if (folds.step_snapshots > 0)
-    unlink((Recorder::Get().Folder() + "/" + format::kStepsFile).c_str());
+  if (folds.step_snapshots > 0) RemoveSnapshot(Recorder::Get().Folder() + "/" + format::kStepsFile);
 }
 
 void Begin(Folds& folds, const std::string& boundary, uint64_t time, uint64_t first_block,
@@ -110,6 +111,33 @@ void Begin(Folds& folds, const std::string& boundary, uint64_t time, uint64_t fi
   Recorder::Get().BeginFoundFold(
       {.begin_time = time, .first_block = first_block, .boundary = boundary, .stack = stack});
   folds.is_open = true;
+}
+
+void SettleDiscounts(Folds& folds, bool may_wait) {
+  Recorder& recorder = Recorder::Get();
+  for (const format::Fold& fold : folds.discounts.Settle(may_wait)) {
+    recorder.ReviseFoundFold(fold, true);
+    if (fold.snapshot.empty() || fold.ending != Ending::kNextModel) continue;
+    const std::vector<format::Fold> all = recorder.Folds();
+    WarnOfOutlook(std::span(all).first(fold.id));
+  }
+  PerProcess<Signs>().awaits_discount = !folds.discounts.is_settled();
+}
+
+// Marks the loop's variables in the fold's graph, and gives each fold of the snapshot its discount.
+// This may run in a copy of the process, so the fold's own is also returned.
+std::string Discount(const Folds& folds, const format::Fold& fold, const Discounts::Bytes& late,
+                     format::Snapshot& snapshot) {
+  const search::LoopVariables variables(folds.place, folds.loop);
+  variables.Mark(snapshot);
+  Discounts::Bytes discount =
+      search::BytesInLoopVariables(snapshot, folds.first_block, fold.end_block);
+  variables.UnmarkKeepers(snapshot, folds.first_block, fold);
+  for (const auto& [device, bytes] : late) discount[device] += bytes;
+  for (const format::Fold& earlier : Discounts(folds.discounts).Settle(true))
+    snapshot.folds.at(earlier.id - 1) = earlier;
+  snapshot.folds.at(fold.id - 1) = Discounts::Apply(discount, fold);
+  return Discounts::Encode(discount);
 }
 
 // Blocks from `end_block` on are not the fold's.
@@ -128,28 +156,24 @@ void End(Folds& folds, Ending ending, std::optional<uint64_t> end_block, bool ha
     const MutexLock lock(signs.mutex);
     signs.aftermath = Aftermath(fold, late);
   }
-  std::optional<format::Snapshot> snapshot;
+  if (!has_snapshot) fold.snapshot.clear();
+  SettleDiscounts(folds, false);
+  recorder.ReviseFoundFold(folds.discounts.Estimate(fold), !has_snapshot);
+  std::shared_ptr<PendingSnapshot> pending;
   if (has_snapshot) {
-    snapshot = Capture(0, scenery, folds.first_block, fold.end_block);
-    const search::LoopVariables variables(folds.place, folds.loop);
-    variables.Mark(*snapshot);
-    folds.discount = search::BytesInLoopVariables(*snapshot, folds.first_block, fold.end_block);
-    variables.UnmarkKeepers(*snapshot, folds.first_block, fold);
-    for (const auto& [device, bytes] : late) folds.discount[device] += bytes;
-  } else {
-    fold.snapshot.clear();
+    Request request{.snapshot = BeginSnapshot(0, scenery),
+                    .interest = {folds.first_block, fold.end_block},
+                    .finish = [&](format::Snapshot& snapshot, snapshot::NodeId /*subject*/) {
+                      return Discount(folds, fold, late, snapshot);
+                    }};
+    request.snapshot.info.fold = fold.id;
+    request.snapshot.info.name = fold.name;
+    pending = Take(std::move(request));
+    ++folds.fold_snapshots;
+    folds.allowance.ChargeSince(start, RecentSearchTime());
   }
-  for (format::Usage& usage : fold.usage)
-    usage.live -= std::min(usage.live, folds.discount[usage.device]);
-  recorder.ReviseFoundFold(fold);
-  if (!snapshot) return;
-  snapshot->info.fold = fold.id;
-  snapshot->info.name = fold.name;
-  snapshot->folds.at(fold.id - 1) = fold;
-  recorder.Save(*snapshot);
-  if (ending == Ending::kNextModel) WarnOfOutlook(snapshot->folds);
-  ++folds.fold_snapshots;
-  folds.allowance.ChargeSince(start);
+  if (has_snapshot || !folds.discounts.is_settled()) folds.discounts.Add(fold, std::move(pending));
+  SettleDiscounts(folds, false);
 }
 
 std::optional<uint64_t> TakeLeftAt() {
@@ -158,7 +182,14 @@ std::optional<uint64_t> TakeLeftAt() {
 }
 
 void Withdraw(Folds& folds) {
-  if (folds.count != 0) Recorder::Get().WithdrawFoundFolds();
+  Recorder& recorder = Recorder::Get();
+  if (folds.count != 0) {
+    for (const format::Fold& fold : recorder.Folds()) {
+      if (!fold.snapshot.empty()) RemoveSnapshot(recorder.Folder() + "/" + fold.snapshot);
+    }
+    recorder.WithdrawFoundFolds();
+  }
+  folds.discounts = {};
   folds.is_open = folds.is_untrained = false;
   folds.count = 0;
   folds.end_block = 0;
@@ -282,10 +313,14 @@ void AddGradient(uintptr_t tensor, uint32_t (*version_of)(uintptr_t tensor)) {
 }
 
 void AddBackwardPass(bool may_snapshot) {
+  CollectSnapshots();
   if (!IsOn()) return;
   if (!internal::has_trained.exchange(true)) {
     // The models that were only called so far were being made ready for this.
     if (const Turn turn; turn && turn.folds.is_untrained) Withdraw(turn.folds);
+  }
+  if (PerProcess<Signs>().awaits_discount) {
+    if (const Turn turn; turn) SettleDiscounts(turn.folds, false);
   }
   AddTrainingPlace();
   if (AddStep(false) && may_snapshot) TakeStepSnapshot();
@@ -307,11 +342,11 @@ void TakeStepSnapshot() {
     return;
   const timing::Pause pause;
   const auto start = Allowance::Clock::now();
-  format::Snapshot snapshot = Capture(0, LookAround(), 0);
+  format::Snapshot snapshot = BeginSnapshot(0, LookAround());
   snapshot.info.name = "step " + std::to_string(snapshot.info.steps.count - 1);
-  Recorder::Get().Save(snapshot, format::kStepsFile);
+  Take({std::move(snapshot), format::kStepsFile});
   ++folds.step_snapshots;
-  folds.allowance.ChargeSince(start);
+  folds.allowance.ChargeSince(start, RecentSearchTime());
 }
 
 bool LeaveLoop() {
@@ -345,6 +380,7 @@ bool EndAtExit() {
     const bool was_left = !turn.folds.is_open || PerProcess<Signs>().left_at != 0;
     if (turn.folds.is_open) End(turn.folds, Ending::kExit, TakeLeftAt(), true);
     if (was_left) NoteAftermath();
+    SettleDiscounts(turn.folds, true);
   }
   return PerProcess<Signs>().has_folds;
 }

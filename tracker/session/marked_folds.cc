@@ -11,7 +11,6 @@
 #include "tracker/session/outlook.h"
 #include "tracker/session/pacer.h"
 #include "tracker/session/take.h"
-#include "tracker/snapshot/capture.h"
 #include "tracker/timing/signs.h"
 
 namespace vramtrace::session {
@@ -86,7 +85,7 @@ void TakeEndOfFold(uint32_t id, bool is_at_exit) {
     const MutexLock lock(state.mutex);
     return std::min<size_t>(state.abridger.settled_folds(), id - 1);
   }();
-  format::Snapshot snapshot = CaptureBlocks(id, Glance(state, is_at_exit), settled);
+  format::Snapshot snapshot = BeginSnapshot(id, Glance(state, is_at_exit), settled);
   const Due due = [&] {
     const format::Fold& fold = snapshot.folds.at(id - 1 - settled);
     const MutexLock lock(state.mutex);
@@ -98,18 +97,20 @@ void TakeEndOfFold(uint32_t id, bool is_at_exit) {
                                                 : Pacer::Duration(fold.end_time - fold.begin_time);
     state.last_end = start;
     const Due by_pace = state.pacer.EndFold(work, fold.usage);
-    return is_at_exit || !state.abridger.has_basis() ? Due::kWhole : by_pace;
+    return is_at_exit ? Due::kWhole : by_pace;
   }();
 
-  const bool needs_graph = NeedsHolders(snapshot, recorder.FirstBlockOfFolds());
+  const Interest interest = Widened({recorder.FirstBlockOfFolds()});
+  const bool needs_graph = NeedsHolders(interest);
   if (due == Due::kWhole || (due == Due::kGraph && needs_graph)) {
     ListFolds(snapshot, 0);
-    if (needs_graph) snapshot::CaptureHolders(snapshot);
-    recorder.Save(snapshot);
+    Take({.snapshot = std::move(snapshot), .interest = interest});
+    const Pacer::Duration search = needs_graph ? RecentSearchTime() : Pacer::Duration();
     const MutexLock lock(state.mutex);
-    state.abridger.StartFrom(snapshot);
-    state.pacer.AddGraph(Between(start, Clock::now()));
+    state.abridger = {};  // Only the copy has listed that snapshot's blocks.
+    state.pacer.AddGraph(Between(start, Clock::now()) + search);
   } else {
+    recorder.AddBlocks(snapshot, interest.first);
     const MutexLock lock(state.mutex);
     if (needs_graph) {
       snapshot.info.python_gap = snapshot.info.native_gap = format::kSpacedOut;
@@ -118,8 +119,9 @@ void TakeEndOfFold(uint32_t id, bool is_at_exit) {
     }
     // Another thread may have changed the basis meanwhile.
     ListFolds(snapshot, state.abridger.settled_folds());
-    const format::Basis basis = state.abridger.Abridge(snapshot);
-    recorder.Save(snapshot, nullptr, &basis);
+    const std::optional<format::Basis> basis = state.abridger.Abridge(snapshot);
+    recorder.Write(snapshot, recorder.ChoosePath(snapshot), basis ? &*basis : nullptr);
+    recorder.LogEndOfFold(snapshot);
   }
   if (!is_at_exit) Forecast(id);
   const MutexLock lock(state.mutex);
@@ -135,10 +137,10 @@ void TakeLateGraph(const std::string& name, uint32_t fold) {
     state.lacks_graph[fold] = false;
   }
   const timing::Pause pause;
-  format::Snapshot snapshot = Capture(0, LookAround(), 0);
+  format::Snapshot snapshot = BeginSnapshot(0, LookAround());
   snapshot.info.name = name;
-  Recorder::Get().Save(snapshot,
-                       format::LateGraphFile(snapshot.folds.at(fold - 1).snapshot).c_str());
+  std::string file = format::LateGraphFile(snapshot.folds.at(fold - 1).snapshot);
+  Take({std::move(snapshot), std::move(file), {Recorder::Get().FirstBlockOfFolds()}});
 }
 
 }  // namespace vramtrace::session

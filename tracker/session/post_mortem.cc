@@ -1,13 +1,12 @@
 #include "tracker/session/post_mortem.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "tracker/base/allowance.h"
 #include "tracker/record/recorder.h"
+#include "tracker/session/pending.h"
 #include "tracker/session/room.h"
 #include "tracker/session/session.h"
 
@@ -42,7 +41,7 @@ class Series {
     const MutexLock lock(mutex_);
     kept_.push_back(path);
     if (kept_.size() <= kFirstKept + kLatestKept) return;
-    unlink(kept_[kFirstKept].c_str());
+    RemoveSnapshot(kept_[kFirstKept]);
     kept_.erase(kept_.begin() + kFirstKept);
   }
 
@@ -86,7 +85,7 @@ std::optional<format::Oom> RecordOom(const Failure& failure) {
   if (has_snapshot) {
     const auto begin = Allowance::Clock::now();
     series.Keep(TakePostMortem(oom));
-    series.allowance.ChargeSince(begin);
+    series.allowance.ChargeSince(begin, RecentSearchTime());
   }
   return oom;
 }

@@ -1,6 +1,5 @@
 #include "tracker/session/room.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,7 +7,7 @@
 #include <map>
 #include <utility>
 
-#include "tracker/base/safe_read.h"
+#include "tracker/base/host_memory.h"
 #include "tracker/base/settings.h"
 #include "tracker/record/recorder.h"
 #include "tracker/session/session.h"
@@ -48,32 +47,9 @@ uint64_t LeftOfBudget(Device device) {
   return GetSettings().budget - std::min(used, GetSettings().budget);
 }
 
-// The number that follows `label`, or -1.
-int64_t NumberAfter(const std::string& text, std::string_view label) {
-  const size_t at = text.find(label);
-  if (at == std::string::npos) return -1;
-  char* end = nullptr;
-  const int64_t number = std::strtoll(&text[at + label.size()], &end, 10);
-  return end != &text[at + label.size()] ? number : -1;
-}
-
-// The tightest of the machine's memory, the container's, and the limit on the address space.
 Room RoomOnHost() {
-  const std::string memory = ReadProcFile("/proc/meminfo");
-  Room room;
-  const auto tighten = [&](int64_t total, int64_t used) {
-    const int64_t free = std::max<int64_t>(total - used, 0);
-    if (total > 0 && used >= 0 && (room.free < 0 || free < room.free)) room = {total, free};
-  };
-  const int64_t total = NumberAfter(memory, "MemTotal:") * 1024;
-  tighten(total, total - NumberAfter(memory, "MemAvailable:") * 1024);
-  tighten(NumberAfter(ReadProcFile("/sys/fs/cgroup/memory.max"), ""),
-          NumberAfter(ReadProcFile("/sys/fs/cgroup/memory.stat"), "anon "));
-  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
-    tighten(static_cast<int64_t>(limit.rlim_cur),
-            NumberAfter(ReadProcFile("/proc/self/statm"), "") * getpagesize());
-  }
-  return room;
+  const HostMemory::Room room = HostMemory().Tightest();
+  return {room.total, room.free};
 }
 
 }  // namespace

@@ -14,7 +14,6 @@
 #include "tracker/session/marked_folds.h"
 #include "tracker/session/room.h"
 #include "tracker/session/take.h"
-#include "tracker/snapshot/capture.h"
 #include "tracker/timing/signs.h"
 
 namespace vramtrace::session {
@@ -22,13 +21,9 @@ namespace {
 
 using record::Recorder;
 
-// As Capture's first block: none needs its holders, for any sake.
-constexpr uint64_t kNoHolders = UINT64_MAX;
-
 struct State {
   Mutex mutex;
   std::map<uint32_t, pid_t> open_folds ABSL_GUARDED_BY(mutex);  // To the thread that began each.
-  std::atomic<bool> has_extra_snapshots = false;
   std::atomic<bool> has_ended = false;
 };
 
@@ -66,39 +61,19 @@ Scenery LookAround() {
   return {SurroundingsOf(pools), std::move(pools)};
 }
 
-format::Snapshot CaptureBlocks(uint32_t ending_fold, const Scenery& scenery, size_t skipped_folds) {
+format::Snapshot BeginSnapshot(uint32_t ending_fold, const Scenery& scenery, size_t skipped_folds) {
   format::Snapshot snapshot =
-      Recorder::Get().Export(ending_fold, scenery.surroundings, skipped_folds);
+      Recorder::Get().BeginSnapshot(ending_fold, scenery.surroundings, skipped_folds);
   snapshot.info.thread = IsOwnThread(gettid()) ? getpid() : gettid();
   snapshot.info.steps = found::StepsSoFar();
   snapshot.pools = scenery.pools;
   return snapshot;
 }
 
-bool NeedsHolders(const format::Snapshot& snapshot, uint64_t first_block, uint64_t end_block) {
-  // Older blocks need a graph only if they may be garbage that keeps a segment, or if a snapshot
-  // that was asked for may be compared with this one.
-  const bool needs_all = PerProcess<State>().has_extra_snapshots;
-  return first_block != kNoHolders &&
-         std::any_of(
-             snapshot.blocks.begin(), snapshot.blocks.end(), [&](const format::Block& block) {
-               const bool is_cached = block.kind == format::BlockKind::kTensor && block.device >= 0;
-               const bool is_wanted =
-                   needs_all || (block.id >= first_block && block.id < end_block);
-               return is_cached || (!block.is_segment && is_wanted);
-             });
-}
-
-format::Snapshot Capture(uint32_t ending_fold, const Scenery& scenery, uint64_t first_block,
-                         uint64_t end_block) {
-  format::Snapshot snapshot = CaptureBlocks(ending_fold, scenery);
-  if (NeedsHolders(snapshot, first_block, end_block)) snapshot::CaptureHolders(snapshot);
-  return snapshot;
-}
-
 uint32_t BeginFold(const std::string& name) {
   stack::CurrentModules();  // Lets the hooks attach to whatever has been loaded.
   found::GiveWay();
+  CollectSnapshots();
   timing::Note(timing::Sign::kFoldBegins);
   State& state = PerProcess<State>();
   const pid_t thread = gettid();
@@ -122,19 +97,19 @@ void EndFold(uint32_t fold) {
 
 std::string TakeSnapshot(const std::string& name) {
   const timing::Pause pause;
-  PerProcess<State>().has_extra_snapshots = true;
-  format::Snapshot snapshot = Capture(0, LookAround(), 0);
+  format::Snapshot snapshot = BeginSnapshot(0, LookAround());
+  WidenInterest(snapshot.info.end_block);
   snapshot.info.name = name;
   // Whoever asks for a snapshot means all that is live, whatever folds were found.
   if (!snapshot.folds.empty() && !snapshot.folds.front().boundary.empty()) snapshot.folds.clear();
-  return Recorder::Get().Save(snapshot);
+  return Take({std::move(snapshot)})->Await();
 }
 
 std::string TakePostMortem(const format::Oom& oom) {
   const timing::Pause pause;
-  format::Snapshot snapshot = Capture(0, {{oom.cards, {}, {oom}}, LivePools()}, 0);
+  format::Snapshot snapshot = BeginSnapshot(0, {{oom.cards, {}, {oom}}, LivePools()});
   snapshot.info.name = "out of memory";
-  return Recorder::Get().Save(snapshot);
+  return Take({std::move(snapshot)})->path();
 }
 
 std::string EndMinorFold(uint32_t fold, bool with_holders) {
@@ -144,21 +119,22 @@ std::string EndMinorFold(uint32_t fold, bool with_holders) {
     if (state.open_folds.erase(fold) == 0) return "";
   }
   const timing::Pause pause(true);
-  format::Snapshot snapshot = Capture(fold, LookAround(), with_holders ? 0 : kNoHolders);
-  return Recorder::Get().Save(snapshot);
+  return Take({.snapshot = BeginSnapshot(fold, LookAround()), .wants_holders = with_holders})
+      ->Await();
 }
 
 void EndOfProgram() {
   timing::Note(timing::Sign::kExit);
   StopListening();
-  if (!wants_last_snapshot) return;
-  State& state = PerProcess<State>();
-  if (state.has_ended.exchange(true) || Recorder::Get().Folder().empty() || found::EndAtExit())
-    return;
-  const std::vector<format::Fold> folds = Recorder::Get().Folds();
-  if (folds.empty()) TakeEndOfFold(Recorder::Get().BeginWholeRunFold(), true);
-  for (const format::Fold& fold : folds) EndFold(fold.id);
-  TakeLateGraph("exit");
+  if (wants_last_snapshot && !PerProcess<State>().has_ended.exchange(true) &&
+      !Recorder::Get().Folder().empty() && !found::EndAtExit()) {
+    const std::vector<format::Fold> folds = Recorder::Get().Folds();
+    if (folds.empty()) TakeEndOfFold(Recorder::Get().BeginWholeRunFold(), true);
+    for (const format::Fold& fold : folds) EndFold(fold.id);
+    TakeLateGraph("exit");
+  }
+  // Python's exit writes to every object, so a copy would come to hold all of them twice.
+  AwaitSnapshots();
 }
 
 }  // namespace vramtrace::session

@@ -29,7 +29,7 @@ uint32_t BeginFold(const std::string& name);
 // Takes the fold's snapshot. Does nothing for 0 or for a fold that has ended. Any thread may call.
 void EndFold(uint32_t fold);
 
-// Each returns the file's path.
+// Each returns the file's path. The first waits until it is written.
 std::string TakeSnapshot(const std::string& name);
 std::string TakePostMortem(const format::Oom& oom);
 
@@ -41,6 +41,7 @@ std::string EndMinorFold(uint32_t fold, bool with_holders);
 inline constinit bool wants_last_snapshot = true;
 
 // Ends the open folds. If none was marked, the whole run becomes one. Only the first call counts.
+// Returns when every snapshot is written.
 void EndOfProgram();
 
 }  // namespace vramtrace::session

@@ -1,10 +1,16 @@
-// The stages of a snapshot, for the parts of this module that take one.
+// Takes a snapshot. Its holder graph is searched for and written by a copy of the process, or in
+// place where there can be none. Call these inside Guarded().
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "tracker/record/recorder.h"
+#include "tracker/session/pending.h"
+#include "tracker/snapshot/raw_graph.h"
 
 namespace vramtrace::session {
 
@@ -16,15 +22,36 @@ struct Scenery {
 Scenery LookAround();
 std::vector<format::Pool> LivePools();
 
-// The first two stages of Capture.
-format::Snapshot CaptureBlocks(uint32_t ending_fold, const Scenery& scenery,
+// The state now, but for the blocks and the graph. See Recorder::BeginSnapshot.
+format::Snapshot BeginSnapshot(uint32_t ending_fold, const Scenery& scenery,
                                size_t skipped_folds = 0);
-bool NeedsHolders(const format::Snapshot& snapshot, uint64_t first_block,
-                  uint64_t end_block = UINT64_MAX);
 
-// The state now, ready to be saved. Blocks outside [first_block, end_block) need no holders for
-// their own sake.
-format::Snapshot Capture(uint32_t ending_fold, const Scenery& scenery, uint64_t first_block,
-                         uint64_t end_block = UINT64_MAX);
+// The blocks whose ids are in [first, end) can be in a finding.
+struct Interest {
+  uint64_t first = 0;
+  uint64_t end = UINT64_MAX;
+};
+
+// A snapshot that the program asks for may be compared with any later one, whose findings can then
+// have any block from `first_block` on.
+void WidenInterest(uint64_t first_block);
+Interest Widened(Interest interest);
+
+bool NeedsHolders(Interest interest);
+
+struct Request {
+  format::Snapshot snapshot;  // As it was begun.
+  std::string file;           // Empty for the usual name.
+  Interest interest;
+  bool wants_holders = true;  // If any block needs them.
+  uintptr_t subject = 0;      // A Python object whose holders are wanted too.
+  // These two may run in the copy. The first may drop blocks before the search. The second runs
+  // unless a graph is needed and cannot be had, and what it returns is the snapshot's answer.
+  std::function<void(format::Snapshot&)> select;
+  std::function<std::string(format::Snapshot&, snapshot::NodeId subject)> finish;
+};
+
+// Logs the end of the snapshot's fold, if it has one.
+std::shared_ptr<PendingSnapshot> Take(Request request);
 
 }  // namespace vramtrace::session

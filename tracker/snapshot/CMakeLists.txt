@@ -1,4 +1,5 @@
 vramtrace_module(snapshot
-  SOURCES capture.cc glibc_heap.cc heap_pause.cc holder_search.cc libtorch_layout.cc memory_map.cc
-          native_roots.cc rtti.cc scanner.cc storages.cc threads.cc torch_objects.cc
+  SOURCES ancestors.cc capture.cc copy_watchdog.cc glibc_heap.cc heap_map.cc heap_pause.cc holder_search.cc
+          libtorch_layout.cc memory_map.cc native_roots.cc pointer_finder.cc process_copy.cc rtti.cc
+          scanner.cc still_process.cc storages.cc threads.cc torch_objects.cc
   DEPS vramtrace_record)

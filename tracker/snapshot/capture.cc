@@ -1,9 +1,13 @@
+// The search maps both heaps, marks what leads to a block, makes a graph of that alone, and keeps
+// the part of it that may hold one.
 #include "tracker/snapshot/capture.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "tracker/record/recorder.h"
-#include "tracker/snapshot/heap_pause.h"
+#include "tracker/snapshot/ancestors.h"
+#include "tracker/snapshot/glibc_heap.h"
 #include "tracker/snapshot/holder_search.h"
 #include "tracker/snapshot/malloc_facts.h"
 #include "tracker/snapshot/native_roots.h"
@@ -14,19 +18,23 @@ namespace {
 
 using format::NodeKind;
 
-struct OneAtATime {
-  Mutex mutex;
-};
-
 void AddTargets(const format::Snapshot& snapshot, RawGraph& graph) {
-  std::vector<format::Block> blocks = snapshot.blocks;
-  std::erase_if(blocks, [](const format::Block& block) { return block.is_segment; });
-  std::sort(blocks.begin(), blocks.end(), [](auto& a, auto& b) { return a.address < b.address; });
-  for (const format::Block& block : blocks) {
+  std::unordered_map<uint64_t, uint64_t> own_sizes;
+  for (const format::Crowd& crowd : snapshot.crowds) own_sizes[crowd.block] = crowd.own_size;
+  std::vector<const format::Block*> blocks;
+  for (const format::Block& block : snapshot.blocks) {
+    if (!block.is_segment) blocks.push_back(&block);
+  }
+  std::sort(blocks.begin(), blocks.end(), [](auto* a, auto* b) { return a->address < b->address; });
+  for (const format::Block* block : blocks) {
+    const auto own = own_sizes.find(block->id);
+    const uint64_t size = own != own_sizes.end() ? own->second : block->size;
     // An array's address is a handle, with nothing of the array behind it.
-    const uint64_t extent = block.kind == format::BlockKind::kArray ? 1 : block.size;
-    const format::Node node{.kind = NodeKind::kBlock, .id = block.id, .size = extent};
-    graph.targets.Add(block.address, graph.Add(node, block.address));
+    const RawNode node{.address = block->address,
+                       .size = block->kind == format::BlockKind::kArray ? 1 : size,
+                       .first = block->id,
+                       .kind = NodeKind::kBlock};
+    graph.targets.Add(block->address, graph.Add(node));
   }
   graph.block_count = graph.nodes.size();
   for (const format::Pool& pool : snapshot.pools) {
@@ -38,71 +46,74 @@ void AddTargets(const format::Snapshot& snapshot, RawGraph& graph) {
   graph.target_count = graph.nodes.size();
 }
 
-// It is too large for a small stack.
-std::unique_ptr<Scanner> ScanRegions(const MemoryMap& map, RawGraph& graph, GlibcHeap& heap,
-                                     Rtti& rtti) {
-  auto scanner = std::make_unique<Scanner>(map, graph, heap, rtti);
-  for (const Region& region : graph.regions) scanner->Scan(region);
-  return scanner;
-}
-
-// Returns why the native heap could not be read, or "".
-std::string AddNativeHeap(const stack::ModuleList& modules, Rtti& rtti, RawGraph& graph) {
-  const MemoryMap map;
-  if (map.mappings().empty() || !SafeLoad<char>(AddressOf(&map)))
-    return "the process may not read its own memory through the kernel, or has no /proc";
-  if (is_glibc_heap) {
-    const size_t known = graph.nodes.size();
-    if (GlibcHeap heap(map, graph); heap.is_whole()) {
-      const std::unique_ptr<Scanner> scanner = ScanRegions(map, graph, heap, rtti);
-      ScanNativeRoots(modules, map, graph, *scanner);
-      scanner->ScanChunks();
-      return "";
-    }
-    graph.nodes.Truncate(known);
+// Returns a map with no chunks, and says why, if the native heap cannot be read.
+std::unique_ptr<HeapMap> MapChunks(const StillProcess& process, const MemoryMap& memory,
+                                   const RawGraph& graph, std::string& gap) {
+  auto heap = std::make_unique<HeapMap>();
+  const std::vector<uintptr_t> opaque_types =
+      process.python != nullptr ? process.python->OpaqueTypes() : std::vector<uintptr_t>();
+  const char* failure =
+      memory.mappings().empty() || !SafeLoad<char>(AddressOf(&memory))
+          ? "the process may not read its own memory through the kernel, or has no /proc"
+          : MapGlibcHeap(process, memory, opaque_types, *heap);
+  if (failure != nullptr) {
+    gap = failure;
+    return std::make_unique<HeapMap>();
   }
-  GlibcHeap none(map, graph, GlibcHeap::Unwalked());
-  FollowTorchObjects(graph, rtti, *ScanRegions(map, graph, none, rtti));
-  return is_glibc_heap ? "malloc's heap could not be walked to its end"
-                       : "the program does not allocate through glibc's malloc and this tracker, "
-                         "as when tcmalloc or jemalloc is preloaded";
+  // CPU tensors and some handles come from malloc.
+  record::Recorder::Get().ForEachBlock(
+      [&](const format::Block& block) { heap->MakeOpaque(block.address); });
+  for (NodeId id = graph.block_count; id < graph.target_count; ++id)
+    heap->MakeOpaque(graph.nodes[id].address);
+  return heap;
 }
 
-NodeId FindObject(const RawGraph& graph, uintptr_t address) {
-  for (NodeId id = 0; address != 0 && id < graph.nodes.size(); ++id) {
-    if (graph.nodes[id].address == address && graph.nodes[id].kind == NodeKind::kPython) return id;
+NodeId FindSubject(const RawGraph& graph) {
+  for (NodeId id = 0; graph.subject != 0 && id < graph.nodes.size(); ++id) {
+    const RawNode& node = graph.nodes[id];
+    if (node.address == graph.subject && node.kind == NodeKind::kPython) return id;
   }
   return kNoNode;
 }
 
 }  // namespace
 
-NodeId CaptureHolders(format::Snapshot& snapshot, uintptr_t subject) {
-  record::Recorder& recorder = record::Recorder::Get();
-  // The GIL comes first: a thread that waits for it must hold nothing that its holder needs.
-  const std::unique_ptr<PythonHeap> python =
-      open_python_heap != nullptr ? open_python_heap(snapshot.info.python_gap) : nullptr;
-  const MutexLock lock(PerProcess<OneAtATime>().mutex);
-
+NodeId CaptureHolders(const StillProcess& process, format::Snapshot& snapshot, uintptr_t subject) {
+  const stack::ModuleList& modules = *process.modules;
+  PythonHeap* const python = process.python;
+  format::SnapshotInfo& info = snapshot.info;
+  Rtti rtti(modules);
   RawGraph graph;
+  graph.subject = subject;
   AddTargets(snapshot, graph);
-  if (python) python->AddTo(graph);
-  const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
-  const NodeId raw_subject = FindObject(graph, subject);
-  std::vector<NodeId> raw_ids;
-  {
-    const HeapPause pause;
-    Rtti rtti(*modules);
-    snapshot.info.native_gap = AddNativeHeap(*modules, rtti, graph);
-    snapshot.info.has_skipped_chunks = graph.has_skipped_chunks;
-    snapshot.info.is_late = is_heap_old;
-    raw_ids = KeepHolders(graph, rtti, snapshot, raw_subject);
-    recorder.Refresh(snapshot);
+
+  const MemoryMap memory;
+  const std::unique_ptr<HeapMap> heap = MapChunks(process, memory, graph, info.native_gap);
+  const bool has_chunks = info.native_gap.empty();
+  if (python != nullptr) python->Survey(modules, *heap, graph);
+  // It is too large for a small stack.
+  const auto finder = std::make_unique<PointerFinder>(memory, *heap, graph);
+  graph.is_partial |= !MarkAncestors(*heap, has_chunks, python, *finder);
+
+  if (python != nullptr) python->AddLeading();
+  Scanner scanner(*heap, *finder, graph, rtti);
+  for (const Region& region : graph.regions) scanner.Scan(region);
+  if (has_chunks) {
+    ScanNativeRoots(process, memory, graph, scanner);
+    scanner.ScanChunks();
+  } else {
+    FollowTorchObjects(graph, rtti, scanner);
   }
-  if (python) python->Describe(graph, raw_ids, snapshot);
+
+  const NodeId raw_subject = FindSubject(graph);
+  const std::vector<NodeId> raw_ids = KeepHolders(graph, rtti, snapshot, raw_subject);
+  if (python != nullptr) python->Describe(raw_ids, snapshot);
+  info.python_gap = process.python_gap;
+  info.is_partial = graph.is_partial;
+  info.is_late = is_heap_old;
   for (format::Node& node : snapshot.nodes) {
     if (node.module != 0)
-      node.module = recorder.InternModule(modules->modules[node.module - 1].file);
+      node.module = record::Recorder::Get().InternModule(modules.modules[node.module - 1].file);
   }
   const auto kept = std::find(raw_ids.begin(), raw_ids.end(), raw_subject);
   return kept != raw_ids.end() ? kept - raw_ids.begin() : kNoNode;

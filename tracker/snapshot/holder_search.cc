@@ -71,6 +71,7 @@ class Search {
     }
     const RawNode& raw = graph_.nodes[id];
     if (raw.kind == NodeKind::kPython) return {.kind = raw.kind};
+    if (raw.kind == NodeKind::kBlock) return {.kind = raw.kind, .id = raw.first, .size = raw.size};
     const Chunk chunk = Read(id);
     format::Node node{.node_class = chunk.node_class,
                       .type = chunk.type != nullptr ? chunk.type->name : "",

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 
 #include "tracker/snapshot/shadow_memory.h"
+#include "tracker/stack/modules.h"
 
 namespace vramtrace::snapshot {
 
@@ -16,6 +18,10 @@ inline constinit std::atomic<bool> is_glibc_heap = false;
 
 // Set if they came after the program's start, when any chunk may have words from an earlier use.
 inline constinit std::atomic<bool> is_heap_old = false;
+
+// Chunks that the hooks keep for good, with the sizes that glibc gives for them: a small one, a
+// mapped one, and one that is mapped and aligned. A search that misreads them knows no others.
+inline constinit std::array<stack::Range, 3> probe_chunks = {};
 
 // Chunks up to this size are cleared as they are handed out. Larger ones may keep old pointers.
 inline constexpr size_t kLargestCleared = 16 << 10;

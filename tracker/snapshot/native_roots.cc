@@ -1,12 +1,7 @@
 #include "tracker/snapshot/native_roots.h"
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdlib>
 
-#include "tracker/base/own_thread.h"
 #include "tracker/snapshot/malloc_facts.h"
 #include "tracker/snapshot/threads.h"
 #include "tracker/stack/frame_rule.h"
@@ -22,23 +17,7 @@ using stack::LoadedModule;
 constexpr std::string_view kAllocators[] = {"libc.so", "ld-linux", "libc10_cuda.so"};
 
 // How much of a stack is searched where its pointer cannot be had.
-constexpr size_t kBlindStackBytes = 1 << 20;
-
-struct Registers {
-  uintptr_t pc = 0;  // Inside an instruction.
-  uintptr_t sp = 0;
-  std::array<uintptr_t, 16> saved = {};  // By DWARF number. 0 where it is not known.
-};
-
-// The kernel gives the stack pointer and the pc, last on the line, of a thread that is asleep.
-std::optional<Registers> RegistersOf(pid_t thread) {
-  const std::string line = ReadProcFile("/proc/self/task/" + std::to_string(thread) + "/syscall");
-  const size_t pc = line.rfind(" 0x");
-  const size_t sp = pc != std::string::npos && pc > 0 ? line.rfind(" 0x", pc - 1) : line.npos;
-  if (sp == std::string::npos) return std::nullopt;
-  return Registers{std::strtoull(&line[pc], nullptr, 16) - 1,
-                   std::strtoull(&line[sp], nullptr, 16)};
-}
+constexpr size_t kBlindStackBytes = 8 << 20;
 
 class RootScan {
  public:
@@ -56,21 +35,17 @@ class RootScan {
     }
   }
 
-  void ScanThread(pid_t thread) {
-    const uintptr_t pointer = ThreadPointer(thread);
-    if (pointer != 0) ScanThreadLocals(thread, pointer);
-    const std::optional<Registers> registers =
-        thread != gettid() ? RegistersOf(thread) : std::nullopt;
-    if (thread == gettid()) ScanOwnStack();
-    if (registers) ScanFrames(thread, *registers, pointer);
-    const uintptr_t sp = thread == gettid() ? AddressOf(__builtin_frame_address(0))
-                         : registers        ? registers->sp
-                                            : 0;
+  void ScanThread(const ThreadState& state) {
+    const pid_t thread = state.id;
+    const uintptr_t pointer = state.pointer;
+    ScanThreadLocals(thread, pointer);
+    const bool has_frames = IsWhereItWas(state, modules_);
+    if (has_frames) ScanFrames(thread, *state.registers, pointer);
     // What is left is the stack of a thread that is running, or that has gone over to a fiber.
     for (const Mapping& mapping : map_.mappings()) {
-      if (thread == getpid() ? !mapping.is_main_stack : !mapping.range.Contains(pointer)) continue;
-      if (mapping.range.Contains(sp)) continue;
-      const uintptr_t top = thread == getpid() ? mapping.range.end : pointer;
+      if (state.is_main ? !mapping.is_main_stack : !mapping.range.Contains(pointer)) continue;
+      if (has_frames && mapping.range.Contains(state.registers->sp)) continue;
+      const uintptr_t top = state.is_main ? mapping.range.end : pointer;
       ScanBlindly(thread, {std::max(mapping.range.begin, top - kBlindStackBytes), top});
     }
   }
@@ -95,30 +70,13 @@ class RootScan {
     return graph_.Add(root);
   }
 
-  // The word after the thread pointer leads to a table of each module's block, with its length
-  // before it. An entry is two words.
   void ScanThreadLocals(pid_t thread, uintptr_t pointer) {
-    const uintptr_t table = SafeLoad<uintptr_t>(pointer + 8).value_or(0);
-    const size_t length = SafeLoad<size_t>(table - 16).value_or(0);
     for (const LoadedModule& module : modules_.modules) {
-      if (module.tls_id == 0 || module.tls_id > length || OwnsNothing(module)) continue;
-      const uintptr_t block = SafeLoad<uintptr_t>(table + module.tls_id * 16).value_or(0);
-      if (block == 0 || block == UINTPTR_MAX) continue;
-      scanner_.Scan({AddRoot(NodeKind::kThreadLocals, &module, thread),
-                     {block, block + module.tls_size},
-                     block,
-                     format::Evidence::kScanned,
-                     IsInterpreter(module)});
+      const Range block = ThreadLocalsOf(pointer, module);
+      if (block.begin == 0 || OwnsNothing(module)) continue;
+      scanner_.Scan({AddRoot(NodeKind::kThreadLocals, &module, thread), block, block.begin,
+                     format::Evidence::kScanned, IsInterpreter(module)});
     }
-  }
-
-  [[gnu::noinline]] void ScanOwnStack() {
-    __builtin_unwind_init();  // Puts the callers' registers where the walk will find them.
-    Registers registers;
-    asm volatile("lea (%%rip), %0; mov %%rsp, %1; mov %%rbp, %2"
-                 : "=&a"(registers.pc), "=&c"(registers.sp), "=&d"(registers.saved[stack::kRbp]));
-    ScanFrames(gettid(), registers, pthread_self());
-    asm volatile("");  // No tail call: this frame must stay.
   }
 
   void ScanBlindly(pid_t thread, Range range) {
@@ -204,12 +162,12 @@ class RootScan {
 
 }  // namespace
 
-void ScanNativeRoots(const stack::ModuleList& modules, const MemoryMap& map, RawGraph& graph,
+void ScanNativeRoots(const StillProcess& process, const MemoryMap& map, RawGraph& graph,
                      Scanner& scanner) {
-  RootScan scan(modules, map, graph, scanner);
+  RootScan scan(*process.modules, map, graph, scanner);
   scan.ScanGlobals();
-  for (const pid_t thread : ListThreads()) {
-    if (!IsOwnThread(thread)) scan.ScanThread(thread);
+  for (const ThreadState& thread : process.threads) {
+    if (!thread.is_own) scan.ScanThread(thread);
   }
 }
 

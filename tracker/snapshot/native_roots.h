@@ -3,11 +3,12 @@
 
 #include "tracker/snapshot/memory_map.h"
 #include "tracker/snapshot/scanner.h"
+#include "tracker/snapshot/still_process.h"
 
 namespace vramtrace::snapshot {
 
-// Their records name a module by its index in `modules`, plus one.
-void ScanNativeRoots(const stack::ModuleList& modules, const MemoryMap& map, RawGraph& graph,
+// Their records name a module by its index in the process's list, plus one.
+void ScanNativeRoots(const StillProcess& process, const MemoryMap& map, RawGraph& graph,
                      Scanner& scanner);
 
 }  // namespace vramtrace::snapshot

@@ -1,5 +1,4 @@
-// A growing array that never moves its items or holds two copies of them, and whose pages are large
-// enough to be huge ones. A snapshot's time goes mostly to missing the TLB.
+// A growing array that never moves its items or holds two copies of them.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// Every object and pointer that a snapshot finds, before it is cut down to what leads to blocks.
+// The objects that may lead to a block and the pointers between them, before those are judged.
 #pragma once
 
 #include <bit>
@@ -21,6 +21,7 @@ struct RawNode {
   uint64_t size = 0;
   // A chunk's first words: perhaps a vtable pointer, and then reference counts.
   // A Python object's reference count, and how much of it no known edge explains.
+  // A block's id.
   uint64_t first = 0;
   uint64_t second = 0;
   uint32_t used = UINT32_MAX;  // The bytes in use, where a vector says so.
@@ -52,8 +53,6 @@ class AddressMap {
   explicit AddressMap(size_t expected = 0) : slots_(std::bit_ceil(expected * 2 + 256)) {}
 
   NodeId Find(uintptr_t address) const { return slots_[SlotOf(address)].node; }
-
-  void Prefetch(uintptr_t address) const { __builtin_prefetch(&slots_[HomeOf(address)]); }
 
   void Add(uintptr_t address, NodeId node) {
     if (++size_ * 2 > slots_.size()) {
@@ -97,7 +96,7 @@ struct RawGraph {
     return nodes.size() - 1;
   }
 
-  // Adds a node whose record is already known: a root, a block or a pool.
+  // Adds a node whose record is already known: a root or a pool.
   NodeId Add(const format::Node& record, uintptr_t address = 0) {
     const NodeId id = Add({.address = address, .size = record.size, .kind = record.kind});
     records[id] = record;
@@ -113,13 +112,13 @@ struct RawGraph {
   NodeId target_count = 0;
   AddressMap targets;  // By their first byte.
 
+  uintptr_t subject = 0;    // A Python object whose holders are wanted too.
+  bool is_partial = false;  // Some memory that may hold a block could not be searched.
+
   // What the Python side asks of the native one.
   std::vector<Region> regions;
-  AddressMap held_unseen;               // Objects with references that no known edge explains.
-  std::vector<uintptr_t> opaque_data;   // Addresses in chunks that hold no pointers.
-  std::vector<uintptr_t> opaque_types;  // The same, by the type of the object that fills them.
-  bool has_skipped_chunks = false;      // Some were too large to scan.
-  Range interpreter;  // Its own data and frames hold Python objects, and nothing native.
+  AddressMap held_unseen;  // Objects with references that no known edge explains.
+  Range interpreter;       // Its own data and frames hold Python objects, and nothing native.
 };
 
 }  // namespace vramtrace::snapshot

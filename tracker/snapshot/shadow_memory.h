@@ -17,6 +17,8 @@ class ShadowMemory {
   using Word = std::atomic<uint64_t>;
   static constexpr size_t kGranule = 16;
   static constexpr size_t kBytesPerWord = 64 / kBits * kGranule;
+  static constexpr size_t kLeafSpan = size_t{1} << 22;  // Bits are made for this much at a time.
+  static constexpr size_t kLeafBytes = kLeafSpan / kBytesPerWord * sizeof(Word);
 
   // Where the bits of `address` are in their word.
   static int ShiftOf(uintptr_t address) { return address % kBytesPerWord / kGranule * kBits; }
@@ -55,7 +57,6 @@ class ShadowMemory {
   }
 
  private:
-  static constexpr size_t kLeafSpan = size_t{1} << 22;
   static constexpr size_t kBranchSpan = size_t{1} << 38;
   static constexpr size_t kBranches = (size_t{1} << 47) / kBranchSpan;
   using Leaf = std::array<Word, kLeafSpan / kBytesPerWord>;

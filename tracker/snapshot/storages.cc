@@ -1,9 +1,13 @@
 #include "tracker/snapshot/storages.h"
 
+#include <unistd.h>
+
+#include <array>
+
 #include "tracker/snapshot/glibc_heap.h"
 #include "tracker/snapshot/heap_pause.h"
 #include "tracker/snapshot/libtorch_layout.h"
-#include "tracker/snapshot/malloc_facts.h"
+#include "tracker/snapshot/window.h"
 
 namespace vramtrace::snapshot {
 namespace {
@@ -26,26 +30,28 @@ bool IsFromCpuAllocator(const Storage& storage, const stack::LoadedModule& c10) 
 }  // namespace
 
 std::vector<format::Block> FindCpuStorages() {
-  const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
-  const stack::LoadedModule* c10 = modules->FindByPrefix("libc10.so");
-  if (c10 == nullptr || !is_glibc_heap) return {};
+  StillProcess process{stack::CurrentModules()};
+  const stack::LoadedModule* c10 = process.modules->FindByPrefix("libc10.so");
+  if (c10 == nullptr) return {};
   const HeapPause pause;
-  Rtti rtti(*modules);
-  const MemoryMap map;
-  RawGraph graph;
-  const GlibcHeap heap(map, graph);
+  process.threads = ReadThreads(*process.modules, gettid(), {});
+  Rtti rtti(*process.modules);
+  const auto heap = std::make_unique<HeapMap>();
+  if (MapGlibcHeap(process, MemoryMap(), {}, *heap) != nullptr) return {};
   std::vector<format::Block> blocks;
-  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
-    const RawNode& chunk = graph.nodes[id];
-    const bool is_held = static_cast<uint32_t>(chunk.second) != 0;
-    const DynamicType* type = is_held ? rtti.TypeOf(chunk.first) : nullptr;
-    if (type == nullptr || type->node_class != format::NodeClass::kStorage) continue;
-    const std::optional<Storage> storage = SafeLoad<Storage>(chunk.address + kStorageData);
-    if (!storage || !IsFromCpuAllocator(*storage, *c10)) continue;
-    // glibc's header bears the size out, should a version of LibTorch have moved the field.
-    if (storage->bytes > SafeLoad<size_t>(storage->data - 8).value_or(0)) continue;
+  Window window;
+  heap->ForEach(HeapMap::Kind::kChunk, HeapMap::State::kUnvisited, [&](uintptr_t chunk) {
+    const std::span<const uint64_t> head = window.Read(chunk, 2);
+    const bool is_held = head.size() == 2 && static_cast<uint32_t>(head[1]) != 0;
+    const DynamicType* type = is_held ? rtti.TypeOf(head[0]) : nullptr;
+    if (type == nullptr || type->node_class != format::NodeClass::kStorage) return;
+    const std::optional<Storage> storage = SafeLoad<Storage>(chunk + kStorageData);
+    if (!storage || !IsFromCpuAllocator(*storage, *c10)) return;
+    // The data's chunk bears the size out, should a version of LibTorch have moved the field.
+    const uintptr_t data = heap->ChunkAround(storage->data);
+    if (data == 0 || storage->bytes > heap->RangeOf(data).end - storage->data) return;
     blocks.push_back({.address = storage->data, .size = storage->bytes, .device = format::kCpu});
-  }
+  });
   return blocks;
 }
 

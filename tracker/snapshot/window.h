@@ -19,13 +19,17 @@ class Window {
   std::span<const uint64_t> Read(uintptr_t address, size_t count) {
     count = std::min(count, kWords);
     if (address < begin_ || address + count * 8 > end_) {
-      // After a long jump the next read is likely far away too.
-      const size_t words = address - end_ < kWords * 2 ? kWords : std::max<size_t>(count, 512);
+      // Reading ahead saves system calls. After a long jump the next read is likely far away too.
+      const size_t words = IsReadingDirectly()           ? count
+                           : address - end_ < kWords * 2 ? kWords
+                                                         : std::max<size_t>(count, 128);
       begin_ = address;
       end_ = address + SafeRead(address, words_.data(), words * 8);
     }
     return {words_.data() + (address - begin_) / 8, std::min(count, (end_ - address) / 8)};
   }
+
+  void Forget() { begin_ = end_ = 0; }
 
  private:
   std::vector<uint64_t> words_ = std::vector<uint64_t>(kWords);

@@ -99,8 +99,12 @@ TEST_F(RecorderTest, ThreadsThatTradeAddressesLeaveExactlyTheLiveBlocks) {
         recorder.AddTensor(round << 40, 256, 0, 256);
         recorder.RemoveTensor(round << 40, 0);
         recorder.Remove(Level::kDriver, round << 40);
-        format::Snapshot snapshot = recorder.Export(fold);
-        EXPECT_TRUE(format::ReadSnapshot(recorder.Save(snapshot)).ok());
+        format::Snapshot snapshot = recorder.BeginSnapshot(fold);
+        const std::string path = recorder.ChoosePath(snapshot);
+        recorder.AddBlocks(snapshot);
+        recorder.Write(snapshot, path);
+        recorder.LogEndOfFold(snapshot);
+        EXPECT_TRUE(format::ReadSnapshot(path).ok());
       }
     });
   }

@@ -1,0 +1,71 @@
+#include "hooks/python/collector.h"
+
+#include <algorithm>
+
+namespace vramtrace::python {
+namespace {
+
+// PyGC_Head, which comes before each object that the collector knows. Low bits are flags.
+struct Link {
+  uintptr_t next_and_flags;
+  uintptr_t previous_and_flags;
+
+  Link* next() const { return reinterpret_cast<Link*>(next_and_flags & ~uintptr_t{3}); }
+  Link* previous() const { return reinterpret_cast<Link*>(previous_and_flags & ~uintptr_t{3}); }
+};
+
+constexpr int kGenerations = 3;
+constexpr size_t kStatisticsBytes = 24;
+
+}  // namespace
+
+// The collector has three in a row, the youngest first. Then come a pointer to that one (before
+// 3.14), the frozen one, statistics for each, and the flag that says that it runs.
+struct Collector::Generation {
+  Link head;
+  int threshold;
+  int count;
+
+  bool IsList() const {
+    const std::optional<Link> first = SafeLoad<Link>(AddressOf(head.next()));
+    return first && first->previous() == &head;
+  }
+
+  void ForEach(const Visit& visit) const {
+    for (Link* link = head.next(); link != &head; link = link->next()) {
+      auto* object = reinterpret_cast<Object*>(link + 1);
+      if (object->references != 0) visit(object);  // Else it is being destroyed.
+    }
+  }
+
+  const Generation* Frozen() const {
+    return reinterpret_cast<const Generation*>(AddressOf(this + kGenerations) +
+                                               (py.layout.minor < 14 ? 8 : 0));
+  }
+};
+
+// A new object is the last of the youngest generation, so its link leads to that one's head.
+std::optional<Collector> Collector::Find() {
+  Object* newest = py.PyList_New(0);
+  if (newest == nullptr) return std::nullopt;
+  const auto* youngest = reinterpret_cast<Generation*>(reinterpret_cast<Link*>(newest)[-1].next());
+  py.Py_DecRef(newest);
+  if (!std::all_of(youngest, youngest + kGenerations, std::mem_fn(&Generation::IsList)))
+    return std::nullopt;
+  return Collector(youngest, youngest->Frozen()->IsList() ? youngest->Frozen() : nullptr);
+}
+
+void Collector::ForEachObject(const Visit& visit) const {
+  for (int i = 0; i < kGenerations; ++i) youngest_[i].ForEach(visit);
+  ForEachFrozen(visit);
+}
+
+void Collector::ForEachFrozen(const Visit& visit) const {
+  if (frozen_ != nullptr) frozen_->ForEach(visit);
+}
+
+bool Collector::IsCollecting() const {
+  return FieldOf<int>(youngest_->Frozen() + 1, kGenerations * kStatisticsBytes) == 1;
+}
+
+}  // namespace vramtrace::python
