@@ -55,7 +55,7 @@ absl::StatusOr<format::Process> IdentifyProcess(const fs::path& folder) {
   absl::StatusOr<format::Process> process = format::ReadLogProcess(folder / format::kLogFile);
   if (process.ok()) return process;
   for (const fs::path& file : Snapshots(folder)) {
-    const absl::StatusOr<format::Process> named =
+    absl::StatusOr<format::Process> named =
         format::ReadLogProcess(file, format::FileKind::kSnapshot);
     if (named.ok()) return named;
   }
