@@ -47,7 +47,7 @@ session::Question AboutObject(uintptr_t object, std::span<const uint64_t> addres
 #pragma GCC visibility push(default)
 extern "C" {
 
-int vramtrace_py_version() { return 1; }
+int vramtrace_py_version() { return 2; }
 
 // Returns whether the cards' memory must be asked of PyTorch.
 int vramtrace_py_attach_late(int is_temporary) {

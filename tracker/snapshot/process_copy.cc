@@ -5,10 +5,12 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <optional>
@@ -49,6 +51,7 @@ namespace {
 constexpr char kName[] = "vramtrace-copy";
 constexpr size_t kStackBytes = 512 << 10;
 constexpr std::chrono::milliseconds kPollInterval(20);
+constexpr int kMostPollsForStart = 250;
 
 // Set only in a copy.
 constinit ProcessCopy::Shared* own = nullptr;
@@ -87,8 +90,13 @@ void CatchFaults() {
   action.sa_sigaction = OnFault;
   action.sa_flags = SA_SIGINFO;
   sigfillset(&action.sa_mask);
+  sigaction(SIGSEGV, &action, nullptr);
+  // For SIGABRT, glibc's sigaction takes a lock that another thread holds while it forks.
+  constexpr size_t kKernelMaskBytes = 8;
+  std::array<uintptr_t, 4> kernel_action = {};
+  syscall(SYS_rt_sigaction, SIGSEGV, nullptr, &kernel_action, kKernelMaskBytes);
   for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP, SIGSYS}) {
-    sigaction(signal, &action, nullptr);
+    syscall(SYS_rt_sigaction, signal, &kernel_action, nullptr, kKernelMaskBytes);
     Mask(SIG_UNBLOCK, signal);
   }
   ReadDirectly();
@@ -140,6 +148,7 @@ int Body(void* argument) noexcept {
     RestartPrivateHeap();
     CatchFaults();
     CloseDescriptors();
+    StartWatchdog(launch.memory, launch.program);
     setsid();  // A launcher that stops or kills the program's group leaves it to finish.
     launch.work.start();
     own->has_started = true;
@@ -148,7 +157,6 @@ int Body(void* argument) noexcept {
     OfferToOomKiller();
     UnmapDevicesAndSharedFiles();
     prctl(PR_SET_NAME, kName);
-    StartWatchdog(launch.memory, launch.program);
     const std::string reply = launch.work.run();
     own->reply_size = reply.copy(own->reply, sizeof own->reply);
   } catch (const std::exception&) {
@@ -221,9 +229,10 @@ std::unique_ptr<ProcessCopy> ProcessCopy::Start(const HostMemory& memory, const 
   pthread_sigmask(SIG_SETMASK, &original, nullptr);
   munmap(stack, kStackBytes);
   if (copy->pid_ < 0) return nullptr;
-  while (copy->Poll() == Status::kStarting)
+  for (int polls = 0; polls < kMostPollsForStart && copy->Poll() == Status::kStarting; ++polls)
     WaitWhile(shared->status, static_cast<uint32_t>(Status::kStarting), kPollInterval);
   if (shared->has_started) return copy;
+  if (!copy->Reap(false)) kill(copy->pid_, SIGKILL);
   copy->Reap(true);
   return nullptr;
 }

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "tracker/record/crowds.h"
 #include "tracker/record/timeline.h"
 
 namespace vramtrace::record {
@@ -30,9 +31,9 @@ TEST(BlockTable, AnAddressUsedAgainEndsTheBlockWhoseFreeWasMissed) {
   table.OwnerAt(0x1000)->model = "Net";
   EXPECT_EQ(table.Add({.id = 2, .address = 0x1000, .size = 4})->id, 1U);
   format::Snapshot snapshot;
-  table.Export(snapshot);
+  ExportBlocks(table, 0, snapshot);
   EXPECT_EQ(snapshot.blocks.size(), 1U);
-  EXPECT_TRUE(snapshot.owners.empty());
+  EXPECT_TRUE(table.Owners().empty());
   EXPECT_EQ(table.TakeUsage().at(0).live, 4U);
 }
 

@@ -8,7 +8,7 @@ from typing import Any
 from vramtrace_command import prefix
 
 _NAME = "libvramtrace.so"
-_VERSION = 1  # Of hooks/python/binding.cc.
+_VERSION = 2  # Of hooks/python/binding.cc.
 
 
 class Error(RuntimeError):
