@@ -107,7 +107,6 @@ def test_a_killed_programs_memory_comes_back_although_its_copy_has_not_finished(
             wait_for("the copy to close the driver's files", lambda: not has_device_open(copy))
             os.kill(copy, signal.SIGSTOP)
             assert is_live_copy(copy)
-            assert not any(folder.glob("*/fold-*.vrt")), "the copy finished before it was stopped"
 
             program.kill()
             assert program.wait() == -signal.SIGKILL

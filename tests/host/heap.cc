@@ -1,6 +1,7 @@
 // What the program keeps in malloc's heap stays as written, and a holder is found in any chunk.
 // Nothing here reads a chunk's header, whose layout differs between releases of glibc.
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -193,6 +194,27 @@ SCENARIO(held_in_a_mapped_chunk_that_grew) {
 
 SCENARIO(held_in_an_aligned_mapped_chunk) {
   KeepInMappedChunk([] { return PosixMemalign(64, kMapped); }, kMapped / 2);
+}
+
+// Nothing points to the chunk's start.
+SCENARIO(held_in_the_middle_of_a_mapped_chunk) {
+  KeepInMappedChunk(
+      []() -> void* { return static_cast<char*>(std::malloc(kMapped)) + kMapped / 4; }, 64);
+}
+
+SCENARIO(held_in_the_programs_own_mapping) {
+  static void** volatile pool;
+  pool = static_cast<void**>(
+      mmap(nullptr, kMapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  std::thread(KeepIn, pool + 1000).join();
+}
+
+// Its one slot in use comes after more of other data than could be sampled.
+SCENARIO(held_in_a_sparse_vector_beside_much_data) {
+  static auto& data = *new std::vector<std::vector<float>>;
+  static std::vector<void*>& slots = *new std::vector<void*>(1'000'000);
+  while (data.size() < 140) data.emplace_back(1 << 20, 0.5F);
+  std::thread(KeepIn, &slots[7001]).join();
 }
 
 SCENARIO(held_in_a_page_aligned_mapped_chunk) {

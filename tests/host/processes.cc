@@ -5,6 +5,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -38,6 +41,20 @@ SCENARIO(fork_on_a_thread_that_then_returns) {
   int status = -1;
   waitpid(child, &status, 0);
   std::printf("status %d\n", status);
+}
+
+SCENARIO(a_snapshot_is_no_fork_and_has_no_child) {
+  static std::atomic<int> events = 0;
+  const auto count = [] { ++events; };
+  pthread_atfork(count, count, count);
+  std::signal(SIGCHLD, [](int /*signal*/) { ++events; });
+  static void* held;
+  InFold([] { KeepIn(&held); });
+  const pid_t child = wait(nullptr);
+  std::printf("wait gave %d, error %d\n", child, errno);
+  InFold([] {});
+  Snapshot();
+  std::printf("%d events\n", events.load());
 }
 
 SCENARIO(vfork_and_spawn) {

@@ -21,10 +21,10 @@
 namespace host {
 namespace {
 
-void AnswerProcessVmReadvWith(uint32_t action) {
+void Answer(uint32_t call, uint32_t action) {
   Snapshot();  // The tracker has used the call by the time that it is forbidden.
   sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
                          BPF_STMT(BPF_RET | BPF_K, action),
                          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
   const sock_fprog filter{std::size(rules), rules};
@@ -39,10 +39,25 @@ void PrintOutcome(const char* call, int result) {
 
 }  // namespace
 
-SCENARIO(process_vm_readv_is_not_permitted) { AnswerProcessVmReadvWith(SECCOMP_RET_ERRNO | EPERM); }
-SCENARIO(process_vm_readv_is_missing) { AnswerProcessVmReadvWith(SECCOMP_RET_ERRNO | ENOSYS); }
-SCENARIO(process_vm_readv_traps) { AnswerProcessVmReadvWith(SECCOMP_RET_TRAP); }
-SCENARIO(process_vm_readv_kills) { AnswerProcessVmReadvWith(SECCOMP_RET_KILL_PROCESS); }
+SCENARIO(process_vm_readv_is_not_permitted) {
+  Answer(SYS_process_vm_readv, SECCOMP_RET_ERRNO | EPERM);
+}
+SCENARIO(process_vm_readv_is_missing) { Answer(SYS_process_vm_readv, SECCOMP_RET_ERRNO | ENOSYS); }
+SCENARIO(process_vm_readv_traps) { Answer(SYS_process_vm_readv, SECCOMP_RET_TRAP); }
+SCENARIO(process_vm_readv_kills) { Answer(SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS); }
+
+SCENARIO(clone_is_not_permitted) { Answer(SYS_clone, SECCOMP_RET_ERRNO | EPERM); }
+SCENARIO(clone_kills) { Answer(SYS_clone, SECCOMP_RET_KILL_PROCESS); }
+
+// A namespace of pids ends with its first process, so that must be the program's own.
+SCENARIO(snapshot_after_unsharing_pids) {
+  const int status = StatusOfChild([] {
+    PrintOutcome("unshare", unshare(CLONE_NEWPID));
+    Snapshot();
+    std::printf("child's status %d\n", StatusOfChild([] { std::printf("%d\n", getpid() == 1); }));
+  });
+  std::printf("status %d\n", status);
+}
 
 // The kernel refuses both to a process with a second thread.
 SCENARIO(namespaces) {

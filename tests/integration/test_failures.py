@@ -8,6 +8,7 @@ import textwrap
 
 import pytest
 
+from support.copies import COPIES
 from support.paths import CLI, ROOT, SHIM, program
 from support.stand_in import PRELUDE, on_stand_in
 from support.tracking import MIB, Report, execute, new_folder, python, refusal, vramtrace
@@ -19,10 +20,14 @@ import os, resource, shutil
 output = os.environ["VRAMTRACE_OUTPUT"]
 use(0)
 kept = []
+own, long_name = ctypes.CDLL(None).vramtrace_own, b"x" * 1_000_000
 
 def churn():
     for _ in range(20_000):
         free(allocate(1))
+
+def name_at_length():
+    own(long_name, kept[0])
 
 def train_fold(k):
     kept.append(allocate(2))
@@ -31,6 +36,7 @@ def train_fold(k):
 
 for k in range(5):
     train_fold(k)
+    await_copies()
 print(json.dumps(len(kept)))
 """
 LIMIT_FILES = "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
@@ -40,15 +46,21 @@ LIMIT_MEMORY = (
 )
 
 
+def folds_with(trouble):
+    return COPIES + FOLDS.format(trouble=trouble)
+
+
 def words(text):
     return " ".join(text.split())
 
 
 def assert_is_whole_up_to_the_failure(report, cause):
+    # The program learns only after a fold that its snapshot could not be written.
+    is_in_fold = "fold-0002.vrt" not in report.process["live_at_end"]["failure"]
     assert (report.surviving("cuda:0"), report.growth("cuda:0")) == (4 * MIB, 2 * MIB)
     end = report.process["live_at_end"]
     assert (report.process["complete"], end["state"]) == (False, "stopped")
-    assert end["open_folds"] == [{"fold": 2, "name": "fold 2"}]
+    assert end["open_folds"] == ([{"fold": 2, "name": "fold 2"}] if is_in_fold else [])
     assert end["devices"]["cuda:0"]["bytes"] in (6 * MIB, 7 * MIB)
     assert cause in end["failure"]
     assert report.text.startswith("This report is incomplete.")
@@ -61,13 +73,13 @@ def assert_is_whole_up_to_the_failure(report, cause):
     [
         (LIMIT_FILES + "; churn()", "events.vrt: File too large"),
         (LIMIT_FILES, "fold-0002.vrt: File too large"),
-        (LIMIT_MEMORY, "no more of the host's memory"),
+        (LIMIT_MEMORY + "; name_at_length()", "no more of the host's memory"),
         ("resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3)); churn()", "Too many open files"),
     ],
     ids=["log", "snapshot", "memory", "descriptors"],
 )
 def test_what_came_before_a_failure_is_reported(trouble, cause):
-    run = on_stand_in(FOLDS.format(trouble=trouble))
+    run = on_stand_in(folds_with(trouble))
     assert (run.printed, run.stderr.count(WARNING)) == (5, 1)
     assert_is_whole_up_to_the_failure(run.report, cause)
     assert "tracking stopped:" in vramtrace("watch", run.folder).stdout
@@ -91,7 +103,7 @@ FILL = "os.system('cat /dev/zero >disk/filler 2>/dev/null')"
 
 @pytest.mark.parametrize("after", ["", "; churn()"], ids=["snapshot", "log"])
 def test_a_full_disk(after):
-    done, folder = in_namespace("$TRACK", FOLDS.format(trouble=FILL + after))
+    done, folder = in_namespace("$TRACK", folds_with(FILL + after))
     assert (done.returncode, done.stdout, done.stderr.count(WARNING)) == (0, "5\n", 1), done.stderr
     assert "This report is incomplete." in done.stderr
     assert_is_whole_up_to_the_failure(Report("report", folder), "No space left on device")
@@ -119,7 +131,7 @@ def test_a_folder_that_cannot_be_written_is_not_taken_for_a_run_with_no_tensors(
 
 def test_a_process_whose_folder_was_removed_is_not_forgotten():
     own = "shutil.rmtree(f'{output}/{os.uname().nodename}-{os.getpid()}')"
-    run = on_stand_in(FOLDS.format(trouble=own))
+    run = on_stand_in(folds_with(own))
     assert (run.printed, run.stderr.count(WARNING)) == (5, 1)
     message = refusal("report", run.folder)
     assert "the recording is incomplete" in message
@@ -127,7 +139,7 @@ def test_a_process_whose_folder_was_removed_is_not_forgotten():
 
 
 def test_the_whole_folder_may_be_removed():
-    run = on_stand_in(FOLDS.format(trouble="shutil.rmtree(output); churn()"))
+    run = on_stand_in(folds_with("shutil.rmtree(output); churn()"))
     assert (run.printed, run.stderr.count(WARNING)) == (5, 1)
     assert not run.folder.exists()
 

@@ -208,3 +208,22 @@ def test_reclaim_collects_garbage_and_says_how_much():
         """
     )
     assert run.printed == 1 << 20
+
+
+def test_a_frozen_object_that_only_native_code_holds_is_not_lost():
+    source = f"""
+        import gc, torch
+        weight = torch.ones(1, requires_grad=True)
+        def train_fold():
+            captured = [torch.ones({TENSOR // 4}, device="{DEVICE}")]
+            loss = (weight * 2).sum()
+            loss.grad_fn.register_hook(lambda *_: captured)
+            losses.append(loss)
+            gc.freeze()
+        losses = []
+        train_fold()
+        train_fold()
+    """
+    (finding,) = sizeable(track(source, fold="train_fold").report.process["findings"])
+    assert (finding["verdict"], finding["holders"][0][0]) == ("retained", "__main__.losses")
+    assert finding["bytes"] >= 2 * TENSOR

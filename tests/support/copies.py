@@ -32,3 +32,37 @@ def has_device_open(pid: int) -> bool:
             if os.readlink(descriptor).startswith("/dev/nvidia"):
                 return True
     return False
+
+
+# For a tracked script to deal with its own copies.
+COPIES = """
+import os, signal, time
+
+def copies():
+    children = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{pid}/stat") as stat:
+                state, parent = stat.read().rpartition(") ")[2].split()[:2]
+        except (OSError, ValueError):
+            continue
+        if int(parent) == os.getpid() and state != "Z":
+            children.append(int(pid))
+    return children
+
+def await_copies():
+    try:
+        while copies():
+            time.sleep(0.005)
+    except OSError:  # It may have no descriptor left, and then no copy either.
+        pass
+
+def signal_copy(file, number):
+    '''Signals the one copy, once it has written the file for the first time.'''
+    (copy,) = copies()
+    folder = f"{os.environ['VRAMTRACE_OUTPUT']}/{os.uname().nodename}-{os.getpid()}"
+    while not os.path.exists(f"{folder}/{file}"):
+        time.sleep(0.001)
+    os.kill(copy, number)
+    return copy
+"""

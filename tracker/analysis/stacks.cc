@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "tracker/privacy/source.h"
 #include "tracker/rules/frameworks.h"
+#include "tracker/rules/libraries.h"
 
 namespace vramtrace::analysis {
 
@@ -52,7 +53,9 @@ void Stacks::AppendNative(const format::Frame& frame, std::vector<Frame>& frames
   const auto [named, is_new] = named_.try_emplace(found->second);
   for (size_t i = 0; is_new && i < found->second->lines.size(); ++i) {
     const format::SourceLine& line = found->second->lines[i];
+    // NCCL's wheel has debug information, with the paths of the machine that built it.
     const bool is_user = rules::IsUserSymbol(line.function) && !rules::IsInterpreter(module) &&
+                         rules::FindLibrary(module, "", false) == nullptr &&
                          !absl::StrContains(module, "/lib-dynload/") &&
                          (line.file.empty() ? rules::IsUserModule(module) && !line.function.empty()
                                             : rules::IsUserFile(line.file) && line.file[0] != '.');

@@ -52,6 +52,8 @@ char* MapSlab(size_t piece) {
   char* slab = static_cast<char*>(mapped) + before;
   if (before != 0) munmap(mapped, before);
   munmap(slab + bytes, kSlabBytes - before);
+  // This also keeps the kernel from merging it with a mapping of the program's, which is searched.
+  madvise(slab, bytes, MADV_DONTDUMP);
   if (bytes >= kHugeBytes) madvise(slab, bytes, MADV_HUGEPAGE);
   *reinterpret_cast<size_t*>(slab) = piece;
   return slab;

@@ -7,8 +7,8 @@
 #include "tracker/format/cut.h"
 #include "tracker/format/limits.h"
 #include "tracker/format/reader.h"
-#include "tracker/privacy/snapshot.h"
 #include "tracker/format/writing_lock.h"
+#include "tracker/privacy/snapshot.h"
 
 namespace vramtrace::format {
 namespace {

@@ -190,8 +190,9 @@ absl::StatusOr<analysis::ProcessResult> Reader::ReportProcess(ProcessFolder& pro
     const fs::path file = SnapshotOf(process.path, *last);
     // The copy that was to write it may have been killed.
     const bool is_there = HasSnapshot(file);
-    found = is_there ? ReportSnapshot(file)
-                     : absl::NotFoundError(file.string() + ": it was never written, or was removed");
+    found = is_there
+                ? ReportSnapshot(file)
+                : absl::NotFoundError(file.string() + ": it was never written, or was removed");
     is_cut = !is_there || format::IsCutShort(found.status());
     if (is_cut) found = ReportEarlierFold(process, *last, found.status());
     if (found.ok() && found->lacks_loop_variables) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <utility>
 
 #include "tracker/snapshot/malloc_facts.h"
 #include "tracker/snapshot/window.h"
@@ -57,13 +58,31 @@ class Walker {
         has_main_heap = WalkPatiently({mapping.range.begin, at}) == Ending::kTop;
       } else if (mapping.is_anonymous && !mapping.is_main_stack) {
         // glibc keeps no list of mapped chunks, and the kernel merges their mappings with others.
-        for (at = std::max(at, mapping.range.begin);
-             (at = pages_.FirstUsed({at, mapping.range.end})) < mapping.range.end;) {
-          at += std::max({kPage, WalkThreadHeap(at), AddMapped(at)});
+        uintptr_t claimed = at = std::max(at, mapping.range.begin);
+        while ((at = pages_.FirstUsed({at, mapping.range.end})) < mapping.range.end) {
+          const size_t bytes = std::max(WalkThreadHeap(at), AddMapped(at));
+          if (bytes != 0) unclaimed_.push_back({std::exchange(claimed, at + bytes), at});
+          at += std::max(bytes, kPage);
         }
+        unclaimed_.push_back({claimed, mapping.range.end});
       }
     }
     return has_main_heap && is_whole_;
+  }
+
+  // Stacks and modules' data are roots. Beside Python, most of the rest is its allocator's, where
+  // freed objects keep their pointers.
+  void AddUnclaimed(const StillProcess& process) {
+    for (Range range : process.python == nullptr ? unclaimed_ : std::vector<Range>()) {
+      if (const stack::LoadedModule* module = process.modules->Find(range.begin))
+        range.begin = module->range.end / kPage * kPage + kPage;
+      for (const ThreadState& thread : process.threads) {
+        if (range.Contains(thread.pointer)) range.begin = thread.pointer / kPage * kPage + kPage;
+      }
+      if (range.begin >= range.end) continue;
+      if (heap_.At(range.end).kind == Kind::kNone) heap_.Set(range.end, {Kind::kOpaque});
+      heap_.AddChunk(range, Kind::kChunk, HeapMap::Source::kUnclaimed);
+    }
   }
 
   // Chunks in fast bins and threads' caches look in use. The heads of their lists are among libc's
@@ -221,7 +240,7 @@ class Walker {
     // Other data may look like a header. The mapping may have holes, but its end must be there.
     if (memory_.Find(start + bytes - 1) == nullptr) return 0;
     heap_.AddChunk({chunk, start + bytes}, KindOf(chunk, SafeLoad<uint64_t>(chunk + 8).value_or(0)),
-                   true);
+                   HeapMap::Source::kMapped);
     heap_.Set(start + bytes, {Kind::kOpaque});  // Its end.
     return bytes;
   }
@@ -232,6 +251,7 @@ class Walker {
   Window window_;
   UsedPages pages_;
   std::vector<Range> arena_fields_;
+  std::vector<Range> unclaimed_;
   size_t chunk_count_ = 0;
   bool is_whole_ = true;
 };
@@ -257,6 +277,7 @@ const char* MapGlibcHeap(const StillProcess& process, const MemoryMap& memory,
   walker.FreeCachedChunks(process);
   if (!HasProbes(heap)) return "this release of glibc lays out its heap in an unknown way";
   for (const Range& probe : probe_chunks) heap.MakeOpaque(probe.begin);
+  walker.AddUnclaimed(process);
   return nullptr;
 }
 

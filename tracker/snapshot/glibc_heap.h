@@ -10,9 +10,9 @@
 
 namespace vramtrace::snapshot {
 
-// Adds the chunks of every arena, and those with mappings of their own. Free ones and the CUDA
-// driver's are opaque, as is one that a Python object of an `opaque_types` fills. Returns why the
-// result is not to be trusted, or null.
+// Adds the chunks of every arena, those with mappings of their own, and the anonymous memory
+// between. Free ones and the CUDA driver's are opaque, as is one that a Python object of an
+// `opaque_types` fills. Returns why the result is not to be trusted, or null.
 const char* MapGlibcHeap(const StillProcess& process, const MemoryMap& memory,
                          std::span<const uintptr_t> opaque_types, HeapMap& heap);
 

@@ -25,17 +25,18 @@ void HeapMap::Set(uintptr_t address, Cell cell) {
   word->store((*word & ~(uint64_t{15} << shift)) | bits << shift, std::memory_order_relaxed);
 }
 
-void HeapMap::AddChunk(Range range, Kind kind, bool is_mapped) {
+void HeapMap::AddChunk(Range range, Kind kind, Source source) {
   Set(range.begin, {kind});
-  if (kind == Kind::kChunk && range.end - range.begin >= kLargeBytes)
-    large_.push_back({range, is_mapped});
+  if (kind != Kind::kChunk || range.end - range.begin < kLargeBytes) return;
+  const auto is_before = [&](const Large& other) { return other.range.begin < range.begin; };
+  large_.insert(std::partition_point(large_.begin(), large_.end(), is_before), {range, source});
 }
 
 void HeapMap::ForgetChunks(Range range) {
   for (uintptr_t at = range.begin; at < range.end; at += Cells::kGranule) {
     if (At(at).kind != Kind::kNone) Set(at, {});
   }
-  while (!large_.empty() && range.Contains(large_.back().range.begin)) large_.pop_back();
+  std::erase_if(large_, [&](const Large& large) { return range.Contains(large.range.begin); });
 }
 
 uint64_t HeapMap::WordAt(uintptr_t address) const {
@@ -78,9 +79,9 @@ Range HeapMap::RangeOf(uintptr_t chunk) const {
   return large != nullptr ? large->range : Range{chunk, chunk};
 }
 
-bool HeapMap::IsMapped(uintptr_t chunk) const {
+HeapMap::Source HeapMap::SourceOf(uintptr_t chunk) const {
   const Large* large = LargeAround(chunk);
-  return large != nullptr && large->is_mapped;
+  return large != nullptr ? large->source : Source::kArena;
 }
 
 }  // namespace vramtrace::snapshot

@@ -26,6 +26,11 @@ class HeapMap {
     kBarren,   // It leads to no block, or only through a root.
     kLeading,  // It may lead to one.
   };
+  enum class Source : uint8_t {
+    kArena,
+    kMapped,     // By malloc, for this chunk alone.
+    kUnclaimed,  // Anonymous memory that is not malloc's, such as a pool of the program's own.
+  };
   struct Cell {
     Kind kind = Kind::kNone;
     State state = State::kUnvisited;
@@ -43,16 +48,16 @@ class HeapMap {
   void Set(uintptr_t address, Cell cell);
   void SetState(uintptr_t address, State state) { Set(address, {At(address).kind, state}); }
 
-  // Add chunks in order of address, free ones too: a small chunk ends where the next begins. Each
+  // Add free chunks too: a small chunk ends where the next begins. Each
   // has a word of header before it.
-  void AddChunk(Range range, Kind kind, bool is_mapped = false);
+  void AddChunk(Range range, Kind kind, Source source = Source::kArena);
   void ForgetChunks(Range range);
 
   // The start of the kChunk that contains `address`, or 0.
   uintptr_t ChunkAround(uintptr_t address) const;
   void MakeOpaque(uintptr_t address_in_chunk);
   Range RangeOf(uintptr_t chunk) const;
-  bool IsMapped(uintptr_t chunk) const;
+  Source SourceOf(uintptr_t chunk) const;
 
   // Calls visit(address) for each cell of that kind that is in that state when its turn comes.
   template <class Visit>
@@ -72,7 +77,7 @@ class HeapMap {
   static constexpr size_t kLargeBytes = 2048;
   struct Large {
     Range range;
-    bool is_mapped;
+    Source source;
   };
 
   static Cell Decode(uint64_t bits) {

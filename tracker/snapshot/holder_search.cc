@@ -9,6 +9,7 @@
 #include "tracker/base/safe_read.h"
 #include "tracker/snapshot/libtorch_layout.h"
 #include "tracker/snapshot/malloc_facts.h"
+#include "tracker/snapshot/memory_map.h"
 
 namespace vramtrace::snapshot {
 namespace {
@@ -41,6 +42,11 @@ class Search {
     incoming_.resize(graph.edges.size());
     for (uint32_t i = 0; i < graph.edges.size(); ++i)
       incoming_[starts_[graph.edges[i].to + 1]++] = i;
+    for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+      const auto is_base = [&](uint32_t index) { return IsBaseOfMapping(graph.edges[index]); };
+      if (graph.nodes[id].is_unclaimed && std::ranges::none_of(Incoming(id), is_base))
+        foreign_.insert(id);
+    }
   }
 
   Edges HoldersOf(NodeId id) {
@@ -53,7 +59,9 @@ class Search {
         edge.evidence = Evidence::kScanned;
     }
     const RawNode& node = graph_.nodes[id];
-    if (node.kind == NodeKind::kPython) {
+    if (node.is_unclaimed) {
+      std::erase_if(edges, [&](const RawEdge& edge) { return !IsBaseOfMapping(edge); });
+    } else if (node.kind == NodeKind::kPython) {
       JudgePython(id, edges);
     } else if (node.kind != NodeKind::kNative) {
       JudgeBlock(edges);
@@ -137,9 +145,17 @@ class Search {
     return type != nullptr ? type->node_class : NodeClass::kOther;
   }
 
+  // Whoever maps memory keeps its address. A stack may have one that the driver or the shim left.
+  bool IsBaseOfMapping(const RawEdge& edge) const {
+    const RawNode& source = graph_.nodes[edge.from];
+    return edge.target_offset % kPage == 0 && edge.evidence != Evidence::kLeftover &&
+           !source.is_unclaimed && source.kind != NodeKind::kNativeFrame;
+  }
+
   // A vector ends where it says.
   bool IsLive(const RawEdge& edge) const {
     const RawNode& source = graph_.nodes[edge.from];
+    if (source.is_unclaimed) return !foreign_.contains(edge.from);
     return source.kind != NodeKind::kNative || edge.offset < source.used;
   }
 
@@ -287,8 +303,9 @@ class Search {
 
   const RawGraph& graph_;
   Rtti& rtti_;
-  std::vector<uint32_t> starts_;    // Where each node's part of `incoming_` begins.
-  std::vector<uint32_t> incoming_;  // Indices of edges.
+  std::vector<uint32_t> starts_;        // Where each node's part of `incoming_` begins.
+  std::vector<uint32_t> incoming_;      // Indices of edges.
+  std::unordered_set<NodeId> foreign_;  // Mappings that the program has no address of.
 };
 
 }  // namespace

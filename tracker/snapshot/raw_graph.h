@@ -26,6 +26,7 @@ struct RawNode {
   uint64_t second = 0;
   uint32_t used = UINT32_MAX;  // The bytes in use, where a vector says so.
   format::NodeKind kind = format::NodeKind::kNative;
+  bool is_unclaimed = false;  // See HeapMap::Source.
 };
 
 struct RawEdge {

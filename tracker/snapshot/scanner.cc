@@ -10,6 +10,7 @@ namespace {
 
 using format::Evidence;
 using format::NodeKind;
+using Source = HeapMap::Source;
 
 }  // namespace
 
@@ -17,8 +18,10 @@ Scanner::Scanner(const HeapMap& heap, PointerFinder& finder, RawGraph& graph, Rt
     : heap_(heap), finder_(finder), graph_(graph), rtti_(rtti), first_chunk_(graph.nodes.size()) {
   heap.ForEach(HeapMap::Kind::kChunk, HeapMap::State::kLeading, [&](uintptr_t chunk) {
     const auto head = SafeLoad<std::array<uint64_t, 2>>(chunk).value_or(std::array<uint64_t, 2>{});
-    chunks_.Add(chunk,
-                graph.Add(RawNode{chunk, heap.RangeOf(chunk).end - chunk, head[0], head[1]}));
+    RawNode node{chunk, heap.RangeOf(chunk).end - chunk, head[0], head[1]};
+    node.is_unclaimed = heap.SourceOf(chunk) == Source::kUnclaimed;
+    if (node.is_unclaimed) node.first = node.second = 0;  // It is no object.
+    chunks_.Add(chunk, graph.Add(node));
   });
   end_chunk_ = graph.nodes.size();
 }
@@ -58,7 +61,7 @@ bool Scanner::IsVector(std::span<const uint64_t> words, const RawEdge& edge) con
   }
   const RawNode& target = graph_.nodes[edge.to];
   const uintptr_t end = target.address + target.size;
-  const size_t slack = heap_.IsMapped(target.address) ? kPage + 32 : 32;
+  const size_t slack = heap_.SourceOf(target.address) == Source::kMapped ? kPage + 32 : 32;
   if (target.kind != NodeKind::kNative || words[2] > end || end - words[2] > slack) return false;
   if (StartsWithCounts(target)) return false;  // The vector is gone, and its storage reused.
   // A deque's cursor at the start of a page looks like an empty vector. Its next word leads back.
@@ -71,6 +74,7 @@ size_t Scanner::ScanWords(const Region& region, uintptr_t at, std::span<const ui
   // A stack is full of vectors that are gone, so theirs say nothing of the storage's length.
   // So is a chunk that was never cleared.
   const bool trusts_vectors = graph_.nodes[region.node].kind != NodeKind::kNativeFrame &&
+                              !graph_.nodes[region.node].is_unclaimed &&
                               !(is_heap_old && region.evidence == Evidence::kLeftover);
   size_t i = 0;
   for (; i < count; ++i) {
@@ -108,9 +112,10 @@ void Scanner::ScanChunks() {
     // An object that only weak pointers keep has been destroyed, and its pointers dangle.
     if (static_cast<uint32_t>(chunk.second) == 0 && StartsWithCounts(chunk)) continue;
     // In an old heap, only a constructor is known to have written over what was there before.
-    const bool is_written = !is_heap_old || rtti_.TypeOf(chunk.first) != nullptr;
-    const bool is_clean =
-        (chunk.size <= kLargestCleared && is_written) || heap_.IsMapped(chunk.address);
+    const bool is_written =
+        (!is_heap_old && !chunk.is_unclaimed) || rtti_.TypeOf(chunk.first) != nullptr;
+    const bool is_clean = (chunk.size <= kLargestCleared && is_written) ||
+                          heap_.SourceOf(chunk.address) == Source::kMapped;
     Scan({id,
           {chunk.address, chunk.address + chunk.size},
           chunk.address,

@@ -165,6 +165,23 @@ TEST(Evidence, AHeapThatCouldNotBeReadGivesUnknownAndSaysWhy) {
   EXPECT_EQ(result.devices.at(0).by_gc_and_empty_cache, std::nullopt);
 }
 
+TEST(Evidence, NothingIsLostUnlessAllWasSearched) {
+  Heap heap;
+  heap.Block(kMiB);
+  EXPECT_EQ(OnlyFinding(heap).verdict, Verdict::kLeaked);
+  heap.snapshot.info.is_partial = true;
+  EXPECT_EQ(OnlyFinding(heap).verdict, Verdict::kUnknown);
+}
+
+TEST(Evidence, ALibraryWithDebugInformationIsStillALibrary) {
+  Heap heap;
+  heap.snapshot.modules[0].path = "/env/site-packages/nvidia/nccl/lib/libnccl.so.2";
+  heap.snapshot.locations = {{1, 16, {{"ncclCuMemAlloc", "/build/nccl/src/alloc.h", 228}}}};
+  heap.Block(kMiB);
+  heap.snapshot.blocks[0].kind = format::BlockKind::kVirtual;
+  EXPECT_EQ(OnlyFinding(heap).verdict, Verdict::kLibrary);
+}
+
 TEST(Reclaimable, OnlyWholeSegmentsOutsideLivePoolsComeBack) {
   Heap heap;
   heap.Segment(0, 64 * kMiB);
