@@ -51,10 +51,11 @@ void ObjectGraph::Survey(Object* object) {
 
 // Each returns whether the object is known to be barren.
 bool ObjectGraph::Mark(Object* object, int depth) {
-  if (!FitsMap(object) || !references_.MayHoldBlock(object)) return true;
+  if (!FitsMap(object)) return true;
   const uintptr_t address = AddressOf(object);
   if (const auto cell = heap_.At(address); cell.kind == Kind::kObject)
     return cell.state == State::kBarren;
+  if (!references_.MayHoldBlock(object)) return true;
   const bool leads = address == raw.subject || references_.TargetOf(object) != kNoNode;
   heap_.MakeOpaque(address);  // Large objects come from malloc.
   heap_.Set(address, {Kind::kObject, leads ? State::kLeading : State::kUnvisited});

@@ -52,8 +52,8 @@ def observe(command: Sequence[str], folder: Path) -> Observed:
             seen.longest_gap, sampled = max(seen.longest_gap, now - sampled), now
             # A large process takes long to read, and the sampling must not take a whole core.
             next_sample = now + 2 * (time.monotonic() - now)
-        # Only at first sight, since the report writes each file again.
-        for path in set(folder.glob("run/*/fold-*.vrt")) - set(seen.delays):
+        # A copy writes its file twice. Once the program has gone, the report does so again.
+        for path in folder.glob("run/*/fold-*.vrt") if program_seen == now else []:
             seen.delays[path] = path.stat().st_mtime - snapshot_time(path)
         time.sleep(SAMPLE_SECONDS)
     seen.report_seconds = max(0, start + process.finish().seconds - program_seen)

@@ -164,3 +164,9 @@ os.link(asked.stdout.strip(), sys.argv[2])
     command = [sys.executable, "-S", python(PRELUDE + source)[1], CLI, link]
     track(command, env=stand_in_environment())
     assert holders(Report("report", link)) == [("retained", 2 * MIB, "__main__.kept")]
+
+
+def test_with_copies_turned_off_the_search_is_in_place():
+    run = on_stand_in(BUSY + "train_fold()\nprint(json.dumps(copies()))", VRAMTRACE_COPY=0)
+    assert run.printed == []
+    assert holders(run.report) == [("retained", 2 * MIB, "__main__.kept")]

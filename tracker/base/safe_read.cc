@@ -1,6 +1,5 @@
 #include "tracker/base/safe_read.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/prctl.h>
@@ -12,7 +11,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
-#include <cstdlib>
 
 #include "tracker/base/file_thread.h"
 #include "tracker/base/lasting_reader.h"
@@ -29,6 +27,7 @@ constinit thread_local struct {
   Way way;
   bool keeps_file;
   int fd;
+  pid_t thread;
 } reader = {};
 
 constinit std::atomic<bool> is_call_forbidden = false;
@@ -108,6 +107,7 @@ size_t SafeRead(uintptr_t address, void* out, size_t size) {
   const ReadingScope scope;
   if (reader.way == Way::kUndecided) {
     reader.way = Way::kSystemCall;
+    reader.thread = gettid();
     // A seccomp filter may come at any time, and cannot be asked whether it kills for the call.
     if (is_call_forbidden || prctl(PR_GET_SECCOMP) > 0) UseFile();
   }
@@ -115,7 +115,7 @@ size_t SafeRead(uintptr_t address, void* out, size_t size) {
     const iovec local{out, size};
     const iovec remote{reinterpret_cast<void*>(address), size};
     // By thread id, because the main thread may have exited.
-    const ssize_t count = process_vm_readv(gettid(), &local, 1, &remote, 1, 0);
+    const ssize_t count = process_vm_readv(reader.thread, &local, 1, &remote, 1, 0);
     if (count >= 0) return count;
     if (errno != EPERM && errno != ENOSYS && errno != EACCES) return 0;
     is_call_forbidden = true;
@@ -143,21 +143,6 @@ std::string ReadProcFile(const std::string& path) {
     close(fd);
   });
   return text;
-}
-
-std::vector<int> ListProcNumbers(const char* folder) {
-  std::vector<int> numbers;
-  const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (fd < 0) return numbers;
-  alignas(dirent64) char buffer[1024];
-  for (ssize_t size = 0; (size = getdents64(fd, buffer, sizeof buffer)) > 0;) {
-    for (char* at = buffer; at < buffer + size; at += reinterpret_cast<dirent64*>(at)->d_reclen) {
-      const char* name = reinterpret_cast<dirent64*>(at)->d_name;
-      if (*name != '.') numbers.push_back(static_cast<int>(std::strtol(name, nullptr, 10)));
-    }
-  }
-  close(fd);
-  return numbers;
 }
 
 }  // namespace vramtrace

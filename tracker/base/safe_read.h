@@ -6,7 +6,6 @@
 #include <cstring>
 #include <optional>
 #include <string>
-#include <vector>
 
 namespace vramtrace {
 
@@ -33,9 +32,6 @@ std::string SafeString(uintptr_t address, size_t limit);
 
 // The contents of a file such as /proc/self/maps, or "" if it cannot be read.
 std::string ReadProcFile(const std::string& path);
-
-// The numbers in a folder such as /proc/self/task.
-std::vector<int> ListProcNumbers(const char* folder);
 
 // A plain read, for memory that is known to be there.
 template <class T = uintptr_t>

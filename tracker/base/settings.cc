@@ -45,6 +45,7 @@ Settings ReadSettings() {
   settings.finds_folds = Variable("VRAMTRACE_FIND_FOLDS") != "0" &&
                          settings.fold_function.empty() && settings.fold_range.empty();
   settings.is_listening = Variable("VRAMTRACE_LISTEN") != "0";
+  settings.may_copy = Variable("VRAMTRACE_COPY") != "0";
   return settings;
 }
 

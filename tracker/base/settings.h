@@ -14,6 +14,7 @@ struct Settings {
   uint64_t max_log_bytes = uint64_t{1} << 30;
   uint64_t budget = 0;       // For each device. 0 if there is none.
   bool finds_folds = true;   // Where none is marked.
+  bool may_copy = true;      // The process, for a snapshot.
   bool is_listening = true;  // For `vramtrace snapshot`.
 };
 

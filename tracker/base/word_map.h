@@ -2,6 +2,7 @@
 // insertion. Key 0 marks an empty slot, so it is never found.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -54,6 +55,13 @@ class WordMap {
     for (const Slot& slot : slots_) {
       if (slot.key != 0) visit(slot.key, slot.value);
     }
+  }
+
+  template <class Predicate>
+  bool Any(const Predicate& matches) const {
+    return std::any_of(slots_.begin(), slots_.end(), [&](const Slot& slot) {
+      return slot.key != 0 && matches(slot.key, slot.value);
+    });
   }
 
  private:

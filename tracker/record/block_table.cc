@@ -189,6 +189,14 @@ bool BlockTable::Has(const Block& block) {
   return found != driver_.end() && found->second.id == block.id;
 }
 
+bool BlockTable::HasCardTensorOrBlockIn(uint64_t first, uint64_t end) const {
+  const auto is_in = [&](const Block& block) {
+    return block.id >= first && block.id < end && !block.is_segment;
+  };
+  return std::ranges::any_of(driver_, [&](const auto& entry) { return is_in(entry.second); }) ||
+         tensors_.Any([&](const Block& tensor) { return tensor.device >= 0 || is_in(tensor); });
+}
+
 std::vector<format::Owner> BlockTable::Owners() const {
   std::vector<format::Owner> owners;
   owners.reserve(owners_.size());

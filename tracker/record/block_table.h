@@ -86,6 +86,8 @@ class BlockTable {
   uint64_t FootprintOutsidePools() const;
 
   bool Has(const format::Block& block);
+  // Whether a card has a tensor, or a block that is no segment has an id in [first, end).
+  bool HasCardTensorOrBlockIn(uint64_t first, uint64_t end) const;
   std::vector<format::Owner> Owners() const;
   std::vector<format::AllocatorTotals> Totals() const;
 

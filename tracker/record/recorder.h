@@ -120,6 +120,7 @@ class Recorder {
   // Drops the blocks that other threads have freed since, and brings in newer owners.
   void Refresh(format::Snapshot& snapshot);
   void ForEachBlock(const std::function<void(const format::Block&)>& visit);  // Under the lock.
+  bool HasCardTensorOrBlockIn(uint64_t first, uint64_t end);
   uint32_t InternModule(const format::Module& module);
   std::string ChoosePath(const format::Snapshot& snapshot);
   // Adds the modules and writes the file.

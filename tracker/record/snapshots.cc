@@ -50,6 +50,11 @@ void Recorder::ForEachBlock(const std::function<void(const Block&)>& visit) {
   blocks_.ForEachBlock(visit);
 }
 
+bool Recorder::HasCardTensorOrBlockIn(uint64_t first, uint64_t end) {
+  const Turn turn(*this);
+  return blocks_.HasCardTensorOrBlockIn(first, end);
+}
+
 uint32_t Recorder::InternModule(const format::Module& module) {
   const Turn turn(*this);
   const uint32_t id = stacks_.InternModule(module);

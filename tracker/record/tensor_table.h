@@ -35,6 +35,12 @@ class TensorTable {
         [&](uint64_t address, const Packed& packed) { visit(Unpack(address, packed)); });
   }
 
+  template <class Predicate>
+  bool Any(const Predicate& matches) const {
+    return tensors_.Any(
+        [&](uint64_t address, const Packed& packed) { return matches(Unpack(address, packed)); });
+  }
+
  private:
   static constexpr uint64_t kLow = 0xffff;
 

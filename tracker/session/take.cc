@@ -9,6 +9,7 @@
 
 #include "tracker/base/host_memory.h"
 #include "tracker/base/room_watch.h"
+#include "tracker/base/settings.h"
 #include "tracker/format/writing_lock.h"
 #include "tracker/snapshot/capture.h"
 #include "tracker/snapshot/memory_map.h"
@@ -112,14 +113,8 @@ Interest Widened(Interest interest) {
 
 // Older blocks need a graph only if they may be garbage that keeps a segment.
 bool NeedsHolders(Interest interest) {
-  const bool needs_all = PerProcess<State>().first_compared != UINT64_MAX;
-  bool needs = false;
-  Recorder::Get().ForEachBlock([&](const format::Block& block) {
-    const bool is_cached = block.kind == format::BlockKind::kTensor && block.device >= 0;
-    const bool is_wanted = needs_all || (block.id >= interest.first && block.id < interest.end);
-    needs |= is_cached || (is_wanted && !block.is_segment);
-  });
-  return needs;
+  if (PerProcess<State>().first_compared != UINT64_MAX) interest = {};
+  return Recorder::Get().HasCardTensorOrBlockIn(interest.first, interest.end);
 }
 
 std::shared_ptr<PendingSnapshot> Take(Request request) {
@@ -150,7 +145,7 @@ std::shared_ptr<PendingSnapshot> Take(Request request) {
             format::HoldWhileWriting(path);
           },
           [&] { return WorkInCopy(process, memory, earlier, request, path).Encoded(); }};
-      if (CopiesHaveHadRoom() && ProcessCopy::IsSafe())
+      if (GetSettings().may_copy && CopiesHaveHadRoom() && ProcessCopy::IsSafe())
         recorder.WhileLocked([&] { copy = ProcessCopy::Start(memory, work); });
       if (copy) return;
       earlier.CatchUp();

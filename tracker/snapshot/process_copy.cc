@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -112,11 +113,6 @@ void StartWatchdog(const HostMemory& memory, pid_t program) {
   Mask(SIG_UNBLOCK, SIGALRM);
 }
 
-void CloseDescriptors() {
-  if (close_range(0, ~0U, 0) == 0) return;
-  for (const int fd : ListProcNumbers("/proc/self/fd")) close(fd);  // Before Linux 5.9.
-}
-
 // A mapping keeps its file open as a descriptor does, and with the driver's, the card's memory.
 // Shared anonymous memory, in which the replies are, goes by the name of /dev/zero.
 void UnmapDevicesAndSharedFiles() {
@@ -147,7 +143,7 @@ int Body(void* argument) noexcept {
   try {
     RestartPrivateHeap();
     CatchFaults();
-    CloseDescriptors();
+    if (close_range(0, ~0U, 0) != 0) Leave(Status::kFailed);
     StartWatchdog(launch.memory, launch.program);
     setsid();  // A launcher that stops or kills the program's group leaves it to finish.
     launch.work.start();
@@ -171,7 +167,6 @@ void* Map(size_t bytes, int flags) {
   return mapped != MAP_FAILED ? mapped : nullptr;
 }
 
-// The line that counts them is there from Linux 5.9.
 std::string SeccompFilters() {
   if (prctl(PR_GET_SECCOMP) <= 0) return "";
   const std::string status = ReadProcFile("/proc/thread-self/status");
@@ -183,6 +178,14 @@ constinit const std::string* filters_at_start = nullptr;
 
 [[gnu::constructor(103)]] void NoteFilters() {
   Guarded([] { filters_at_start = new std::string(SeccompFilters()); });
+}
+
+// Before Linux 5.12, a page that a device has pinned is shared with the copy like any other. The
+// program's next write then moves it away from the device.
+bool CopiesPinnedPages() {
+  utsname system{};
+  uname(&system);
+  return strverscmp(system.release, "5.12") >= 0;
 }
 
 // After unshare(CLONE_NEWPID), the next child is the new namespace's init, and ends it as it exits.
@@ -207,7 +210,8 @@ bool IsSiblingAlive(pid_t pid) {
 // A container's seccomp filter lets programs start. One that the program has added may kill it for
 // a clone. Under strict overcommit, the copy's share could make the program's allocations fail.
 bool ProcessCopy::IsSafe() {
-  return filters_at_start != nullptr && *filters_at_start == SeccompFilters() &&
+  return CopiesPinnedPages() && filters_at_start != nullptr &&
+         *filters_at_start == SeccompFilters() &&
          !ReadProcFile("/proc/sys/vm/overcommit_memory").starts_with('2') &&
          !WouldChangePidNamespace();
 }
@@ -225,7 +229,8 @@ std::unique_ptr<ProcessCopy> ProcessCopy::Start(const HostMemory& memory, const 
   sigset_t original;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &original);
-  copy->pid_ = clone(Body, stack + kStackBytes, 0, &launch);
+  // A debugger would take it for a thread.
+  copy->pid_ = clone(Body, stack + kStackBytes, CLONE_UNTRACED, &launch);
   pthread_sigmask(SIG_SETMASK, &original, nullptr);
   munmap(stack, kStackBytes);
   if (copy->pid_ < 0) return nullptr;

@@ -1,5 +1,7 @@
 #include "tracker/snapshot/threads.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -52,7 +54,16 @@ uint64_t HashInnermostCalls(uintptr_t sp, const stack::ModuleList& modules) {
 }  // namespace
 
 std::vector<pid_t> ListThreads() {
-  std::vector<pid_t> threads = ListProcNumbers("/proc/self/task");
+  std::vector<pid_t> threads;
+  const int fd = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  alignas(dirent64) char buffer[1024];
+  for (ssize_t size = 0; (size = getdents64(fd, buffer, sizeof buffer)) > 0;) {
+    for (char* at = buffer; at < buffer + size; at += reinterpret_cast<dirent64*>(at)->d_reclen) {
+      const auto thread = std::strtol(reinterpret_cast<dirent64*>(at)->d_name, nullptr, 10);
+      if (thread != 0) threads.push_back(static_cast<pid_t>(thread));
+    }
+  }
+  close(fd);
   if (threads.empty()) threads.push_back(gettid());
   return threads;
 }

@@ -1,7 +1,8 @@
-// A sliding copy of this process's memory, for reading much of it in order without faulting.
+// Reads much of this process's memory, in small pieces, without faulting.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -17,24 +18,34 @@ class Window {
   // Up to `count` words at the aligned `address`: fewer if it is over kWords, or they are
   // unreadable. They stay valid until the next call.
   std::span<const uint64_t> Read(uintptr_t address, size_t count) {
-    count = std::min(count, kWords);
-    if (address < begin_ || address + count * 8 > end_) {
-      // Reading ahead saves system calls. After a long jump the next read is likely far away too.
-      const size_t words = IsReadingDirectly()           ? count
-                           : address - end_ < kWords * 2 ? kWords
-                                                         : std::max<size_t>(count, 128);
-      begin_ = address;
-      end_ = address + SafeRead(address, words_.data(), words * 8);
+    const size_t first = address / 8 % kPageWords;
+    if (pages_.empty() || first + count > kPageWords)
+      return {words_.data(), SafeRead(address, words_.data(), std::min(count, kWords) * 8) / 8};
+    const uintptr_t start = address - first * 8;
+    Page& page = pages_[start / sizeof(Page::words) % kCachedPages];
+    if (page.start != start) {
+      page.start = SafeRead(start, page.words.data(), sizeof page.words) != 0 ? start : 0;
+      if (page.start == 0) return {};
     }
-    return {words_.data() + (address - begin_) / 8, std::min(count, (end_ - address) / 8)};
+    return {&page.words[first], count};
   }
 
-  void Forget() { begin_ = end_ = 0; }
+  // Later reads see what has changed.
+  void Forget() {
+    for (Page& page : pages_) page.start = 0;
+  }
 
  private:
+  static constexpr size_t kPageWords = 512;
+  static constexpr size_t kCachedPages = 256;
+  struct Page {
+    uintptr_t start = 0;
+    std::array<uint64_t, kPageWords> words;
+  };
+
   std::vector<uint64_t> words_ = std::vector<uint64_t>(kWords);
-  uintptr_t begin_ = 0;
-  uintptr_t end_ = 0;
+  // Where each read is a system call.
+  std::vector<Page> pages_ = std::vector<Page>(IsReadingDirectly() ? 0 : kCachedPages);
 };
 
 }  // namespace vramtrace::snapshot
