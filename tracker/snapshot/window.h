@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -19,33 +18,33 @@ class Window {
   // unreadable. They stay valid until the next call.
   std::span<const uint64_t> Read(uintptr_t address, size_t count) {
     const size_t first = address / 8 % kPageWords;
-    if (pages_.empty() || first + count > kPageWords)
+    if (first + count > kPageWords || address < kPageBytes)
       return {words_.data(), SafeRead(address, words_.data(), std::min(count, kWords) * 8) / 8};
-    const uintptr_t start = address - first * 8;
-    Page& page = pages_[start / sizeof(Page::words) % kCachedPages];
-    if (page.start != start) {
-      page.start = SafeRead(start, page.words.data(), sizeof page.words) != 0 ? start : 0;
-      if (page.start == 0) return {};
+    const uintptr_t page = address - first * 8;
+    const size_t slot = page / kPageBytes % kKnownPages;
+    uint64_t* const copy = copies_.empty() ? nullptr : &copies_[slot * kPageWords];
+    if (pages_[slot] != page) {
+      const size_t bytes = copy != nullptr ? SafeRead(page, copy, kPageBytes)
+                                           : SafeRead(address, words_.data(), 8);
+      pages_[slot] = bytes != 0 ? page : 0;
+      if (bytes == 0) return {};
     }
-    return {&page.words[first], count};
+    return {copy != nullptr ? copy + first : reinterpret_cast<const uint64_t*>(address), count};
   }
 
   // Later reads see what has changed.
-  void Forget() {
-    for (Page& page : pages_) page.start = 0;
-  }
+  void Forget() { std::ranges::fill(pages_, 0); }
 
  private:
   static constexpr size_t kPageWords = 512;
-  static constexpr size_t kCachedPages = 256;
-  struct Page {
-    uintptr_t start = 0;
-    std::array<uint64_t, kPageWords> words;
-  };
+  static constexpr size_t kPageBytes = kPageWords * 8;
+  static constexpr size_t kKnownPages = 512;
 
   std::vector<uint64_t> words_ = std::vector<uint64_t>(kWords);
-  // Where each read is a system call.
-  std::vector<Page> pages_ = std::vector<Page>(IsReadingDirectly() ? 0 : kCachedPages);
+  std::vector<uintptr_t> pages_ = std::vector<uintptr_t>(kKnownPages);  // That could be read.
+  // A copy of the process reads those where they are, since no other thread can unmap them.
+  std::vector<uint64_t> copies_ =
+      std::vector<uint64_t>(IsReadingDirectly() ? 0 : kKnownPages * kPageWords);
 };
 
 }  // namespace vramtrace::snapshot
