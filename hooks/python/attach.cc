@@ -21,7 +21,10 @@ constexpr int kNoArguments = 4;
 
 // Later, the interpreter has torn its modules down, and what is left says nothing of the program.
 Object* AtExit(Object* /*self*/, Object* /*arguments*/) {
-  Guarded(session::EndOfProgram);
+  Guarded([] {
+    session::EndOfProgram();
+    if (!MayExitBesideCopy()) session::FinishSnapshots();
+  });
   CloseToOtherThreads();
   py.Py_IncRef(py._Py_NoneStruct);
   return py._Py_NoneStruct;

@@ -134,6 +134,7 @@ const vramtrace_report* vramtrace_py_why(uintptr_t object, const uint64_t* addre
 void vramtrace_py_discard() {
   Guarded([] {
     session::EndOfProgram();
+    session::FinishSnapshots();
     Recorder::Get().Close();
     vramtrace::internal::is_stopped = true;
   });

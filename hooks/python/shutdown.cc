@@ -7,7 +7,10 @@
 #include <vector>
 
 #include "hooks/python/api.h"
+#include "hooks/python/objects.h"
 #include "tracker/base/guard.h"
+#include "tracker/base/host_memory.h"
+#include "tracker/record/recorder.h"
 #include "tracker/snapshot/threads.h"
 
 namespace vramtrace::python {
@@ -20,7 +23,33 @@ constinit decltype(py.is_finalizing) ask_python = nullptr;
 
 int IsClosed() { return pthread_self() != exiting_thread ? 1 : ask_python(); }
 
+// What sys.getallocatedblocks() gives, or 0.
+int64_t CountObjects() {
+  const QuietScope quiet;
+  Object* sys = FindItem(py.PyImport_GetModuleDict(), "sys");
+  if (sys == nullptr || sys->type != py.PyModule_Type) return 0;
+  Object* count = FindItem(py.PyModule_GetDict(sys), "getallocatedblocks");
+  if (count == nullptr || std::string_view(count->type->name) != "builtin_function_or_method")
+    return 0;
+  Object* result = py.PyObject_CallFunction(count, nullptr);
+  int overflow = 0;
+  const int64_t objects =
+      result != nullptr ? py.PyLong_AsLongLongAndOverflow(result, &overflow) : 0;
+  py.Py_DecRef(result);
+  return objects;
+}
+
 }  // namespace
+
+// The frameworks' imports and a model stay within these, and a data set does not.
+bool MayExitBesideCopy() {
+  constexpr int64_t kMostObjects = 3'000'000;
+  constexpr size_t kMostTensors = 50'000;
+  constexpr int64_t kLeastRoom = int64_t{2} << 30;
+  if (record::Recorder::Get().TensorCount() > kMostTensors) return false;
+  const int64_t objects = CountObjects();
+  return objects > 0 && objects <= kMostObjects && HostMemory().Physical().Has(kLeastRoom);
+}
 
 void CloseToOtherThreads() {
   if (ask_python != nullptr) return;

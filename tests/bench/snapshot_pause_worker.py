@@ -11,6 +11,8 @@ import torch
 import torchvision
 from torch.utils.data import DataLoader, RandomSampler, TensorDataset
 
+from process_tree import members
+
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"
 PATIENCE = 120  # Seconds for a snapshot to be written.
@@ -40,12 +42,12 @@ class Training:
 
 
 def train_until_written(training: Training, index: int) -> Path:
-    pattern, deadline = f"*-{os.getpid()}/fold-{index:04}.vrt", time.monotonic() + PATIENCE
-    while not (path := next(Path(os.environ["VRAMTRACE_OUTPUT"]).glob(pattern), None)):
+    deadline = time.monotonic() + PATIENCE
+    while any(member.name == "vramtrace-copy" for member in members(os.getpid())):
         if time.monotonic() > deadline:
             sys.exit(f"fold {index} had no snapshot after {PATIENCE} s")
         training.time_steps(1)
-    return path
+    return next(Path(os.environ["VRAMTRACE_OUTPUT"]).glob(f"*-{os.getpid()}/fold-{index:04}.vrt"))
 
 
 def main(folds: int, is_full: bool) -> None:

@@ -77,6 +77,7 @@ class BlockTable {
   void CountAsYoung(format::Device device, uint64_t bytes) { StateOf(device).young += bytes; }
   void ForgetGenerations();
 
+  size_t TensorCount() const { return tensors_.size(); }
   uint64_t LiveBytes() const;  // On all devices.
   std::optional<format::Block> TensorAt(uintptr_t address) { return tensors_.Find(address); }
   std::vector<format::Block> BlocksSince(uint64_t id) const;  // In no order, and no segments.

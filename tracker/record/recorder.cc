@@ -204,6 +204,11 @@ Recorder::Progress Recorder::ProgressSoFar() {
   return {next_block_, folds_.size()};
 }
 
+size_t Recorder::TensorCount() {
+  const Turn turn(*this);
+  return blocks_.TensorCount();
+}
+
 uint64_t Recorder::FootprintOutsidePools() {
   const Turn turn(*this);
   return blocks_.FootprintOutsidePools();

@@ -134,6 +134,7 @@ class Recorder {
   // Frees the locks, and leaves the log to the program.
   void ContinueInCopy() ABSL_NO_THREAD_SAFETY_ANALYSIS;
 
+  size_t TensorCount();
   uint64_t FootprintOutsidePools();
   uint64_t FootprintOn(format::Device device);
   uint64_t SegmentBytesOn(format::Device device);

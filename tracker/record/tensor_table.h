@@ -18,6 +18,8 @@ class TensorTable {
                         block.time << 16 | static_cast<uint16_t>(block.device)});
   }
 
+  size_t size() const { return tensors_.size(); }
+
   std::optional<format::Block> Find(uintptr_t address) {
     const Packed* packed = tensors_.Find(address);
     return packed != nullptr ? std::optional(Unpack(address, *packed)) : std::nullopt;

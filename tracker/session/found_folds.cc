@@ -113,9 +113,9 @@ void Begin(Folds& folds, const std::string& boundary, uint64_t time, uint64_t fi
   folds.is_open = true;
 }
 
-void SettleDiscounts(Folds& folds, bool may_wait) {
+void SettleDiscounts(Folds& folds) {
   Recorder& recorder = Recorder::Get();
-  for (const format::Fold& fold : folds.discounts.Settle(may_wait)) {
+  for (const format::Fold& fold : folds.discounts.Settle(false)) {
     recorder.ReviseFoundFold(fold, true);
     if (fold.snapshot.empty() || fold.ending != Ending::kNextModel) continue;
     const std::vector<format::Fold> all = recorder.Folds();
@@ -157,7 +157,7 @@ void End(Folds& folds, Ending ending, std::optional<uint64_t> end_block, bool ha
     signs.aftermath = Aftermath(fold, late);
   }
   if (!has_snapshot) fold.snapshot.clear();
-  SettleDiscounts(folds, false);
+  SettleDiscounts(folds);
   recorder.ReviseFoundFold(folds.discounts.Estimate(fold), !has_snapshot);
   std::shared_ptr<PendingSnapshot> pending;
   if (has_snapshot) {
@@ -173,7 +173,7 @@ void End(Folds& folds, Ending ending, std::optional<uint64_t> end_block, bool ha
     folds.allowance.ChargeSince(start, RecentSearchTime());
   }
   if (has_snapshot || !folds.discounts.is_settled()) folds.discounts.Add(fold, std::move(pending));
-  SettleDiscounts(folds, false);
+  SettleDiscounts(folds);
 }
 
 std::optional<uint64_t> TakeLeftAt() {
@@ -312,6 +312,11 @@ void AddGradient(uintptr_t tensor, uint32_t (*version_of)(uintptr_t tensor)) {
   signs.last_work = signs.last_step;
 }
 
+void SettleFolds() {
+  if (!PerProcess<Signs>().awaits_discount) return;
+  if (const Turn turn; turn) SettleDiscounts(turn.folds);
+}
+
 void AddBackwardPass(bool may_snapshot) {
   CollectSnapshots();
   if (!IsOn()) return;
@@ -319,9 +324,7 @@ void AddBackwardPass(bool may_snapshot) {
     // The models that were only called so far were being made ready for this.
     if (const Turn turn; turn && turn.folds.is_untrained) Withdraw(turn.folds);
   }
-  if (PerProcess<Signs>().awaits_discount) {
-    if (const Turn turn; turn) SettleDiscounts(turn.folds, false);
-  }
+  SettleFolds();
   AddTrainingPlace();
   if (AddStep(false) && may_snapshot) TakeStepSnapshot();
 }
@@ -380,7 +383,6 @@ bool EndAtExit() {
     const bool was_left = !turn.folds.is_open || PerProcess<Signs>().left_at != 0;
     if (turn.folds.is_open) End(turn.folds, Ending::kExit, TakeLeftAt(), true);
     if (was_left) NoteAftermath();
-    SettleDiscounts(turn.folds, true);
   }
   return PerProcess<Signs>().has_folds;
 }

@@ -26,6 +26,9 @@ inline bool WantsModelCalls() {
 std::optional<search::Loop> AddParameter(uintptr_t tensor, const search::Place& place);
 void AddGradient(uintptr_t tensor, uint32_t (*version_of)(uintptr_t tensor));
 
+// Revises the folds whose snapshots have been written since, and warns of what they foretell.
+void SettleFolds();
+
 // Call as the program starts a backward pass.
 void AddBackwardPass(bool may_snapshot);
 // Returns whether TakeStepSnapshot is due.

@@ -28,6 +28,7 @@ void RecordFailure(std::string_view reason) {
 [[gnu::destructor]] void Finish() {
   Guarded([] {
     EndOfProgram();
+    FinishSnapshots();
     record::Recorder& recorder = record::Recorder::Get();
     recorder.Close();
     if (GetSettings().is_default_output && !recorder.Folder().empty()) {

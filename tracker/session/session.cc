@@ -126,15 +126,19 @@ std::string EndMinorFold(uint32_t fold, bool with_holders) {
 void EndOfProgram() {
   timing::Note(timing::Sign::kExit);
   StopListening();
-  if (wants_last_snapshot && !PerProcess<State>().has_ended.exchange(true) &&
-      !Recorder::Get().Folder().empty() && !found::EndAtExit()) {
-    const std::vector<format::Fold> folds = Recorder::Get().Folds();
-    if (folds.empty()) TakeEndOfFold(Recorder::Get().BeginWholeRunFold(), true);
-    for (const format::Fold& fold : folds) EndFold(fold.id);
-    TakeLateGraph("exit");
-  }
-  // Python's exit writes to every object, so a copy would come to hold all of them twice.
+  if (!wants_last_snapshot) return;
+  State& state = PerProcess<State>();
+  if (state.has_ended.exchange(true) || Recorder::Get().Folder().empty() || found::EndAtExit())
+    return;
+  const std::vector<format::Fold> folds = Recorder::Get().Folds();
+  if (folds.empty()) TakeEndOfFold(Recorder::Get().BeginWholeRunFold(), true);
+  for (const format::Fold& fold : folds) EndFold(fold.id);
+  TakeLateGraph("exit");
+}
+
+void FinishSnapshots() {
   AwaitSnapshots();
+  found::SettleFolds();
 }
 
 }  // namespace vramtrace::session

@@ -41,7 +41,9 @@ std::string EndMinorFold(uint32_t fold, bool with_holders);
 inline constinit bool wants_last_snapshot = true;
 
 // Ends the open folds. If none was marked, the whole run becomes one. Only the first call counts.
-// Returns when every snapshot is written.
 void EndOfProgram();
+
+// Returns when every snapshot is written, and no copy of the process is left.
+void FinishSnapshots();
 
 }  // namespace vramtrace::session

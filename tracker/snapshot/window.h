@@ -24,8 +24,8 @@ class Window {
     const size_t slot = page / kPageBytes % kKnownPages;
     uint64_t* const copy = copies_.empty() ? nullptr : &copies_[slot * kPageWords];
     if (pages_[slot] != page) {
-      const size_t bytes = copy != nullptr ? SafeRead(page, copy, kPageBytes)
-                                           : SafeRead(address, words_.data(), 8);
+      const size_t bytes =
+          copy != nullptr ? SafeRead(page, copy, kPageBytes) : SafeRead(address, words_.data(), 8);
       pages_[slot] = bytes != 0 ? page : 0;
       if (bytes == 0) return {};
     }
