@@ -7,7 +7,7 @@
 
 namespace vramtrace::python {
 
-// Whether a thread other than `own` is in the destructor of one of the classes that were found.
+// Whether a thread other than `own` may be in the destructor of one of the classes that were found.
 // It needs the native frames in the graph.
 bool IsAnotherThreadDestroying(const ObjectGraph& graph, const stack::ModuleList& list, pid_t own);
 

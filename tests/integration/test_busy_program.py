@@ -3,7 +3,7 @@
 import pytest
 
 from support.scripts import track_scripts
-from support.tracking import MIB, Report
+from support.tracking import MIB, Report, track
 
 PRELUDE = """
 import ctypes, gc, threading, torch
@@ -41,7 +41,7 @@ SCRIPTS = {
     """,
     "lost": """
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(tensor()))
-        other = threading.Thread(target=shim.vramtrace_snapshot, args=(b"",))
+        other = threading.Timer(0.2, shim.vramtrace_snapshot, [b""])  # By then this one waits.
         other.start()
         other.join()
     """,
@@ -70,3 +70,26 @@ def test_what_is_being_destroyed_is_not_leaked(name, finding_of):
 
 def test_a_lost_reference_is_still_leaked_while_other_threads_wait(finding_of):
     assert finding_of("lost")["verdict"] == "leaked"
+
+
+def test_what_a_running_thread_drops_is_never_leaked():
+    source = """
+        import gc, threading, time, torch
+        def work():
+            while not done.is_set():
+                batch = [torch.empty(1 << 18) for _ in range(16)]
+                del batch
+        def train_fold():
+            gc.freeze()
+            time.sleep(0.02)
+        done = threading.Event()
+        threading.Thread(target=work).start()
+        for k in range(20):
+            train_fold()
+        done.set()
+    """
+    run = track(source, fold="train_fold", options=["--graph-every", "1"])
+    reports = [Report("report", path) for path in run.folder.glob("*/fold-*.vrt")]
+    verdicts = {finding["verdict"] for report in reports for finding in report.findings("cpu")}
+    assert verdicts, "no snapshot caught the thread with a batch"
+    assert "leaked" not in verdicts

@@ -80,10 +80,58 @@ def test_the_report_waits_for_a_copy_that_outlives_the_program():
     assert holders(Report("report", folder)) == [("retained", 2 * MIB, "__main__.kept")]
 
 
-def test_no_copy_is_left_when_the_program_exits():
-    run = on_stand_in(BUSY + "train_fold()\nprint(json.dumps(copies()))")
-    (copy,) = run.printed
-    assert execute(["test", "-e", f"/proc/{copy}"]).returncode == 1
+def test_the_program_exits_only_when_its_snapshot_is_whole():
+    link = new_folder() / "fold.vrt"
+    script = python(PRELUDE + BUSY + "train_fold()")[1]
+    shell = f'{sys.executable} -S {script} && ln "$VRAMTRACE_OUTPUT"/*/fold-0000.vrt {link}'
+    track(["sh", "-c", shell], fold="train_fold", env=stand_in_environment())
+    assert holders(Report("report", link)) == [("retained", 2 * MIB, "__main__.kept")]
+
+
+def test_a_copy_is_not_among_the_programs_children():
+    run = on_stand_in(BUSY + "train_fold()\nprint(json.dumps([children(), len(copies())]))")
+    assert run.printed == [0, 1]
+
+
+def test_a_program_that_adopts_orphans_gets_no_signal_and_keeps_no_zombie():
+    run = on_stand_in(
+        BUSY
+        + """
+signals = []
+signal.signal(signal.SIGCHLD, lambda *_: signals.append(1))
+assert ctypes.CDLL(None).prctl(36, 1, 0, 0, 0) == 0  # PR_SET_CHILD_SUBREAPER
+train_fold()
+while children():
+    time.sleep(0.01)
+print(json.dumps(signals))
+"""
+    )
+    assert run.printed == []
+    assert holders(run.report) == [("retained", 2 * MIB, "__main__.kept")]
+
+
+def test_orphans_that_nobody_reaps_do_not_pile_up():
+    folds = """
+use(0)
+kept = []
+def train_fold():
+    kept.append(allocate(2))
+train_fold()
+await_copies()
+time.sleep(1.2)  # Longer than a zombie may last.
+for k in range(7):
+    train_fold()
+"""
+    launcher = f"""
+import ctypes, subprocess, sys
+assert ctypes.CDLL(None).prctl(36, 1, 0, 0, 0) == 0  # PR_SET_CHILD_SUBREAPER
+subprocess.run([sys.executable, "-S", "{python(PRELUDE + COPIES + folds)[1]}"], check=True)
+print(children())
+"""
+    options = ["--graph-every", "1"]
+    run = track(COPIES + launcher, fold="train_fold", options=options, env=stand_in_environment())
+    assert run.printed == 1
+    assert holders(run.report) == [("retained", 16 * MIB, "__main__.kept")]
 
 
 def test_if_the_last_copy_is_killed_the_bytes_are_whole_and_the_holders_are_earlier():

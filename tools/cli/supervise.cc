@@ -66,7 +66,9 @@ class Witness {
 int WaitFor(pid_t child, const sigset_t& awaited) {
   const Witness witness;
   int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
+  // As a container's first process, this one also gets the orphans, and snapshots make some.
+  for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) != child && ended >= 0;) {
+    if (ended != 0) continue;
     siginfo_t info{};
     const int signal = sigwaitinfo(&awaited, &info);
     if (signal > 0 && signal != SIGCHLD && !witness.Got(signal) && info.si_pid != child)

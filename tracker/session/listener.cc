@@ -16,6 +16,7 @@
 #include "tracker/format/chunk.h"
 #include "tracker/format/control.h"
 #include "tracker/record/recorder.h"
+#include "tracker/session/pending.h"
 #include "tracker/session/session.h"
 
 namespace vramtrace::session {
@@ -78,6 +79,7 @@ void* Body(void* argument) {
   uint32_t* const bell = &listener.control->bell;
   while (listener.must_leave == 0) {
     const int outcome = format::AwaitChange(bell, 0, kLongestSleep);
+    if (outcome == ETIMEDOUT) Guarded(CollectSnapshots);  // An idle program would keep zombies.
     if (outcome == 0 || outcome == ETIMEDOUT || outcome == EINTR) continue;
     if (outcome == EAGAIN && !listener.Move(Listener::kAsleep, Listener::kBusy)) {
       sched_yield();

@@ -13,7 +13,7 @@ namespace vramtrace::session {
 
 using record::Recorder;
 using snapshot::ProcessCopy;
-using Status = ProcessCopy::Status;
+using Status = snapshot::CopyStatus;
 using Snapshots = std::vector<std::shared_ptr<PendingSnapshot>>;
 
 namespace {
@@ -115,7 +115,7 @@ std::string Reply::Encoded() {
   for (;; owners.resize(owners.size() / 2), addresses.resize(owners.size())) {
     std::string bytes;
     format::Encode(*this, bytes);
-    if (bytes.size() <= ProcessCopy::kLargestReply || owners.empty()) return bytes;
+    if (bytes.size() <= snapshot::SharedWithCopy::kLargestReply || owners.empty()) return bytes;
   }
 }
 

@@ -54,7 +54,7 @@ class PendingSnapshot {
 
 // Takes in the replies of the copies that have finished. Throws if one could not write its file.
 void CollectSnapshots();
-// The same, once all have. None of their processes is left.
+// The same, once all have.
 void AwaitSnapshots();
 
 // Waits while there are too many copies, or while they are what leaves too little room.

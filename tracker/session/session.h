@@ -43,7 +43,7 @@ inline constinit bool wants_last_snapshot = true;
 // Ends the open folds. If none was marked, the whole run becomes one. Only the first call counts.
 void EndOfProgram();
 
-// Returns when every snapshot is written, and no copy of the process is left.
+// Returns when every snapshot is written.
 void FinishSnapshots();
 
 }  // namespace vramtrace::session

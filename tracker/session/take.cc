@@ -12,6 +12,7 @@
 #include "tracker/base/settings.h"
 #include "tracker/format/writing_lock.h"
 #include "tracker/snapshot/capture.h"
+#include "tracker/snapshot/copy_safety.h"
 #include "tracker/snapshot/memory_map.h"
 
 namespace vramtrace::session {
@@ -76,7 +77,7 @@ Reply WorkInCopy(const StillProcess& process, const HostMemory& memory,
                  const EarlierCopies& earlier, Request& request, const std::string& path) {
   Recorder& recorder = Recorder::Get();
   format::Snapshot& snapshot = request.snapshot;
-  const auto write = [&] { ProcessCopy::Undisturbed([&] { recorder.Write(snapshot, path); }); };
+  const auto write = [&] { snapshot::WriteUndisturbed([&] { recorder.Write(snapshot, path); }); };
   Reply reply;
   try {
     LetGoOfTensorData();
@@ -139,13 +140,13 @@ std::shared_ptr<PendingSnapshot> Take(Request request) {
   } else {
     snapshot::WhileStill([&](const StillProcess& process) {
       const EarlierCopies earlier;
-      const ProcessCopy::Work work{
+      const snapshot::CopyWork work{
           [&] {
             recorder.ContinueInCopy();
             format::HoldWhileWriting(path);
           },
           [&] { return WorkInCopy(process, memory, earlier, request, path).Encoded(); }};
-      if (GetSettings().may_copy && CopiesHaveHadRoom() && ProcessCopy::IsSafe())
+      if (GetSettings().may_copy && CopiesHaveHadRoom() && snapshot::IsSafeToCopy())
         recorder.WhileLocked([&] { copy = ProcessCopy::Start(memory, work); });
       if (copy) return;
       earlier.CatchUp();

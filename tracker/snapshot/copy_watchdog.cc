@@ -1,5 +1,7 @@
 #include "tracker/snapshot/copy_watchdog.h"
 
+#include <poll.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,8 +20,8 @@ constexpr int64_t kBytesPerMicrosecond = 16'000;
 constexpr Duration kShortestInterval = 4ms;
 constexpr Duration kLongestInterval = 200ms;
 
-// An orphan holds all the memory of a program that is gone.
-constexpr Duration kLongestAsOrphan = 20s;
+// It holds all the memory of a program that is gone.
+constexpr Duration kLongestAlone = 20s;
 // With less work than this in that time, it waits for a lock whose holder was not copied.
 constexpr Duration kLeastWork = 100ms;
 constexpr Duration kLongestIdle = 10s;
@@ -37,14 +39,14 @@ Duration CpuTime() {
 
 CopyWatchdog::CopyWatchdog(const HostMemory& memory, pid_t program)
     : memory_(memory),
-      program_(program),
+      program_(static_cast<int>(syscall(SYS_pidfd_open, program, 0))),
       most_cpu_time_(kCpuTime + kCpuTimePerGib * (memory.AnonymousBytes() >> 30)) {}
 
 CopyWatchdog::Verdict CopyWatchdog::Look() {
   idle_ += interval_;
   work_while_idle_ += CpuTime() - cpu_time_;
   if (work_while_idle_ > kLeastWork) idle_ = work_while_idle_ = {};
-  if (getppid() != program_) orphaned_ += interval_;
+  if (pollfd end{program_, POLLIN}; program_ < 0 || poll(&end, 1, 0) > 0) alone_ += interval_;
 
   const HostMemory::Room room = memory_.Physical();
   if (!room.Has(RoomWatch::kReserve)) return Verdict::kNoRoom;
@@ -53,7 +55,7 @@ CopyWatchdog::Verdict CopyWatchdog::Look() {
       room.free < 0 ? kLongestInterval : std::clamp(safe, kShortestInterval, kLongestInterval);
   cpu_time_ = CpuTime();
   const bool is_overdue =
-      idle_ > kLongestIdle || orphaned_ > kLongestAsOrphan || cpu_time_ > most_cpu_time_;
+      idle_ > kLongestIdle || alone_ > kLongestAlone || cpu_time_ > most_cpu_time_;
   return is_overdue ? Verdict::kOverdue : Verdict::kGoOn;
 }
 

@@ -25,11 +25,11 @@ class CopyWatchdog {
 
  private:
   const HostMemory& memory_;
-  const pid_t program_;
+  const int program_;  // A pidfd, which stays open for the life of the copy.
   const Duration most_cpu_time_;
   Duration interval_{};
   // These add up intervals, so that time in a frozen cgroup does not count.
-  Duration orphaned_{};
+  Duration alone_{};
   Duration idle_{};
   Duration work_while_idle_{};
   Duration cpu_time_{};

@@ -40,7 +40,8 @@ class RootScan {
     const uintptr_t pointer = state.pointer;
     ScanThreadLocals(thread, pointer);
     const bool has_frames = IsWhereItWas(state, modules_);
-    if (has_frames) ScanFrames(thread, *state.registers, pointer);
+    const bool is_walked = has_frames && ScanFrames(thread, *state.registers, pointer);
+    if (!is_walked && !state.is_caller) graph_.unwalked_threads.push_back(pointer);
     // What is left is the stack of a thread that is running, or that has gone over to a fiber.
     for (const Mapping& mapping : map_.mappings()) {
       if (state.is_main ? !mapping.is_main_stack : !mapping.range.Contains(pointer)) continue;
@@ -123,9 +124,10 @@ class RootScan {
     return false;
   }
 
-  void ScanFrames(pid_t thread, const Registers& at, uintptr_t thread_pointer) {
+  // Returns whether it reached the thread's first call.
+  bool ScanFrames(pid_t thread, const Registers& at, uintptr_t thread_pointer) {
     const Mapping* stack = map_.Find(at.sp);
-    if (stack == nullptr) return;
+    if (stack == nullptr) return false;
     const uintptr_t top = stack->range.Contains(thread_pointer) && thread_pointer > at.sp
                               ? thread_pointer
                               : stack->range.end;
@@ -135,6 +137,7 @@ class RootScan {
       stuck.reset();
     for (const Call& call : calls) ScanFrame(thread, call.at, call.rule, call.cfa);
     if (stuck) ScanBlindly(thread, {stuck->sp, std::min(top, stuck->sp + kBlindStackBytes)});
+    return !stuck;
   }
 
   // A frame's own values are below the registers that it saved, and in those registers.

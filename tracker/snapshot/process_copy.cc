@@ -1,164 +1,71 @@
+// Programs list their children, to wait for them or to kill them, so a copy is made an orphan: a
+// short-lived child clones it. Where that would not do, it is a child. No clone has an exit signal,
+// so the program gets no SIGCHLD, and its wait() does not see them.
 #include "tracker/snapshot/process_copy.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/time.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
-#include <cstring>
-#include <optional>
+#include <string>
 
-#include "tracker/base/guard.h"
-#include "tracker/base/own_thread.h"
-#include "tracker/base/private_heap.h"
 #include "tracker/base/safe_read.h"
-#include "tracker/snapshot/copy_watchdog.h"
-#include "tracker/snapshot/memory_map.h"
 
 namespace vramtrace::snapshot {
-
-using Status = ProcessCopy::Status;
-using Clock = std::chrono::steady_clock;
-
-// A mapping that the program and its copies all see.
-struct ProcessCopy::Shared {
-  std::atomic<uint32_t> status;
-  std::atomic<bool> has_started;
-  std::atomic<bool> is_cancelled;
-  Clock::time_point begin;
-  Clock::time_point end;
-  size_t reply_size;
-  char reply[kLargestReply];
-
-  Status Get() const { return static_cast<Status>(status.load()); }
-  void Set(Status next) {
-    if (Get() >= Status::kFinished) return;
-    end = Clock::now();
-    status = static_cast<uint32_t>(next);
-    WakeAll(status);
-  }
-};
-
 namespace {
 
-constexpr char kName[] = "vramtrace-copy";
+using namespace std::chrono_literals;
+using Clock = SharedWithCopy::Clock;
+
 constexpr size_t kStackBytes = 512 << 10;
-constexpr std::chrono::milliseconds kPollInterval(20);
+constexpr size_t kGoBetweenStackBytes = 16 << 10;
+constexpr auto kPollInterval = 20ms;
 constexpr int kMostPollsForStart = 250;
+constexpr auto kLongestZombie = 1s;
 
-// Set only in a copy.
-constinit ProcessCopy::Shared* own = nullptr;
-constinit std::optional<CopyWatchdog> watchdog;
+// A container's first process may reap no orphan, and each zombie would keep a pid for good.
+constinit std::atomic<bool> are_orphans_reaped = true;
 
-[[noreturn]] void Leave(Status status) {
-  own->Set(status);
-  _exit(0);
+bool MayOrphan() {
+  int adopts_orphans = 0;
+  prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans);
+  return are_orphans_reaped && adopts_orphans == 0 && getpid() != 1;
 }
 
-void OnFault(int signal, siginfo_t* /*info*/, void* context) {
-  if ((signal != SIGSEGV && signal != SIGBUS) || !EndFaultyRead(context)) Leave(Status::kFailed);
-}
-
-void OnTimer(int /*signal*/) {
-  const int saved_errno = errno;
-  const CopyWatchdog::Verdict verdict = watchdog->Look();
-  if (verdict == CopyWatchdog::Verdict::kNoRoom) Leave(Status::kNoRoom);
-  if (verdict == CopyWatchdog::Verdict::kOverdue || own->is_cancelled) Leave(Status::kFailed);
-  const itimerval timer{.it_value = {.tv_usec = watchdog->interval().count()}};
-  setitimer(ITIMER_REAL, &timer, nullptr);
-  errno = saved_errno;
-}
-
-void Mask(int how, int signal) {
-  sigset_t set;
-  sigemptyset(&set);
-  sigaddset(&set, signal);
-  pthread_sigmask(how, &set, nullptr);
-}
-
-// None of the program's handlers may run, and a crash must leave no core file. Other signals stay
-// blocked.
-void CatchFaults() {
-  struct sigaction action {};
-  action.sa_sigaction = OnFault;
-  action.sa_flags = SA_SIGINFO;
-  sigfillset(&action.sa_mask);
-  sigaction(SIGSEGV, &action, nullptr);
-  // For SIGABRT, glibc's sigaction takes a lock that another thread holds while it forks.
-  constexpr size_t kKernelMaskBytes = 8;
-  std::array<uintptr_t, 4> kernel_action = {};
-  syscall(SYS_rt_sigaction, SIGSEGV, nullptr, &kernel_action, kKernelMaskBytes);
-  for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP, SIGSYS}) {
-    syscall(SYS_rt_sigaction, signal, &kernel_action, nullptr, kKernelMaskBytes);
-    Mask(SIG_UNBLOCK, signal);
-  }
-  ReadDirectly();
-}
-
-void StartWatchdog(const HostMemory& memory, pid_t program) {
-  watchdog.emplace(memory, program);
-  struct sigaction action {};
-  action.sa_handler = OnTimer;
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGALRM, &action, nullptr);
-  OnTimer(SIGALRM);
-  Mask(SIG_UNBLOCK, SIGALRM);
-}
-
-// A mapping keeps its file open as a descriptor does, and with the driver's, the card's memory.
-// Shared anonymous memory, in which the replies are, goes by the name of /dev/zero.
-void UnmapDevicesAndSharedFiles() {
-  ForEachMapping([](stack::Range range, std::string_view permissions, std::string_view name) {
-    const bool is_device = name.starts_with("/dev/") && !name.starts_with("/dev/shm/");
-    if ((is_device || permissions.ends_with('s')) && !name.starts_with("/dev/zero"))
-      munmap(reinterpret_cast<void*>(range.begin), range.end - range.begin);
-  });
-}
-
-void OfferToOomKiller() {
-  constexpr std::string_view kFirst = "1000";
-  const int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-  [[maybe_unused]] const ssize_t ignored = write(fd, kFirst.data(), kFirst.size());
-  close(fd);
+// The letter of ps, or 0 if there is no such process.
+char StateOf(pid_t pid) {
+  const std::string stat = ReadProcFile("/proc/" + std::to_string(pid) + "/stat");
+  const size_t end = stat.rfind(") ");
+  return end != std::string::npos ? stat[end + 2] : '\0';
 }
 
 struct Launch {
-  ProcessCopy::Shared& shared;
+  SharedWithCopy& shared;
   const HostMemory& memory;
-  const ProcessCopy::Work& work;
+  const CopyWork& work;
   pid_t program;
+  char* stack;
+  pid_t copy = -1;
 };
 
-int Body(void* argument) noexcept {
-  const Launch& launch = *static_cast<const Launch*>(argument);
-  own = &launch.shared;
-  try {
-    RestartPrivateHeap();
-    CatchFaults();
-    if (close_range(0, ~0U, 0) != 0) Leave(Status::kFailed);
-    StartWatchdog(launch.memory, launch.program);
-    setsid();  // A launcher that stops or kills the program's group leaves it to finish.
-    launch.work.start();
-    own->has_started = true;
-    own->Set(Status::kWorking);
+// CLONE_UNTRACED, because a debugger would take each clone for a thread.
+int CloneCopy(void* argument) {
+  const auto body = [](void* argument) -> int {
+    const Launch& launch = *static_cast<const Launch*>(argument);
+    LiveAsCopy(launch.shared, launch.memory, launch.work, launch.program);
+  };
+  Launch& launch = *static_cast<Launch*>(argument);
+  launch.copy = clone(body, launch.stack + kStackBytes, CLONE_UNTRACED, argument);
+  return 0;
+}
 
-    OfferToOomKiller();
-    UnmapDevicesAndSharedFiles();
-    prctl(PR_SET_NAME, kName);
-    const std::string reply = launch.work.run();
-    own->reply_size = reply.copy(own->reply, sizeof own->reply);
-  } catch (const std::exception&) {
-    Leave(Status::kFailed);
-  }
-  Leave(Status::kFinished);
+void CloneOrphan(Launch& launch) {
+  const pid_t go_between = clone(CloneCopy, launch.stack + kStackBytes + kGoBetweenStackBytes,
+                                 CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_UNTRACED, &launch);
+  if (go_between > 0) waitpid(go_between, nullptr, static_cast<int>(__WCLONE));
 }
 
 void* Map(size_t bytes, int flags) {
@@ -167,93 +74,48 @@ void* Map(size_t bytes, int flags) {
   return mapped != MAP_FAILED ? mapped : nullptr;
 }
 
-std::string SeccompFilters() {
-  if (prctl(PR_GET_SECCOMP) <= 0) return "";
-  const std::string status = ReadProcFile("/proc/thread-self/status");
-  const size_t line = std::min(status.find("Seccomp"), status.size());
-  return status.substr(line, status.find("\nSpec", line) - line);
-}
-
-constinit const std::string* filters_at_start = nullptr;
-
-[[gnu::constructor(103)]] void NoteFilters() {
-  Guarded([] { filters_at_start = new std::string(SeccompFilters()); });
-}
-
-// Before Linux 5.12, a page that a device has pinned is shared with the copy like any other. The
-// program's next write then moves it away from the device.
-bool CopiesPinnedPages() {
-  utsname system{};
-  uname(&system);
-  return strverscmp(system.release, "5.12") >= 0;
-}
-
-// After unshare(CLONE_NEWPID), the next child is the new namespace's init, and ends it as it exits.
-bool WouldChangePidNamespace() {
-  struct stat now {};
-  struct stat next {};
-  return stat("/proc/thread-self/ns/pid", &now) == 0 &&
-         (stat("/proc/thread-self/ns/pid_for_children", &next) == 0
-              ? now.st_ino != next.st_ino
-              : lstat("/proc/thread-self/ns/pid_for_children", &next) == 0);
-}
-
-// A copy cannot wait for another, which is not its child.
-bool IsSiblingAlive(pid_t pid) {
-  const std::string stat = ReadProcFile("/proc/" + std::to_string(pid) + "/stat");
-  const size_t end = stat.rfind(") ");
-  return end != std::string::npos && stat[end + 2] != 'Z';
-}
-
 }  // namespace
 
-// A container's seccomp filter lets programs start. One that the program has added may kill it for
-// a clone. Under strict overcommit, the copy's share could make the program's allocations fail.
-bool ProcessCopy::IsSafe() {
-  return CopiesPinnedPages() && filters_at_start != nullptr &&
-         *filters_at_start == SeccompFilters() &&
-         !ReadProcFile("/proc/sys/vm/overcommit_memory").starts_with('2') &&
-         !WouldChangePidNamespace();
-}
-
-std::unique_ptr<ProcessCopy> ProcessCopy::Start(const HostMemory& memory, const Work& work) {
-  auto* shared = static_cast<Shared*>(Map(sizeof(Shared), MAP_SHARED));
+std::unique_ptr<ProcessCopy> ProcessCopy::Start(const HostMemory& memory, const CopyWork& work) {
+  auto* shared = static_cast<SharedWithCopy*>(Map(sizeof(SharedWithCopy), MAP_SHARED));
   if (shared == nullptr) return nullptr;
   std::unique_ptr<ProcessCopy> copy(new ProcessCopy(*shared));
   // The caller's stack may be small, and the copy searches it as it is.
-  auto* stack = static_cast<char*>(Map(kStackBytes, MAP_PRIVATE | MAP_STACK));
+  constexpr size_t kBothStacks = kStackBytes + kGoBetweenStackBytes;
+  auto* stack = static_cast<char*>(Map(kBothStacks, MAP_PRIVATE | MAP_STACK));
   if (stack == nullptr) return nullptr;
-  Launch launch{*shared, memory, work, getpid()};
+  Launch launch{*shared, memory, work, getpid(), stack};
   shared->begin = Clock::now();
+  copy->is_child_ = !MayOrphan();
   sigset_t all;
   sigset_t original;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &original);
-  // A debugger would take it for a thread.
-  copy->pid_ = clone(Body, stack + kStackBytes, CLONE_UNTRACED, &launch);
+  copy->is_child_ ? static_cast<void>(CloneCopy(&launch)) : CloneOrphan(launch);
   pthread_sigmask(SIG_SETMASK, &original, nullptr);
-  munmap(stack, kStackBytes);
+  munmap(stack, kBothStacks);
+  copy->pid_ = launch.copy;
   if (copy->pid_ < 0) return nullptr;
-  for (int polls = 0; polls < kMostPollsForStart && copy->Poll() == Status::kStarting; ++polls)
-    WaitWhile(shared->status, static_cast<uint32_t>(Status::kStarting), kPollInterval);
+
+  for (int polls = 0; polls < kMostPollsForStart && copy->Poll() == CopyStatus::kStarting; ++polls)
+    WaitWhile(shared->status, static_cast<uint32_t>(CopyStatus::kStarting), kPollInterval);
   if (shared->has_started) return copy;
-  if (!copy->Reap(false)) kill(copy->pid_, SIGKILL);
+  if (!shared->IsDead()) kill(copy->pid_, SIGKILL);
   copy->Reap(true);
   return nullptr;
 }
 
 ProcessCopy::~ProcessCopy() { munmap(&shared_, sizeof shared_); }
 
-Status ProcessCopy::Poll() {
-  if (shared_.Get() < Status::kFinished && (own != nullptr ? !IsSiblingAlive(pid_) : Reap(false)))
-    shared_.Set(Status::kFailed);
+CopyStatus ProcessCopy::Poll() {
+  if (shared_.IsDead()) shared_.Set(CopyStatus::kFailed);
   return shared_.Get();
 }
 
-Status ProcessCopy::Await() {
-  while (Poll() < Status::kFinished) {
-    if (watchdog) watchdog->NoteWaiting();
-    WaitWhile(shared_.status, static_cast<uint32_t>(Status::kWorking), kPollInterval);
+CopyStatus ProcessCopy::Await() {
+  while (Poll() < CopyStatus::kFinished) {
+    NoteWaiting();
+    WaitWhile(shared_.status, static_cast<uint32_t>(CopyStatus::kWorking), kPollInterval);
   }
   return shared_.Get();
 }
@@ -261,27 +123,23 @@ Status ProcessCopy::Await() {
 std::string_view ProcessCopy::reply() const { return {shared_.reply, shared_.reply_size}; }
 
 std::chrono::microseconds ProcessCopy::Time() const {
-  const Clock::time_point end = shared_.Get() >= Status::kFinished ? shared_.end : Clock::now();
+  const Clock::time_point end = shared_.Get() >= CopyStatus::kFinished ? shared_.end : Clock::now();
   return std::chrono::duration_cast<std::chrono::microseconds>(end - shared_.begin);
 }
 
 void ProcessCopy::Cancel() {
   shared_.is_cancelled = true;
-  if (Poll() < Status::kFinished) kill(pid_, SIGALRM);
+  if (Poll() < CopyStatus::kFinished) kill(pid_, SIGALRM);
   Await();
 }
 
-// It fails with ECHILD if another thread has reaped the copy first.
 bool ProcessCopy::Reap(bool may_wait) {
   const int options = static_cast<int>(__WCLONE | (may_wait ? 0 : WNOHANG));
-  if (!is_reaped_ && TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, options)) != 0) is_reaped_ = true;
-  return is_reaped_;
-}
-
-void ProcessCopy::Undisturbed(const std::function<void()>& write) {
-  Mask(SIG_BLOCK, SIGALRM);
-  write();
-  Mask(SIG_UNBLOCK, SIGALRM);
+  if (is_child_) return TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, options)) != 0;
+  if (kill(pid_, 0) != 0) return true;
+  if (Clock::now() - shared_.end < kLongestZombie) return false;
+  if (StateOf(pid_) == 'Z') are_orphans_reaped = false;
+  return true;
 }
 
 }  // namespace vramtrace::snapshot

@@ -116,6 +116,9 @@ struct RawGraph {
   uintptr_t subject = 0;    // A Python object whose holders are wanted too.
   bool is_partial = false;  // Some memory that may hold a block could not be searched.
 
+  // The pointers of other threads whose calls are not all known, as when they were running.
+  std::vector<uintptr_t> unwalked_threads;
+
   // What the Python side asks of the native one.
   std::vector<Region> regions;
   AddressMap held_unseen;  // Objects with references that no known edge explains.

@@ -70,6 +70,10 @@ std::vector<pid_t> ListThreads() {
 
 std::vector<ThreadState> ReadThreads(const stack::ModuleList& modules, pid_t caller,
                                      const Registers& of_caller) {
+  // A thread that runs soon comes to wait, for the GIL or in malloc.
+  constexpr int kMostNaps = 5;
+  constexpr int kNapMicroseconds = 150;
+  int naps = 0;
   const ReadingScope reading;
   std::vector<ThreadState> threads;
   for (const pid_t id : ListThreads()) {
@@ -77,6 +81,10 @@ std::vector<ThreadState> ReadThreads(const stack::ModuleList& modules, pid_t cal
         ThreadState{id, ThreadPointer(id), id == getpid(), IsOwnThread(id), id == caller});
     if (thread.is_own) continue;
     thread.registers = thread.is_caller ? of_caller : RegistersOf(id);
+    for (; !thread.registers && naps < kMostNaps; ++naps) {
+      usleep(kNapMicroseconds);
+      thread.registers = RegistersOf(id);
+    }
     if (thread.registers)
       thread.innermost_calls = HashInnermostCalls(thread.registers->sp, modules);
   }

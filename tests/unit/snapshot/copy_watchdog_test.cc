@@ -21,9 +21,9 @@ Duration Patience(pid_t program, bool is_waiting) {
   return time;
 }
 
-TEST(CopyWatchdog, EndsACopyThatDoesNoWork) { EXPECT_LT(Patience(getppid(), false), 11s); }
+TEST(CopyWatchdog, EndsACopyThatDoesNoWork) { EXPECT_LT(Patience(getpid(), false), 11s); }
 
-TEST(CopyWatchdog, LetsOneWaitForAnother) { EXPECT_EQ(Patience(getppid(), true), 1h); }
+TEST(CopyWatchdog, LetsOneWaitForAnother) { EXPECT_EQ(Patience(getpid(), true), 1h); }
 
 TEST(CopyWatchdog, EndsOneWhoseProgramHasGone) { EXPECT_LT(Patience(-1, true), 21s); }
 
