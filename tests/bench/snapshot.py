@@ -37,6 +37,7 @@ def parse_options() -> argparse.Namespace:
     add("--tensors", type=positive, nargs="+", default=[], metavar="N", help="host: only these")
     add("--large", action="store_true", help="host: also 30 million rows and a million tensors")
     add("--program", type=Path, help="host: run this in place of snapshot_host_worker.py")
+    add("--by-clock", action="store_true", help="end each fold of `run` after 3 s")
     add("--repeats", type=positive, help="pause: snapshots (10); run: runs of each arm (5)")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

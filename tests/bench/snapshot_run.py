@@ -1,6 +1,7 @@
 """The part `run` of snapshot.py: five folds under `vramtrace run`, from its start to its exit."""
 
 import argparse
+import math
 import random
 import statistics
 import sys
@@ -14,8 +15,9 @@ FOLDS = 5
 TARGET_PERCENT = 5
 
 
-def command_for(steps: int) -> list[str]:
-    return [sys.executable, str(HERE / "snapshot_run_worker.py"), str(FOLDS), str(steps)]
+def command_for(steps: int, seconds: float = math.inf) -> list[str]:
+    worker = str(HERE / "snapshot_run_worker.py")
+    return [sys.executable, worker, str(FOLDS), str(steps), str(seconds)]
 
 
 def steps_in(seconds: float, setting: Setting) -> int:
@@ -25,8 +27,8 @@ def steps_in(seconds: float, setting: Setting) -> int:
     return max(1, round(trial * seconds / float(times["fold"])))
 
 
-def time_run(arm: str, steps: int, setting: Setting) -> float:
-    folder, command = setting.new_folder(), command_for(steps)
+def time_run(arm: str, command: list[str], setting: Setting) -> float:
+    folder = setting.new_folder()
     if arm == "untracked":
         return Process(command, folder, NO_CARD).finish().seconds
     seconds = Process(under_run(command, *FOLD_OPTIONS[arm]), folder, NO_CARD).finish().seconds
@@ -38,10 +40,11 @@ def measure(setting: Setting, options: argparse.Namespace) -> Tables:
     fold_seconds = 0.1 if setting.is_quick else 3
     repeats = options.repeats or (2 if setting.is_quick else 5)
     steps = steps_in(fold_seconds, setting)
+    command = command_for(sys.maxsize, fold_seconds) if options.by_clock else command_for(steps)
     times: dict[str, list[float]] = {arm: [] for arm in ("untracked", *options.folds)}
     for _ in range(repeats):
         for arm in random.sample(list(times), len(times)):
-            times[arm].append(time_run(arm, steps, setting))
+            times[arm].append(time_run(arm, command, setting))
 
     rows = [
         untargeted(f"{arm}, s: median", f"{statistics.median(times[arm]):.2f}") for arm in times
@@ -51,4 +54,5 @@ def measure(setting: Setting, options: argparse.Namespace) -> Tables:
         added = Interval.of_mean([100 * (tracked / plain - 1) for tracked, plain in pairs])
         target = [f"at most +{TARGET_PERCENT}", added.against(TARGET_PERCENT)]
         rows.append([f"{arm}, % longer: mean [95%]", f"{added:+.1f}", *target])
-    yield f"{FOLDS} folds of {fold_seconds} s, {repeats} repeats", rows
+    length = "by the clock" if options.by_clock else "of work"
+    yield f"{FOLDS} folds of {fold_seconds} s {length}, {repeats} repeats", rows

@@ -57,6 +57,16 @@ class WordMap {
     }
   }
 
+  // For a test that few values pass. It also sees empty slots' values, and that order is what keeps
+  // the branch predictable.
+  template <class Test, class Visit>
+  void ForEachIf(const Test& test, const Visit& visit) const {
+    for (const Slot& slot : slots_) {
+      if (test(slot.value) && slot.key != 0) [[unlikely]]
+        visit(slot.key, slot.value);
+    }
+  }
+
   template <class Predicate>
   bool Any(const Predicate& matches) const {
     return std::any_of(slots_.begin(), slots_.end(), [&](const Slot& slot) {

@@ -167,7 +167,7 @@ std::vector<Block> BlockTable::BlocksSince(uint64_t id) const {
   const auto add = [&](const Block& block) {
     if (block.id >= id && !block.is_segment) blocks.push_back(block);
   };
-  tensors_.ForEach(add);
+  tensors_.ForEachSince(id, add);
   for (const auto& [address, block] : driver_) add(block);
   return blocks;
 }

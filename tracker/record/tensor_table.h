@@ -37,6 +37,13 @@ class TensorTable {
         [&](uint64_t address, const Packed& packed) { visit(Unpack(address, packed)); });
   }
 
+  template <class Visit>
+  void ForEachSince(uint64_t id, const Visit& visit) const {
+    tensors_.ForEachIf(
+        [&](const Packed& packed) { return packed.id_and_stack >> 16 >= id; },
+        [&](uint64_t address, const Packed& packed) { visit(Unpack(address, packed)); });
+  }
+
   template <class Predicate>
   bool Any(const Predicate& matches) const {
     return tensors_.Any(

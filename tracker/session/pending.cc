@@ -18,7 +18,7 @@ using Snapshots = std::vector<std::shared_ptr<PendingSnapshot>>;
 
 namespace {
 
-// Each takes a core, and memory as the program goes on writing.
+// They search in turn, but each takes memory as the program goes on writing.
 constexpr size_t kMostCopies = 3;
 
 // An empty one unless the copy has finished.

@@ -85,11 +85,10 @@ Reply WorkInCopy(const StillProcess& process, const HostMemory& memory,
     LeaveOutGraph(snapshot, format::kUnfinished);
     if (access(path.c_str(), F_OK) != 0) write();
     LeaveOutGraph(snapshot, "");
+    earlier.CatchUp();  // One search at a time takes one core, and one search's memory.
     const std::optional<std::string> answer = Search(process, memory, request);
     reply.has_no_room = !answer;
     reply.answer = answer.value_or("");
-    earlier.CatchUp();
-    recorder.Refresh(snapshot);
     write();
   } catch (const std::system_error& error) {
     reply.error = error.what();

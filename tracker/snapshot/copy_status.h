@@ -49,7 +49,7 @@ struct SharedWithCopy {
   std::atomic<uint32_t> status;
   std::atomic<bool> has_started;
   std::atomic<bool> is_cancelled;
-  Clock::time_point begin;
+  std::atomic<Clock::time_point> begin;
   Clock::time_point end;
   robust_list_head list;
   robust_list link;

@@ -133,7 +133,9 @@ void WriteUndisturbed(const std::function<void()>& write) {
 }
 
 void NoteWaiting() {
-  if (watchdog) watchdog->NoteWaiting();
+  if (own == nullptr) return;
+  watchdog->NoteWaiting();
+  own->begin = SharedWithCopy::Clock::now();
 }
 
 }  // namespace vramtrace::snapshot

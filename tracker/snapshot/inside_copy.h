@@ -23,7 +23,7 @@ struct CopyWork {
 // Nothing ends the copy during `write`, which would leave half a file.
 void WriteUndisturbed(const std::function<void()>& write);
 
-// Tells the watchdog, if this is a copy, that it is idle for a reason.
+// If this is a copy, says that it is idle for a reason, and that the time is not its own.
 void NoteWaiting();
 
 }  // namespace vramtrace::snapshot

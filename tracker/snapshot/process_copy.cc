@@ -124,7 +124,7 @@ std::string_view ProcessCopy::reply() const { return {shared_.reply, shared_.rep
 
 std::chrono::microseconds ProcessCopy::Time() const {
   const Clock::time_point end = shared_.Get() >= CopyStatus::kFinished ? shared_.end : Clock::now();
-  return std::chrono::duration_cast<std::chrono::microseconds>(end - shared_.begin);
+  return std::chrono::duration_cast<std::chrono::microseconds>(end - shared_.begin.load());
 }
 
 void ProcessCopy::Cancel() {
