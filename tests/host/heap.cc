@@ -130,7 +130,8 @@ void KeepInMappedChunk(void* (*allocate)(), size_t offset) {
   chunk = static_cast<void**>(allocate());
   Require(mallinfo2().hblks == mappings + 1, "the chunk is not mapped", kMapped);
   // The thread takes with it any copy of the address in a register or on the stack.
-  std::thread(KeepIn, chunk + offset / sizeof(void*)).join();
+  const size_t slot = offset / sizeof(void*);
+  std::thread(KeepIn, chunk + slot).join();
 }
 
 }  // namespace
@@ -198,8 +199,11 @@ SCENARIO(held_in_an_aligned_mapped_chunk) {
 
 // Nothing points to the chunk's start.
 SCENARIO(held_in_the_middle_of_a_mapped_chunk) {
-  KeepInMappedChunk(
-      []() -> void* { return static_cast<char*>(std::malloc(kMapped)) + kMapped / 4; }, 64);
+  const auto allocate = []() -> void* {
+    auto* start = static_cast<char*>(std::malloc(kMapped));
+    return start + kMapped / 4;
+  };
+  KeepInMappedChunk(allocate, 64);
 }
 
 SCENARIO(held_in_the_programs_own_mapping) {

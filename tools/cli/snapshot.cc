@@ -115,7 +115,7 @@ absl::StatusOr<fs::path> Ask(pid_t pid, const fs::path& folder) {
   if (StateOf(pid) == 'T') return Problem(pid, "is stopped; resume it with kill -CONT");
 
   auto* const futexes = static_cast<Control*>(mapped);
-  const absl::Status truncated =
+  absl::Status truncated =
       Problem(pid, "could not answer, since ", path.string(), " was truncated; ask again");
   Control control{};
   if (!format::ChangeAndWake(&futexes->asked, FUTEX_OP_ADD, 1) ||

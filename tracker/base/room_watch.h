@@ -24,7 +24,9 @@ class RoomWatch {
   // Call before mapping more memory.
   static void Admit(size_t bytes) {
     constexpr size_t kBytesPerLook = 8 << 20;
-    if (current_ == nullptr || (current_->unseen_ += bytes) < kBytesPerLook) return;
+    if (current_ == nullptr) return;
+    current_->unseen_ += bytes;
+    if (current_->unseen_ < kBytesPerLook) return;
     const auto wanted = static_cast<int64_t>(std::exchange(current_->unseen_, 0));
     if (!current_->memory_.Physical().Has(kReserve + wanted)) throw std::bad_alloc();
   }
