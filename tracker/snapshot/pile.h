@@ -32,8 +32,6 @@ class Pile {
     new (&(*this)[size_++]) T(item);
   }
 
-  void Truncate(size_t size) { size_ = size; }
-
  private:
   static constexpr size_t kPageItems = 1 << 19;
 
