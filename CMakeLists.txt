@@ -4,6 +4,7 @@ project(vramtrace VERSION 0.1.0 LANGUAGES C CXX)
 option(VRAMTRACE_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(VRAMTRACE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(VRAMTRACE_WERROR "Treat compiler warnings as errors" OFF)
+option(VRAMTRACE_UNITY "Compile each folder as one unit, which is three times as fast" ON)
 set(VRAMTRACE_SANITIZE "" CACHE STRING "Build only the tests of this sanitizer: address or thread")
 set(VRAMTRACE_PREBUILT "" CACHE PATH "Compile nothing, and package bin/ and lib/ of this build")
 

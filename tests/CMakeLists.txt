@@ -10,6 +10,15 @@ function(vramtrace_unit_test name)
   gtest_discover_tests(${name}_test PROPERTIES LABELS unit DISCOVERY_TIMEOUT 60)
 endfunction()
 
+# vramtrace_unit_tests(FOLDER... DEPS ...) makes one such test of the sources in each folder.
+function(vramtrace_unit_tests)
+  cmake_parse_arguments(ARG "" "" "DEPS" ${ARGN})
+  foreach(folder IN LISTS ARG_UNPARSED_ARGUMENTS)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+    vramtrace_unit_test(${folder} SOURCES ${sources} DEPS ${ARG_DEPS})
+  endforeach()
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt unit/*/CMakeLists.txt)
 if(VRAMTRACE_SANITIZE)
   list(TRANSFORM sanitized_suites APPEND /CMakeLists.txt OUTPUT_VARIABLE suites)

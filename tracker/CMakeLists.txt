@@ -1,20 +1,27 @@
-add_subdirectory(base)
-add_subdirectory(format)
-add_subdirectory(privacy)
-add_subdirectory(forecast)
-add_subdirectory(stack)
-add_subdirectory(record)
-add_subdirectory(snapshot)
-add_subdirectory(search)
-add_subdirectory(session)
-add_subdirectory(timing)
-add_subdirectory(symbols)
-add_subdirectory(rules)
-add_subdirectory(analysis)
-add_subdirectory(gate)
-add_subdirectory(pytorch)
-add_subdirectory(recording)
-add_subdirectory(history)
-add_subdirectory(report)
-add_subdirectory(export)
-add_subdirectory(html)
+# One library for each layer. docs/design.md says what each is for.
+vramtrace_layer(common DEPS deps::absl_headers)
+
+# These two take effect in whatever links them, so only libvramtrace.so does.
+set(private_heap shim/runtime/private_heap.cc)
+set(api shim/session/analyze.cc shim/session/c_api.cc shim/session/lifetime.cc)
+vramtrace_layer(shim DEPS vramtrace_common EXCEPT ${private_heap} ${api})
+vramtrace_module(private_heap OBJECT SOURCES ${private_heap} DEPS vramtrace_shim)
+vramtrace_module(api OBJECT SOURCES ${api} DEPS vramtrace_shim deps::json)
+# The unwinder's symbols stay private, so the program's exceptions never run through this copy.
+target_link_options(vramtrace_shim INTERFACE -static-libgcc -static-libstdc++)
+
+vramtrace_layer(read DEPS vramtrace_common vramtrace_analysis deps::absl deps::dw deps::json deps::zlib)
+vramtrace_layer(analysis DEPS vramtrace_read)
+vramtrace_layer(report DEPS vramtrace_analysis)
+target_compile_definitions(vramtrace_report PRIVATE VRAMTRACE_VERSION="${PROJECT_VERSION}")
+
+# The HTML report's script and styles are compiled into the command.
+set(viewer ${PROJECT_SOURCE_DIR}/tools/viewer)
+set(assets ${CMAKE_CURRENT_BINARY_DIR}/assets.cc)
+file(GLOB viewer_files CONFIGURE_DEPENDS ${viewer}/*)
+add_custom_command(
+  OUTPUT ${assets}
+  COMMAND ${CMAKE_COMMAND} -DVIEWER=${viewer} -DD3=${VRAMTRACE_D3} -DOUTPUT=${assets}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/report/html/Embed.cmake
+  DEPENDS report/html/Embed.cmake ${viewer_files} ${VRAMTRACE_D3})
+target_sources(vramtrace_report PRIVATE ${assets})

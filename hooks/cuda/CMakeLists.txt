@@ -2,4 +2,4 @@ include(Headers.cmake)
 vramtrace_hooks(cuda
   SOURCES allocations.cc arrays.cc callers.cc cards.cc driver.cc entry_points.cc graphs.cc nvml.cc
           overheads.cc private_pools.cc refusals.cc stream_pools.cc virtual_memory.cc
-  DEPS vramtrace_loader vramtrace_session deps::cuda_headers)
+  DEPS vramtrace_loader deps::cuda_headers)

@@ -11,16 +11,16 @@
 #include "hooks/cuda/handlers.h"
 #include "hooks/cuda/private_pools.h"
 #include "hooks/cuda/refusals.h"
-#include "tracker/format/pages.h"
-#include "tracker/record/recorder.h"
-#include "tracker/timing/signs.h"
+#include "tracker/common/format/pages.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::cuda {
 namespace {
 
 using format::BlockKind;
-using record::Level;
-using record::Recorder;
+using recorder::Level;
+using recorder::Recorder;
 
 struct Membership {
   CUcontext context = nullptr;

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "tracker/format/records.h"
+#include "tracker/common/format/records.h"
 
 namespace vramtrace::cuda {
 

@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "tracker/stack/modules.h"
-#include "tracker/stack/unwind.h"
+#include "tracker/shim/stack/modules.h"
+#include "tracker/shim/stack/unwind.h"
 
 namespace vramtrace::cuda {
 namespace {

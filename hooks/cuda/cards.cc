@@ -10,17 +10,17 @@
 #include "hooks/cuda/driver.h"
 #include "hooks/cuda/nvml.h"
 #include "hooks/cuda/private_pools.h"
-#include "tracker/base/allowance.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/record/recorder.h"
-#include "tracker/session/session.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/allowance.h"
+#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/session/session.h"
 
 namespace vramtrace::cuda {
 namespace {
 
 using format::Card;
 using format::Device;
-using record::Recorder;
+using recorder::Recorder;
 
 struct Known {
   Card card;  // All but the figures of the moment.

@@ -11,7 +11,7 @@
 #include <optional>
 #include <vector>
 
-#include "tracker/format/pressure.h"
+#include "tracker/common/format/pressure.h"
 
 namespace vramtrace::cuda {
 

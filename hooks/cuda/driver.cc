@@ -7,10 +7,10 @@ namespace {
 
 // Defines Driver_NAME(), which calls that function of the driver without linking it.
 #define VRAMTRACE_IMPORT(name)                                                \
-  VRAMTRACE_SYMBOL(symbol_##name, #name, nullptr, "libcuda.so");              \
+  VRAMTRACE_SYMBOL(import_##name, #name, nullptr, "libcuda.so");              \
   template <class... Arguments>                                               \
   bool Driver_##name(Arguments... arguments) {                                \
-    auto* function = reinterpret_cast<decltype(name)*>(symbol_##name.Find()); \
+    auto* function = reinterpret_cast<decltype(name)*>(import_##name.Find()); \
     return function != nullptr && function(arguments...) == CUDA_SUCCESS;     \
   }
 

@@ -10,7 +10,7 @@
 #include "hooks/cuda/handlers.h"
 #include "hooks/loader/hook.h"
 #include "hooks/loader/lookups.h"
-#include "tracker/record/recorder.h"
+#include "tracker/shim/recorder/recorder.h"
 
 // The exported name, its handler, and the first CUDA version in which cuGetProcAddress gives the
 // name without its suffixes these parameters. The older forms that take 32-bit sizes are left out.
@@ -222,8 +222,8 @@ CUresult FindHooked(const Call& call, const char* name, void** function, int ver
     *function = hook->wrap(*function);
   } else {
     Guarded([&] {
-      record::Recorder::Get().AddNote("This CUDA has a newer " + std::string(name) +
-                                      " than vramtrace knows, and calls to it are not seen.");
+      recorder::Recorder::Get().AddNote("This CUDA has a newer " + std::string(name) +
+                                        " than vramtrace knows, and calls to it are not seen.");
     });
   }
   return result;

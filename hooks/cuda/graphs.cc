@@ -4,9 +4,9 @@
 #include "hooks/cuda/driver.h"
 #include "hooks/cuda/handlers.h"
 #include "hooks/cuda/private_pools.h"
-#include "tracker/base/guard.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/timing/signs.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::cuda {
 namespace {

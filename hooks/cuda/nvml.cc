@@ -6,7 +6,7 @@
 #include <atomic>
 #include <cstdio>
 
-#include "tracker/base/cancellation.h"
+#include "tracker/shim/runtime/cancellation.h"
 
 namespace vramtrace::cuda::nvml {
 namespace {

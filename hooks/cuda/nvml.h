@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "tracker/format/pressure.h"
+#include "tracker/common/format/pressure.h"
 
 namespace vramtrace::cuda::nvml {
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <set>
 
-#include "tracker/record/recorder.h"
-#include "tracker/stack/capture.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/stack/capture.h"
 
 namespace vramtrace::cuda {
 namespace {
@@ -184,7 +184,7 @@ void NoteTorchPoolName(uintptr_t torch_graph, TorchPoolName name) {
 }
 
 void NoteTensorInCapture(uintptr_t address) {
-  const std::optional<format::Block> segment = record::Recorder::Get().DriverBlockAround(address);
+  const std::optional<format::Block> segment = recorder::Recorder::Get().DriverBlockAround(address);
   if (!segment || segment->pool == 0) return;
   State& state = PerProcess<State>();
   const MutexLock lock(state.mutex);

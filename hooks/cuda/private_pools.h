@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "tracker/format/records.h"
+#include "tracker/common/format/records.h"
 
 namespace vramtrace::cuda {
 

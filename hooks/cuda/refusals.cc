@@ -6,16 +6,16 @@
 
 #include "hooks/cuda/callers.h"
 #include "hooks/cuda/driver.h"
-#include "tracker/base/settings.h"
-#include "tracker/format/pages.h"
-#include "tracker/record/recorder.h"
-#include "tracker/session/post_mortem.h"
-#include "tracker/session/room.h"
+#include "tracker/common/format/pages.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/settings.h"
+#include "tracker/shim/session/post_mortem.h"
+#include "tracker/shim/session/room.h"
 
 namespace vramtrace::cuda {
 namespace {
 
-using record::Recorder;
+using recorder::Recorder;
 
 constinit thread_local std::optional<Request> refused_to_torch;
 

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "hooks/cuda/handlers.h"
-#include "tracker/format/records.h"
+#include "tracker/common/format/records.h"
 
 namespace vramtrace::cuda {
 

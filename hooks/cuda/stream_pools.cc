@@ -10,13 +10,13 @@
 #include "hooks/cuda/handlers.h"
 #include "hooks/cuda/private_pools.h"
 #include "hooks/cuda/refusals.h"
-#include "tracker/record/recorder.h"
-#include "tracker/session/session.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/session/session.h"
 
 namespace vramtrace::cuda {
 namespace {
 
-struct Pool {
+struct StreamPool {
   uint32_t id = 0;
   format::Device device = 0;
   bool is_torch = false;
@@ -24,25 +24,25 @@ struct Pool {
 
 class Pools {
  public:
-  std::optional<Pool> Find(CUmemoryPool handle) {
+  std::optional<StreamPool> Find(CUmemoryPool handle) {
     const MutexLock lock(mutex_);
     const auto known = pools_.find(handle);
     return known != pools_.end() ? std::optional(known->second) : std::nullopt;
   }
 
-  Pool Add(CUmemoryPool handle, format::Device device) {
+  StreamPool Add(CUmemoryPool handle, format::Device device) {
     const MutexLock lock(mutex_);
-    return pools_.try_emplace(handle, Pool{NewPoolId(), device}).first->second;
+    return pools_.try_emplace(handle, StreamPool{NewPoolId(), device}).first->second;
   }
 
-  void Put(CUmemoryPool handle, const Pool& pool) {
+  void Put(CUmemoryPool handle, const StreamPool& pool) {
     const MutexLock lock(mutex_);
     pools_[handle] = pool;
   }
 
   // Returns once no visitor can still pass the handle to the driver.
-  std::optional<Pool> Take(CUmemoryPool handle) {
-    std::optional<Pool> pool;
+  std::optional<StreamPool> Take(CUmemoryPool handle) {
+    std::optional<StreamPool> pool;
     {
       const MutexLock lock(mutex_);
       if (const auto node = pools_.extract(handle)) pool = node.mapped();
@@ -54,7 +54,7 @@ class Pools {
   // Calls `visit` with no lock held.
   template <class Visit>
   void ForEach(Visit visit) {
-    std::map<CUmemoryPool, Pool> pools;
+    std::map<CUmemoryPool, StreamPool> pools;
     {
       const MutexLock lock(mutex_);
       pools = pools_;
@@ -66,7 +66,7 @@ class Pools {
 
  private:
   Mutex mutex_;
-  std::map<CUmemoryPool, Pool> pools_ ABSL_GUARDED_BY(mutex_);
+  std::map<CUmemoryPool, StreamPool> pools_ ABSL_GUARDED_BY(mutex_);
   std::atomic<int> visitors_ = 0;
 };
 
@@ -79,23 +79,23 @@ void AddBlock(CUdeviceptr address, size_t size, CUmemoryPool handle, CUstream st
   if (handle == nullptr && !is_captured) handle = PoolOfAllocation(address);
   if (is_captured) {
     // The graph owns this memory, and no pool counts it.
-    const std::optional<Pool> model = pools.Find(handle);
+    const std::optional<StreamPool> model = pools.Find(handle);
     block.device = model ? model->device : CurrentDevice();
   } else if (handle == nullptr) {
     block.device = DeviceOfAllocation(address);
   } else {
-    std::optional<Pool> pool = pools.Find(handle);
+    std::optional<StreamPool> pool = pools.Find(handle);
     if (!pool) pool = pools.Add(handle, DeviceOfAllocation(address));
     if (!pool->is_torch && IsCalledByTorch()) pools.Put(handle, {pool->id, pool->device, true});
     block.device = pool->device;
     block.pool = pool->id;
   }
-  record::Recorder::Get().Add(block);
+  recorder::Recorder::Get().Add(block);
 }
 
 std::vector<format::Pool> LivePools() {
   std::vector<format::Pool> live = LivePrivatePools();
-  PerProcess<Pools>().ForEach([&](CUmemoryPool handle, const Pool& pool) {
+  PerProcess<Pools>().ForEach([&](CUmemoryPool handle, const StreamPool& pool) {
     live.push_back({.id = pool.id, .device = pool.device, .is_torch = pool.is_torch});
     if (IsAnyCaptureActive()) return;
     live.back().used = PoolAttribute(handle, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
@@ -108,11 +108,11 @@ void TrimPools() {
   if (IsAnyCaptureActive()) return;
   Guarded([] {
     PerProcess<Pools>().ForEach(
-        [](CUmemoryPool handle, const Pool& /*pool*/) { TrimPool(handle); });
+        [](CUmemoryPool handle, const StreamPool& /*pool*/) { TrimPool(handle); });
   });
 }
 
-[[gnu::constructor(110)]] void SetProbes() {
+[[gnu::constructor(110)]] void SetPoolProbe() {
   session::probes.live_pools = LivePools;
   session::probes.trim_pools = TrimPools;
 }
@@ -128,7 +128,7 @@ CUresult AllocFromPool(const Call& call, const CUdeviceptr* address, size_t size
   Request request{size};
   Guarded([&] {
     if (pool == nullptr) return;
-    if (const std::optional<Pool> known = PerProcess<Pools>().Find(pool))
+    if (const std::optional<StreamPool> known = PerProcess<Pools>().Find(pool))
       request.device = known->device;
   });
   return Attempt(call, request, [&] { AddBlock(*address, size, pool, stream); });
@@ -146,7 +146,7 @@ CUresult CreatePool(const Call& call, const CUmemoryPool* pool, const CUmemPoolP
 
 // Its blocks stay until they are freed, as they do in the driver.
 CUresult DestroyPool(const Call& call, CUmemoryPool pool) {
-  std::optional<Pool> known;
+  std::optional<StreamPool> known;
   Guarded([&] { known = PerProcess<Pools>().Take(pool); });
   const CUresult result = call();
   if (known && !HasFreed(result)) Guarded([&] { PerProcess<Pools>().Put(pool, *known); });

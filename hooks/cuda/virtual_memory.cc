@@ -8,13 +8,13 @@
 #include "hooks/cuda/handlers.h"
 #include "hooks/cuda/private_pools.h"
 #include "hooks/cuda/refusals.h"
-#include "tracker/record/recorder.h"
+#include "tracker/shim/recorder/recorder.h"
 
 namespace vramtrace::cuda {
 namespace {
 
-using record::Level;
-using record::Recorder;
+using recorder::Level;
+using recorder::Recorder;
 
 // One allocation goes by the address that its block has while it is not mapped.
 using MemoryId = uintptr_t;

@@ -1,1 +1,1 @@
-vramtrace_hooks(late SOURCES attach.cc runtime.cc torch_memory.cc DEPS vramtrace_session)
+vramtrace_hooks(late SOURCES attach.cc runtime.cc torch_memory.cc DEPS vramtrace_shim)

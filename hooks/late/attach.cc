@@ -1,8 +1,8 @@
 #include "hooks/late/late.h"
 #include "hooks/malloc/late.h"
-#include "tracker/record/recorder.h"
-#include "tracker/snapshot/storages.h"
-#include "tracker/timing/signs.h"
+#include "tracker/shim/heap/storages.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::late {
 
@@ -11,15 +11,15 @@ bool Attach() {
   const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
   const bool has_driver = modules->FindByPrefix("libcuda.so") != nullptr;
   const bool has_torch = modules->FindByPrefix("libc10.so") != nullptr;
-  std::vector<loader::Redirect> redirects = snapshot::JoinHeap();
+  std::vector<loader::Redirect> redirects = heap::JoinHeap();
   const bool has_heap = !redirects.empty();
   if (has_driver) {
     for (const loader::Redirect& redirect : RuntimeRedirects()) redirects.push_back(redirect);
   }
   loader::AddRedirects(std::move(redirects));
 
-  record::Recorder& recorder = record::Recorder::Get();
-  for (const format::Block& block : snapshot::FindCpuStorages()) recorder.Adopt(block);
+  recorder::Recorder& recorder = recorder::Recorder::Get();
+  for (const format::Block& block : heap::FindCpuStorages()) recorder.Adopt(block);
   if (has_torch) {
     recorder.AddNote(has_heap ? "vramtrace was imported after torch, so tensors from before then "
                                 "have no stack."

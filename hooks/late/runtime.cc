@@ -1,13 +1,13 @@
 #include "hooks/late/late.h"
 #include "hooks/loader/search.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/record/recorder.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::late {
 namespace {
 
-using record::Level;
-using record::Recorder;
+using recorder::Level;
+using recorder::Recorder;
 
 int (*real_malloc)(void**, size_t) = nullptr;
 int (*real_free)(void*) = nullptr;

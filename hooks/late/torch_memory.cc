@@ -3,15 +3,15 @@
 
 #include "hooks/cuda/private_pools.h"
 #include "hooks/late/late.h"
-#include "tracker/record/recorder.h"
-#include "tracker/session/session.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/session/session.h"
 
 namespace vramtrace::late {
 namespace {
 
 using format::Block;
-using record::Level;
-using record::Recorder;
+using recorder::Level;
+using recorder::Recorder;
 
 // PyTorch says that a segment is private, but not whether its graph or MemPool still lives.
 struct PrivatePools {

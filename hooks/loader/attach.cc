@@ -16,11 +16,11 @@
 #include "hooks/loader/hook.h"
 #include "hooks/loader/prefix_hook.h"
 #include "hooks/loader/search.h"
-#include "tracker/base/guard.h"
-#include "tracker/base/loader_lock.h"
-#include "tracker/base/mutex.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/stack/modules.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/loader_lock.h"
+#include "tracker/shim/runtime/mutex.h"
+#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/stack/modules.h"
 
 namespace vramtrace::loader {
 namespace {

@@ -6,7 +6,7 @@
 #include "hooks/loader/hook.h"
 #include "hooks/loader/lookups.h"
 #include "hooks/loader/search.h"
-#include "tracker/base/loader_lock.h"
+#include "tracker/shim/runtime/loader_lock.h"
 
 namespace vramtrace::loader {
 

@@ -7,7 +7,7 @@
 
 #include "hooks/loader/dynamic_section.h"
 #include "hooks/loader/search.h"
-#include "tracker/base/guard.h"
+#include "tracker/shim/runtime/guard.h"
 
 // The linker defines these around the section.
 extern "C" {

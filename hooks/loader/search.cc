@@ -5,7 +5,7 @@
 #include <initializer_list>
 
 #include "hooks/loader/dynamic_section.h"
-#include "tracker/base/loader_lock.h"
+#include "tracker/shim/runtime/loader_lock.h"
 
 namespace vramtrace::loader {
 namespace {

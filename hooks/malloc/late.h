@@ -5,10 +5,10 @@
 
 #include "hooks/loader/attach.h"
 
-namespace vramtrace::snapshot {
+namespace vramtrace::heap {
 
 // Makes the hooks ready, and returns the functions to patch in. They pass every call on to glibc,
 // so a chunk may be freed with or without them. Returns none if the program uses another allocator.
 std::vector<loader::Redirect> JoinHeap();
 
-}  // namespace vramtrace::snapshot
+}  // namespace vramtrace::heap

@@ -17,12 +17,12 @@
 #include "hooks/loader/search.h"
 #include "hooks/malloc/late.h"
 #include "hooks/malloc/refusal.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/snapshot/heap_pause.h"
-#include "tracker/snapshot/malloc_facts.h"
-#include "tracker/stack/modules.h"
+#include "tracker/shim/heap/heap_pause.h"
+#include "tracker/shim/heap/malloc_facts.h"
+#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/stack/modules.h"
 
-namespace vramtrace::snapshot {
+namespace vramtrace::heap {
 namespace {
 
 // Aligned chunks are mostly tensors, which hold no pointers and are about to be written.
@@ -257,4 +257,4 @@ std::vector<loader::Redirect> JoinHeap() {
   return redirects;
 }
 
-}  // namespace vramtrace::snapshot
+}  // namespace vramtrace::heap

@@ -1,3 +1,3 @@
 include(../cuda/Headers.cmake)
 vramtrace_hooks(nvtx SOURCES injection.cc ranges.cc
-                DEPS vramtrace_privacy vramtrace_session deps::cuda_headers)
+                DEPS vramtrace_shim deps::cuda_headers)

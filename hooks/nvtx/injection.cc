@@ -9,10 +9,10 @@
 #include <string_view>
 
 #include "hooks/nvtx/ranges.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/base/settings.h"
-#include "tracker/record/recorder.h"
-#include "tracker/stack/modules.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/settings.h"
+#include "tracker/shim/stack/modules.h"
 
 namespace vramtrace::nvtx {
 namespace {
@@ -146,7 +146,7 @@ void AskToBeInjected() {
   const std::string note = "--fold-range marks no folds, because " + std::string(kVariable) +
                            " gives the NVTX ranges to " + tool + ". Run without that profiler.";
   Warn(note);
-  record::Recorder::Get().AddNote(note);
+  recorder::Recorder::Get().AddNote(note);
 }
 
 [[gnu::constructor(110)]] void AtStart() { Guarded(AskToBeInjected); }

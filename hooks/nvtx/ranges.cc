@@ -4,11 +4,11 @@
 
 #include <set>
 
-#include "tracker/base/guard.h"
-#include "tracker/base/mutex.h"
-#include "tracker/base/settings.h"
-#include "tracker/privacy/names.h"
-#include "tracker/session/session.h"
+#include "tracker/common/privacy/names.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/mutex.h"
+#include "tracker/shim/runtime/settings.h"
+#include "tracker/shim/session/session.h"
 
 namespace vramtrace::nvtx {
 namespace {

@@ -1,1 +1,1 @@
-vramtrace_hooks(privacy SOURCES binding.cc DEPS vramtrace_base vramtrace_privacy)
+vramtrace_hooks(privacy SOURCES binding.cc DEPS vramtrace_shim)

@@ -2,9 +2,9 @@
 // vramtrace_py_version() covers these functions too.
 #include <string>
 
-#include "tracker/base/guard.h"
-#include "tracker/privacy/names.h"
-#include "tracker/privacy/source.h"
+#include "tracker/common/privacy/names.h"
+#include "tracker/common/privacy/source.h"
+#include "tracker/shim/runtime/guard.h"
 
 namespace vramtrace::privacy {
 

@@ -1,5 +1,5 @@
 vramtrace_hooks(process SOURCES cancellation_points.cc no_return.cc single_thread.cc
-                DEPS vramtrace_loader vramtrace_session)
+                DEPS vramtrace_loader)
 
 file(STRINGS cancellation_points.cc points REGEX "^VRAMTRACE_WRAP\\(")
 list(TRANSFORM points REPLACE ".*\\((.*)\\).*" "LINKER:--wrap=\\1")

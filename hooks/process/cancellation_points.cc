@@ -2,7 +2,7 @@
 // cancellation point. Doing that in Guarded() would cost every allocation two atomic operations.
 #include <cstdint>
 
-#include "tracker/base/cancellation.h"
+#include "tracker/shim/runtime/cancellation.h"
 
 // Each takes at most six integers or pointers. CMakeLists.txt reads the names from this file.
 #define VRAMTRACE_WRAP(name)                                                              \

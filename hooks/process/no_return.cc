@@ -1,16 +1,16 @@
 // A signal handler that calls exit() or longjmp() never returns to the hook that it has
 // interrupted. Other threads would wait for that hook's locks, and this one would go unrecorded.
 #include "hooks/loader/hook.h"
-#include "tracker/base/abandon.h"
-#include "tracker/base/guard.h"
-#include "tracker/snapshot/heap_pause.h"
+#include "tracker/shim/heap/heap_pause.h"
+#include "tracker/shim/runtime/abandon.h"
+#include "tracker/shim/runtime/guard.h"
 
 namespace vramtrace::process {
 namespace {
 
 void LetGo() {
   AbandonLocks();
-  snapshot::HeapPause::Resume();
+  heap::HeapPause::Resume();
 }
 
 void BeforeJump() {

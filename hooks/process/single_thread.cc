@@ -4,9 +4,9 @@
 #include <cstdint>
 
 #include "hooks/loader/hook.h"
-#include "tracker/base/guard.h"
-#include "tracker/session/listener.h"
-#include "tracker/timing/signs.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/session/listener.h"
+#include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::process {
 namespace {

@@ -9,10 +9,10 @@
 #include "hooks/python/objects.h"
 #include "hooks/python/shutdown.h"
 #include "hooks/python/stack_reader.h"
-#include "tracker/base/guard.h"
-#include "tracker/base/settings.h"
-#include "tracker/session/listener.h"
-#include "tracker/session/session.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/settings.h"
+#include "tracker/shim/session/listener.h"
+#include "tracker/shim/session/session.h"
 
 namespace vramtrace::python {
 namespace {
@@ -93,7 +93,7 @@ void ListenAtNextInstruction() {
 
 constinit const std::string* unsupported_version = nullptr;
 
-void ExplainUnreadable(const snapshot::PythonHeap::Work& work) {
+void ExplainUnreadable(const heap::PythonHeap::Work& work) {
   std::string gap;
   if (unsupported_version != nullptr) {
     gap = "Python " + *unsupported_version + " is not supported: CPython 3.10 to 3.14 are";
@@ -110,11 +110,11 @@ void ExplainUnreadable(const snapshot::PythonHeap::Work& work) {
     if (status == ApiStatus::kLoaded && !WatchCodeObjects()) status = ApiStatus::kUnsupported;
     if (status != ApiStatus::kLoaded) {
       if (status == ApiStatus::kUnsupported) unsupported_version = new std::string(version);
-      snapshot::with_python_heap = ExplainUnreadable;
+      heap::with_python_heap = ExplainUnreadable;
       return;
     }
     stack::python_reader = {HashStack, DescribeStackAndAttach};
-    snapshot::with_python_heap = WithHeap;
+    heap::with_python_heap = WithHeap;
     session::probes.reclaim_in_python = Reclaim;
     if (py.layout.minor >= 12) session::listen_after_fork = ListenAtNextInstruction;
     // Once the interpreter runs, adding a hook needs the GIL, which a loader may not hold.

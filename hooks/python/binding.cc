@@ -10,17 +10,17 @@
 #include "hooks/late/late.h"
 #include "hooks/python/fold_function.h"
 #include "hooks/python/heap.h"
-#include "tracker/record/recorder.h"
-#include "tracker/session/analyze.h"
-#include "tracker/session/footprint.h"
-#include "tracker/session/found_folds.h"
-#include "tracker/session/session.h"
-#include "tracker/session/take.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/session/analyze.h"
+#include "tracker/shim/session/footprint.h"
+#include "tracker/shim/session/found_folds.h"
+#include "tracker/shim/session/session.h"
+#include "tracker/shim/session/take.h"
 
 namespace vramtrace::python {
 namespace {
 
-using record::Recorder;
+using recorder::Recorder;
 
 // A snapshot that has only these blocks, and the graph that leads to them and to the object.
 session::Question AboutObject(uintptr_t object, std::span<const uint64_t> addresses) {
@@ -34,8 +34,8 @@ session::Question AboutObject(uintptr_t object, std::span<const uint64_t> addres
     });
     snapshot.totals.clear();
   };
-  request.finish = [](format::Snapshot& /*snapshot*/, snapshot::NodeId node) {
-    return node != snapshot::kNoNode ? std::to_string(node) : "";
+  request.finish = [](format::Snapshot& /*snapshot*/, heap::NodeId node) {
+    return node != heap::kNoNode ? std::to_string(node) : "";
   };
   const std::shared_ptr<session::PendingSnapshot> pending = session::Take(std::move(request));
   return {.arguments = {pending->Await(), "why", pending->Answer(true).value_or("")},
@@ -103,7 +103,7 @@ const char* vramtrace_py_fold_end(uint32_t fold, int with_holders) {
 
 void vramtrace_py_fold_end_after_return(uint32_t fold, const Object* result,
                                         const Object* exception) {
-  if (snapshot::with_python_heap == WithHeap) {
+  if (heap::with_python_heap == WithHeap) {
     EndFoldAfterReturn(fold, result, exception);
   } else {
     vramtrace_fold_end(fold);

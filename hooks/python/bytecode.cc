@@ -8,14 +8,14 @@
 
 #include "hooks/python/code_info.h"
 #include "hooks/python/objects.h"
-#include "tracker/stack/trail.h"
+#include "tracker/shim/stack/trail.h"
 
 namespace vramtrace::python {
 namespace {
 
-using search::Instruction;
+using folds::Instruction;
 
-constexpr size_t kBytesText = 32;
+constexpr size_t kBytesData = 32;
 constexpr size_t kMostFlows = 4096;
 
 struct Opcode {
@@ -27,7 +27,7 @@ using Opcodes = std::array<Opcode, 256>;
 
 struct Known {
   uint32_t epoch = 0;
-  std::shared_ptr<const search::Flow> flow;
+  std::shared_ptr<const folds::Flow> flow;
 };
 
 struct Attribute {
@@ -67,12 +67,12 @@ bool GoesOn(std::string_view name) {
 
 std::span<const uint8_t> BytesOf(const Object* object) {
   if (object == nullptr || object->type != py.PyBytes_Type) return {};
-  return {reinterpret_cast<const uint8_t*>(object) + kBytesText,
+  return {reinterpret_cast<const uint8_t*>(object) + kBytesData,
           FieldOf<size_t>(object, sizeof(Object))};
 }
 
 // From 3.11. Each entry is a start, a length, a handler and a depth, in groups of six bits.
-void AddHandlers(std::span<const uint8_t> table, search::Flow& flow) {
+void AddHandlers(std::span<const uint8_t> table, folds::Flow& flow) {
   std::vector<uint32_t> numbers;
   uint32_t number = 0;
   for (const uint8_t byte : table) {
@@ -153,14 +153,14 @@ class Decoder {
   size_t first_cell_ = 0;
 };
 
-std::shared_ptr<const search::Flow> Read(const Opcodes& opcodes, Object* code) {
+std::shared_ptr<const folds::Flow> Read(const Opcodes& opcodes, Object* code) {
   const Attribute attribute(code, "co_code");
   const std::span<const uint8_t> bytes = BytesOf(attribute.value);
-  auto flow = std::make_shared<search::Flow>(
-      search::Flow{.function = FunctionNameOf(code),
-                   .file = FileOf(code),
-                   .is_resumable = (FlagsOf(code) & kIsResumable) != 0,
-                   .instructions = Decoder(opcodes, code).Decode(bytes)});
+  auto flow = std::make_shared<folds::Flow>(
+      folds::Flow{.function = FunctionNameOf(code),
+                  .file = FileOf(code),
+                  .is_resumable = (FlagsOf(code) & kIsResumable) != 0,
+                  .instructions = Decoder(opcodes, code).Decode(bytes)});
   if (flow->instructions.empty()) return nullptr;
   if (py.layout.minor > 10) AddHandlers(BytesOf(Attribute(code, "co_exceptiontable").value), *flow);
   flow->id = std::hash<std::string>()(flow->function + flow->file);
@@ -170,7 +170,7 @@ std::shared_ptr<const search::Flow> Read(const Opcodes& opcodes, Object* code) {
 
 }  // namespace
 
-std::shared_ptr<const search::Flow> FlowOf(Object* code) {
+std::shared_ptr<const folds::Flow> FlowOf(Object* code) {
   // The GIL guards these.
   static constinit const Opcodes* opcodes = nullptr;
   static constinit std::unordered_map<const Object*, Known>* flows = nullptr;

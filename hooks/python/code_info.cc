@@ -7,7 +7,7 @@
 #include "hooks/python/frames.h"
 #include "hooks/python/objects.h"
 #include "hooks/python/type_slots.h"
-#include "tracker/base/settings.h"
+#include "tracker/shim/runtime/settings.h"
 
 namespace vramtrace::python {
 namespace {

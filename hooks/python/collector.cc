@@ -3,36 +3,33 @@
 #include <algorithm>
 
 namespace vramtrace::python {
-namespace {
 
 // PyGC_Head, which comes before each object that the collector knows. Low bits are flags.
-struct Link {
+struct GcLink {
   uintptr_t next_and_flags;
   uintptr_t previous_and_flags;
 
-  Link* next() const { return reinterpret_cast<Link*>(next_and_flags & ~uintptr_t{3}); }
-  Link* previous() const { return reinterpret_cast<Link*>(previous_and_flags & ~uintptr_t{3}); }
+  GcLink* next() const { return reinterpret_cast<GcLink*>(next_and_flags & ~uintptr_t{3}); }
+  GcLink* previous() const { return reinterpret_cast<GcLink*>(previous_and_flags & ~uintptr_t{3}); }
 };
 
 constexpr int kGenerations = 3;
 constexpr size_t kStatisticsBytes = 24;
 
-}  // namespace
-
 // The collector has three in a row, the youngest first. Then come a pointer to that one (before
 // 3.14), the frozen one, statistics for each, and the flag that says that it runs.
 struct Collector::Generation {
-  Link head;
+  GcLink head;
   int threshold;
   int count;
 
   bool IsList() const {
-    const std::optional<Link> first = SafeLoad<Link>(AddressOf(head.next()));
+    const std::optional<GcLink> first = SafeLoad<GcLink>(AddressOf(head.next()));
     return first && first->previous() == &head;
   }
 
   void ForEach(const Visit& visit) const {
-    for (Link* link = head.next(); link != &head; link = link->next()) {
+    for (GcLink* link = head.next(); link != &head; link = link->next()) {
       auto* object = reinterpret_cast<Object*>(link + 1);
       if (object->references != 0) visit(object);  // Else it is being destroyed.
     }
@@ -48,7 +45,8 @@ struct Collector::Generation {
 std::optional<Collector> Collector::Find() {
   Object* newest = py.PyList_New(0);
   if (newest == nullptr) return std::nullopt;
-  const auto* youngest = reinterpret_cast<Generation*>(reinterpret_cast<Link*>(newest)[-1].next());
+  const auto* youngest =
+      reinterpret_cast<Generation*>(reinterpret_cast<GcLink*>(newest)[-1].next());
   py.Py_DecRef(newest);
   if (!std::all_of(youngest, youngest + kGenerations, std::mem_fn(&Generation::IsList)))
     return std::nullopt;

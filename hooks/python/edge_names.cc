@@ -6,8 +6,8 @@
 
 #include "hooks/python/frames.h"
 #include "hooks/python/objects.h"
-#include "tracker/privacy/ascii.h"
-#include "tracker/privacy/names.h"
+#include "tracker/common/privacy/ascii.h"
+#include "tracker/common/privacy/names.h"
 
 namespace vramtrace::python {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "hooks/python/object_graph.h"
-#include "tracker/format/snapshot.h"
+#include "tracker/common/format/snapshot.h"
 
 namespace vramtrace::python {
 

@@ -11,8 +11,8 @@
 #include "hooks/python/code_info.h"
 #include "hooks/python/frames.h"
 #include "hooks/python/models.h"
-#include "tracker/base/guard.h"
-#include "tracker/session/session.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/session/session.h"
 
 namespace vramtrace::python {
 namespace {

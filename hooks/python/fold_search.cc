@@ -11,10 +11,10 @@
 #include "hooks/python/models.h"
 #include "hooks/python/objects.h"
 #include "hooks/python/type_slots.h"
-#include "tracker/base/guard.h"
-#include "tracker/base/word_map.h"
-#include "tracker/session/found_folds.h"
-#include "tracker/stack/capture.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/word_map.h"
+#include "tracker/shim/session/found_folds.h"
+#include "tracker/shim/stack/capture.h"
 
 namespace vramtrace::python {
 namespace {
@@ -29,8 +29,8 @@ struct Watch {
   uintptr_t frame = 0;
   uintptr_t caller = 0;
   const Object* code = nullptr;
-  search::Call call;
-  search::Flow::Set beyond;
+  folds::Call call;
+  folds::Flow::Set beyond;
 };
 constinit thread_local Watch* watch = nullptr;
 
@@ -67,13 +67,13 @@ bool IsLibrary(std::string_view file) {
          file.find("/lib/python3") != std::string_view::npos || file.starts_with("<frozen");
 }
 
-std::optional<search::Place> PlaceOf(const std::vector<Object*>& frames) {
-  search::Place place;
+std::optional<folds::Place> PlaceOf(const std::vector<Object*>& frames) {
+  folds::Place place;
   std::string model;
   Frame site = Frame::In(frames.front());
   for (Object* object : frames) {
     const Frame frame = Frame::In(object);
-    std::shared_ptr<const search::Flow> flow = FlowOf(frame.code());
+    std::shared_ptr<const folds::Flow> flow = FlowOf(frame.code());
     if (flow == nullptr) return std::nullopt;
     const bool is_constructor = flow->function.ends_with("__init__");
     if (model.empty() && (is_constructor || (InfoOf(frame.code()).flags & kRunsModule) != 0) &&
@@ -126,21 +126,21 @@ bool WatchFrames() {
   return dealloc_frame != nullptr;
 }
 
-void WatchLoop(const std::vector<Object*>& frames, const search::Place& place, search::Loop loop) {
+void WatchLoop(const std::vector<Object*>& frames, const folds::Place& place, folds::Loop loop) {
   const std::unique_ptr<Watch> old(std::exchange(watch, nullptr));
   if (!loop.call) return;
   // A generator that makes the models leaves the stack between them, and its consumer does not.
   // What a comprehension returns has no holder until its caller has stored it.
-  const auto is_known = [&](const search::Call& call) {
+  const auto is_known = [&](const folds::Call& call) {
     return old != nullptr && old->call.flow == call.flow && old->call.position == call.position;
   };
-  const auto is_passing = [&](const search::Call& call) {
+  const auto is_passing = [&](const folds::Call& call) {
     return !is_known(call) && (call.flow->is_resumable || call.flow->HandsOnResult(call.position));
   };
   size_t index = *loop.call;
   while (index > 0 && is_passing(place.calls[index])) --index;
   const Frame frame = Frame::In(frames[index]);
-  const search::Call& call = place.calls[index];
+  const folds::Call& call = place.calls[index];
   watch = new Watch{frames[index],
                     frame.address(),
                     frame.Caller().address(),
@@ -166,9 +166,9 @@ void NoteIfParameter(uintptr_t tensor) {
     return;
   const QuietScope quiet;
   const std::vector<Object*> frames = FrameObjects();
-  const std::optional<search::Place> place = frames.empty() ? std::nullopt : PlaceOf(frames);
+  const std::optional<folds::Place> place = frames.empty() ? std::nullopt : PlaceOf(frames);
   if (!place) return;
-  if (const std::optional<search::Loop> loop = found::AddParameter(tensor, *place))
+  if (const std::optional<folds::Loop> loop = found::AddParameter(tensor, *place))
     WatchLoop(frames, *place, *loop);
 }
 

@@ -1,9 +1,9 @@
 #include "hooks/python/gil_proxy.h"
 
 #include "hooks/python/api.h"
-#include "tracker/base/guard.h"
-#include "tracker/base/handoff.h"
-#include "tracker/base/own_thread.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/handoff.h"
+#include "tracker/shim/runtime/own_thread.h"
 
 namespace vramtrace::python {
 
@@ -21,7 +21,7 @@ using Channel = GilProxy::Channel;
 // Longer than another snapshot holds it.
 constexpr std::chrono::seconds kPatience(5);
 
-struct State {
+struct ProxyState {
   std::atomic<int> overdue = 0;  // Proxies that were given up on, and still wait.
 };
 
@@ -31,7 +31,7 @@ struct State {
     WakeAll(channel.phase);
     channel.handoff.Serve();
   } else {
-    --PerProcess<State>().overdue;
+    --PerProcess<ProxyState>().overdue;
   }
   delete &channel;
 }
@@ -49,7 +49,7 @@ void* Body(void* channel) {
 }  // namespace
 
 std::unique_ptr<GilProxy> GilProxy::Acquire() {
-  State& state = PerProcess<State>();
+  ProxyState& state = PerProcess<ProxyState>();
   if (state.overdue > 0) return nullptr;
   auto* channel = new Channel;
   const std::optional<pthread_t> thread = StartOwnThread(Body, channel);

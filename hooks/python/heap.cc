@@ -11,7 +11,7 @@
 #include "hooks/python/gil_proxy.h"
 #include "hooks/python/heap_roots.h"
 #include "hooks/python/models.h"
-#include "tracker/format/destroying.h"
+#include "tracker/common/format/destroying.h"
 
 namespace vramtrace::python {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 using format::NodeKind;
 
 // The GIL keeps the objects.
-class Heap : public snapshot::PythonHeap {
+class Heap : public heap::PythonHeap {
  public:
   Heap(const Caller& caller, const Collector& collector) : caller_(caller), collector_(collector) {}
 
@@ -27,8 +27,7 @@ class Heap : public snapshot::PythonHeap {
     return {AddressOf(py.PyBytes_Type), AddressOf(py.PyUnicode_Type), AddressOf(py.PyCode_Type)};
   }
 
-  void Survey(const stack::ModuleList& modules, snapshot::HeapMap& heap,
-              snapshot::RawGraph& raw) override {
+  void Survey(const stack::ModuleList& modules, heap::HeapMap& heap, heap::RawGraph& raw) override {
     modules_ = &modules;
     raw.interpreter = modules.Find(AddressOf(py.Py_IncRef))->range;
     raw.is_partial |= !collector_.has_frozen_list();
@@ -46,13 +45,13 @@ class Heap : public snapshot::PythonHeap {
 
   // This may give objects a __dict__, so it comes after their references have been counted.
   void Describe(std::span<const NodeId> raw_ids, format::Snapshot& snapshot) override {
-    const snapshot::RawGraph& raw = graph_->raw;
+    const heap::RawGraph& raw = graph_->raw;
     std::vector<bool> is_frozen(raw.nodes.size());
     collector_.ForEachFrozen([&](Object* object) {
-      if (const NodeId id = graph_->NodeOf(object); id != snapshot::kNoNode) is_frozen[id] = true;
+      if (const NodeId id = graph_->NodeOf(object); id != heap::kNoNode) is_frozen[id] = true;
     });
     for (size_t i = 0; i < raw_ids.size(); ++i) {
-      const snapshot::RawNode& node = raw.nodes[raw_ids[i]];
+      const heap::RawNode& node = raw.nodes[raw_ids[i]];
       const bool is_object = node.kind == NodeKind::kPython || node.kind == NodeKind::kPythonRoot;
       snapshot.nodes[i].is_tracked =
           is_object && !is_frozen[raw_ids[i]] &&
@@ -72,7 +71,7 @@ class Heap : public snapshot::PythonHeap {
   std::optional<ObjectGraph> graph_;
 };
 
-void WithGil(const Caller& caller, const snapshot::PythonHeap::Work& work) {
+void WithGil(const Caller& caller, const heap::PythonHeap::Work& work) {
   const QuietScope quiet;
   const std::optional<Collector> collector = Collector::Find();
   if (!collector) return work(nullptr, "the collector's lists of objects could not be read");
@@ -81,7 +80,7 @@ void WithGil(const Caller& caller, const snapshot::PythonHeap::Work& work) {
 
 }  // namespace
 
-void WithHeap(const snapshot::PythonHeap::Work& work) {
+void WithHeap(const heap::PythonHeap::Work& work) {
   if (!IsRunning()) return work(nullptr, "Python was not running");
   const Caller caller{py.PyGILState_GetThisThreadState(), gettid(), returning_frame};
   if (caller.thread != nullptr && caller.thread == py.thread_with_gil())

@@ -1,10 +1,10 @@
 // Python's half of the holder graph, read without collecting garbage or running Python code.
 #pragma once
 
-#include "tracker/snapshot/python_heap.h"
+#include "tracker/shim/heap/python_heap.h"
 
 namespace vramtrace::python {
 
-void WithHeap(const snapshot::PythonHeap::Work& work);
+void WithHeap(const heap::PythonHeap::Work& work);
 
 }  // namespace vramtrace::python

@@ -9,9 +9,9 @@
 #include "hooks/python/code_info.h"
 #include "hooks/python/frames.h"
 #include "hooks/python/objects.h"
-#include "tracker/privacy/names.h"
-#include "tracker/record/recorder.h"
-#include "tracker/snapshot/libtorch_layout.h"
+#include "tracker/common/privacy/names.h"
+#include "tracker/shim/heap/libtorch_layout.h"
+#include "tracker/shim/recorder/recorder.h"
 
 namespace vramtrace::python {
 namespace {
@@ -31,7 +31,7 @@ struct Layer {
 };
 using Layers = std::unordered_map<const Object*, Layer>;
 
-struct State {
+struct ModelState {
   Mutex mutex;
   Layers layers ABSL_GUARDED_BY(mutex);
   uint64_t epoch ABSL_GUARDED_BY(mutex) = 0;  // The layers hold while this is model_epoch.
@@ -92,14 +92,13 @@ class Census {
     if (FindBase(tensor->type, "Tensor") == nullptr) return;
     // Before LibTorch 2.10, a flag comes before the pointer.
     for (const size_t offset : {16, 24}) {
-      if (const uintptr_t data =
-              snapshot::DataOfTensor(FieldOf<uintptr_t>(tensor, offset), rtti_)) {
-        return record::Recorder::Get().SetOwner(data, owner);
+      if (const uintptr_t data = heap::DataOfTensor(FieldOf<uintptr_t>(tensor, offset), rtti_)) {
+        return recorder::Recorder::Get().SetOwner(data, owner);
       }
     }
   }
 
-  snapshot::Rtti rtti_;
+  heap::Rtti rtti_;
   Layers layers_;
   std::string model_name_;
   std::unordered_map<const Object*, format::Owner> owners_;
@@ -128,7 +127,7 @@ int CensusOfRunningModels(void* /*argument*/) {
     const std::shared_ptr<const stack::ModuleList> libraries = stack::CurrentModules();
     Census census(*libraries);
     for (Object* model : RunningModels()) census.AddModel(model);
-    State& state = PerProcess<State>();
+    ModelState& state = PerProcess<ModelState>();
     const MutexLock lock(state.mutex);
     state.is_requested = false;
     state.spent += Clock::now() - start;
@@ -159,7 +158,7 @@ bool IsModule(const Object* object) {
 }
 
 std::string LayerName(const Object* model, const Object* layer) {
-  State& state = PerProcess<State>();
+  ModelState& state = PerProcess<ModelState>();
   {
     const MutexLock lock(state.mutex);
     const auto known = state.layers.find(model);

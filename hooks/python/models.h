@@ -8,7 +8,7 @@
 #include <string>
 
 #include "hooks/python/api.h"
-#include "tracker/stack/modules.h"
+#include "tracker/shim/stack/modules.h"
 
 namespace vramtrace::python {
 

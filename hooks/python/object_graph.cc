@@ -7,9 +7,9 @@ namespace {
 
 using format::Evidence;
 using format::NodeKind;
-using snapshot::kNoNode;
-using Kind = snapshot::HeapMap::Kind;
-using State = snapshot::HeapMap::State;
+using heap::kNoNode;
+using Kind = heap::HeapMap::Kind;
+using State = heap::HeapMap::State;
 
 // A data set's rows are shallow trees, so most are known to be barren as soon as they are marked.
 constexpr int kDeepestRecursion = 4;
@@ -122,7 +122,7 @@ void ObjectGraph::AddLeading() {
     const uint64_t count = static_cast<uint32_t>(ObjectAt(address)->references);
     nodes_.Add(
         address,
-        raw.Add(snapshot::RawNode{
+        raw.Add(heap::RawNode{
             .address = address, .first = count, .second = count, .kind = NodeKind::kPython}));
   });
   for (const RootEdge& edge : root_edges_) {

@@ -12,11 +12,11 @@
 
 namespace vramtrace::python {
 
-using snapshot::NodeId;
+using heap::NodeId;
 
 class ObjectGraph {
  public:
-  ObjectGraph(snapshot::RawGraph& graph, snapshot::HeapMap& heap)
+  ObjectGraph(heap::RawGraph& graph, heap::HeapMap& heap)
       : raw(graph), heap_(heap), references_(graph, heap) {}
 
   // First the roots. Nothing that points to a namespace counts as leading to what that holds.
@@ -34,7 +34,7 @@ class ObjectGraph {
 
   NodeId NodeOf(const Object* object) const { return nodes_.Find(AddressOf(object)); }
 
-  snapshot::RawGraph& raw;
+  heap::RawGraph& raw;
   std::vector<Object*> modules;  // Instances of torch.nn.Module.
   std::vector<Object*> optimizers;
   std::unordered_set<uintptr_t> destructors;  // Of the classes that are not the interpreter's own.
@@ -52,9 +52,9 @@ class ObjectGraph {
   bool AddEdge(NodeId from, Object* to, format::Evidence evidence);
   void AddEdges(NodeId id);
 
-  snapshot::HeapMap& heap_;
+  heap::HeapMap& heap_;
   References references_;
-  snapshot::AddressMap nodes_;
+  heap::AddressMap nodes_;
   std::vector<NodeId> namespaces_;
   std::vector<RootEdge> root_edges_;
   std::deque<Object*> too_deep_;  // Marked, but their referents are not.

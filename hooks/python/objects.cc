@@ -3,7 +3,7 @@
 namespace vramtrace::python {
 namespace {
 
-constexpr size_t kLength = 16;  // Of strings, lists and tuples.
+constexpr size_t kObjectLength = 16;  // Of strings, lists and tuples.
 constexpr size_t kStringState = 32;
 constexpr uint32_t kCompact = 1 << 5;
 constexpr uint32_t kAscii = 1 << 6;
@@ -28,7 +28,7 @@ void AppendUtf8(uint32_t point, std::string& text) {
 std::string_view AsciiOf(const Object* string) {
   if ((StateOf(string) & (kCompact | kAscii)) != (kCompact | kAscii)) return {};
   return {reinterpret_cast<const char*>(string) + py.layout.ascii_text,
-          FieldOf<size_t>(string, kLength)};
+          FieldOf<size_t>(string, kObjectLength)};
 }
 
 std::string TextOf(const Object* string) {
@@ -36,7 +36,7 @@ std::string TextOf(const Object* string) {
   if ((state & (kCompact | kAscii)) != kCompact) return std::string(AsciiOf(string));
   const size_t width = state >> 2 & 7;
   std::string text;
-  for (size_t i = 0; i < FieldOf<size_t>(string, kLength); ++i) {
+  for (size_t i = 0; i < FieldOf<size_t>(string, kObjectLength); ++i) {
     const size_t at = py.layout.compact_text + i * width;
     AppendUtf8(width == 1   ? FieldOf<uint8_t>(string, at)
                : width == 2 ? FieldOf<uint16_t>(string, at)
@@ -51,7 +51,7 @@ std::span<Object* const> ItemsOf(const Object* sequence) {
   const size_t inline_items = py.layout.minor >= 14 ? 32 : 24;
   const uintptr_t items = Has(sequence, kListSubclass) ? FieldOf<uintptr_t>(sequence, 24)
                                                        : AddressOf(sequence) + inline_items;
-  return {reinterpret_cast<Object* const*>(items), FieldOf<size_t>(sequence, kLength)};
+  return {reinterpret_cast<Object* const*>(items), FieldOf<size_t>(sequence, kObjectLength)};
 }
 
 const Type* FindBase(const Type* type, std::string_view name) {

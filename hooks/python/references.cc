@@ -7,8 +7,8 @@
 namespace vramtrace::python {
 namespace {
 
-using snapshot::kNoNode;
-using snapshot::NodeId;
+using heap::kNoNode;
+using heap::NodeId;
 
 // The start of NumPy's PyArrayObject, the same in 1 and 2.
 struct Array : Object {
@@ -111,8 +111,7 @@ void References::ForEachInArray(const Object* object,
       bytes = std::max<size_t>(bytes, array.sizes[i] * array.strides[i]);
     for (size_t at = 0; count != 0 && at + 8 <= bytes; ++at) {
       const auto word = FieldOf<uintptr_t>(array.data, at);
-      if (word % 16 == 0 && word >> 47 == 0 &&
-          heap_.At(word).kind == snapshot::HeapMap::Kind::kObject)
+      if (word % 16 == 0 && word >> 47 == 0 && heap_.At(word).kind == heap::HeapMap::Kind::kObject)
         visit(FieldOf(array.data, at));
     }
   }

@@ -6,8 +6,8 @@
 #include <functional>
 
 #include "hooks/python/api.h"
-#include "tracker/snapshot/heap_map.h"
-#include "tracker/snapshot/raw_graph.h"
+#include "tracker/shim/heap/heap_map.h"
+#include "tracker/shim/heap/raw_graph.h"
 
 namespace vramtrace::python {
 
@@ -21,13 +21,12 @@ class References {
     size_t native_bytes = 0;  // How much of an instance belongs to an extension's C struct.
   };
 
-  References(const snapshot::RawGraph& graph, const snapshot::HeapMap& heap)
-      : graph_(graph), heap_(heap) {}
+  References(const heap::RawGraph& graph, const heap::HeapMap& heap) : graph_(graph), heap_(heap) {}
 
   const Traits& TraitsOf(const Type* type);
 
   // An integer is how Python holds an address from ctypes or cuda-python. Else kNoNode.
-  snapshot::NodeId TargetOf(Object* object) const;
+  heap::NodeId TargetOf(Object* object) const;
   bool MayHoldBlock(Object* object);
 
   // Empty unless its type is an extension's.
@@ -66,9 +65,9 @@ class References {
  private:
   void ForEachInArray(const Object* object, const std::function<void(Object*)>& visit) const;
 
-  const snapshot::RawGraph& graph_;
-  const snapshot::HeapMap& heap_;
-  snapshot::AddressMap types_;  // To indices of `traits_`.
+  const heap::RawGraph& graph_;
+  const heap::HeapMap& heap_;
+  heap::AddressMap types_;  // To indices of `traits_`.
   std::deque<Traits> traits_;
 };
 

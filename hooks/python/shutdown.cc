@@ -8,10 +8,10 @@
 
 #include "hooks/python/api.h"
 #include "hooks/python/objects.h"
-#include "tracker/base/guard.h"
-#include "tracker/base/host_memory.h"
-#include "tracker/record/recorder.h"
-#include "tracker/snapshot/threads.h"
+#include "tracker/shim/heap/threads.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/host_memory.h"
 
 namespace vramtrace::python {
 namespace {
@@ -46,7 +46,7 @@ bool MayExitBesideCopy() {
   constexpr int64_t kMostObjects = 3'000'000;
   constexpr size_t kMostTensors = 50'000;
   constexpr int64_t kLeastRoom = int64_t{2} << 30;
-  if (record::Recorder::Get().TensorCount() > kMostTensors) return false;
+  if (recorder::Recorder::Get().TensorCount() > kMostTensors) return false;
   const int64_t objects = CountObjects();
   return objects > 0 && objects <= kMostObjects && HostMemory().Physical().Has(kLeastRoom);
 }
@@ -61,8 +61,8 @@ void CloseToOtherThreads() {
   Thread* own = py.PyEval_SaveThread();
   Guarded([] {
     int waited = 0;
-    for (const pid_t thread : snapshot::ListThreads()) {
-      while (thread != gettid() && snapshot::IsInTracker(thread) &&
+    for (const pid_t thread : heap::ListThreads()) {
+      while (thread != gettid() && heap::IsInTracker(thread) &&
              waited++ < kLongestWaitInMilliseconds)
         usleep(1000);
     }

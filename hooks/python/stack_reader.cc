@@ -7,7 +7,7 @@
 #include "hooks/python/frames.h"
 #include "hooks/python/models.h"
 #include "hooks/python/objects.h"
-#include "tracker/session/found_folds.h"
+#include "tracker/shim/session/found_folds.h"
 
 namespace vramtrace::python {
 namespace {

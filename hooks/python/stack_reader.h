@@ -1,7 +1,7 @@
 // The Python half of each block's stack. Neither function takes the GIL.
 #pragma once
 
-#include "tracker/stack/capture.h"
+#include "tracker/shim/stack/capture.h"
 
 namespace vramtrace::python {
 

@@ -11,10 +11,10 @@
 #include <utility>
 
 #include "hooks/timing/trainer.h"
-#include "tracker/base/guard.h"
-#include "tracker/base/mutex.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/stack/modules.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/mutex.h"
+#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/stack/modules.h"
 
 namespace vramtrace::timing::cupti {
 namespace {

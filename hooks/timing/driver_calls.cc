@@ -8,8 +8,8 @@
 #include "hooks/timing/gpu_trace.h"
 #include "hooks/timing/native_marks.h"
 #include "hooks/timing/trainer.h"
-#include "tracker/base/guard.h"
-#include "tracker/stack/capture.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/stack/capture.h"
 
 namespace vramtrace::timing {
 namespace {

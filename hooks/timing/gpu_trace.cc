@@ -8,11 +8,11 @@
 #include "hooks/loader/prefix_hook.h"
 #include "hooks/timing/cupti.h"
 #include "hooks/timing/trainer.h"
-#include "tracker/base/cancellation.h"
-#include "tracker/base/guard.h"
-#include "tracker/base/mutex.h"
-#include "tracker/timing/pace.h"
-#include "tracker/timing/signs.h"
+#include "tracker/shim/runtime/cancellation.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/mutex.h"
+#include "tracker/shim/timing/pace.h"
+#include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::timing::gpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tracker/timing/merger.h"
+#include "tracker/shim/timing/merger.h"
 
 namespace vramtrace::timing::gpu {
 

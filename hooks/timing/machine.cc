@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "tracker/base/safe_read.h"
+#include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::timing {
 namespace {

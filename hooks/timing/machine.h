@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "tracker/timing/quota.h"
-#include "tracker/timing/slices.h"
+#include "tracker/common/format/slices.h"
+#include "tracker/shim/timing/quota.h"
 
 namespace vramtrace::timing {
 

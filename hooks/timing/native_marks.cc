@@ -7,9 +7,9 @@
 #include "hooks/loader/prefix_hook.h"
 #include "hooks/python/api.h"
 #include "hooks/timing/trainer.h"
-#include "tracker/base/guard.h"
-#include "tracker/base/mutex.h"
-#include "tracker/rules/frameworks.h"
+#include "tracker/common/base/whose_code.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/mutex.h"
 
 namespace vramtrace::timing {
 namespace {

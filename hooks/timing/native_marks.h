@@ -5,8 +5,8 @@
 
 #include <deque>
 
-#include "tracker/timing/journal.h"
-#include "tracker/timing/merger.h"
+#include "tracker/shim/timing/journal.h"
+#include "tracker/shim/timing/merger.h"
 
 namespace vramtrace::timing {
 

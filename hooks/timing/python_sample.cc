@@ -8,8 +8,8 @@
 
 #include "hooks/python/code_info.h"
 #include "hooks/python/objects.h"
-#include "tracker/base/reading_scope.h"
-#include "tracker/rules/frameworks.h"
+#include "tracker/common/base/whose_code.h"
+#include "tracker/shim/runtime/reading_scope.h"
 
 namespace vramtrace::timing {
 namespace {
@@ -18,7 +18,7 @@ using format::Doing;
 using python::Object;
 using python::py;
 
-enum Sign : uint32_t {
+enum CodeMark : uint32_t {
   kUsers = 1,
   kNextBatch = 2,
   kAwaitsWorkers = 4,
@@ -32,7 +32,7 @@ enum Sign : uint32_t {
 struct Rule {
   std::string_view file;      // Its ending.
   std::string_view function;  // Empty for any.
-  Sign sign;
+  CodeMark sign;
 };
 
 constexpr Rule kRules[] = {

@@ -7,8 +7,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "tracker/timing/journal.h"
-#include "tracker/timing/merger.h"
+#include "tracker/shim/timing/journal.h"
+#include "tracker/shim/timing/merger.h"
 
 namespace vramtrace::timing {
 

@@ -12,12 +12,12 @@
 #include "hooks/timing/native_marks.h"
 #include "hooks/timing/python_sample.h"
 #include "hooks/timing/trainer.h"
-#include "tracker/base/cancellation.h"
-#include "tracker/base/file_thread.h"
-#include "tracker/base/lasting_reader.h"
-#include "tracker/base/own_thread.h"
-#include "tracker/record/recorder.h"
-#include "tracker/timing/signs.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/cancellation.h"
+#include "tracker/shim/runtime/file_thread.h"
+#include "tracker/shim/runtime/lasting_reader.h"
+#include "tracker/shim/runtime/own_thread.h"
+#include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::timing {
 namespace {
@@ -157,7 +157,7 @@ class Sampler {
       for (const Event& event : std::exchange(desk.events, {})) merger_.Add(event);
     }
     if (!journal_.is_open()) {
-      if (const std::string folder = record::Recorder::Get().Folder(); !folder.empty())
+      if (const std::string folder = recorder::Recorder::Get().Folder(); !folder.empty())
         journal_.Open(folder);
     }
     for (const std::string& note : news.notes) journal_.AddNote(note);
@@ -212,7 +212,7 @@ void StartThread(Desk& desk) {
   const std::optional<pthread_t> thread = StartOwnThread(Body, nullptr);
   desk.thread = thread.value_or(0);
   desk.Move(Desk::kChanging, thread ? Desk::kRunning : Desk::kEnded);
-  if (!thread) record::Recorder::Get().AddNote("--timing could not start its thread.");
+  if (!thread) recorder::Recorder::Get().AddNote("--timing could not start its thread.");
 }
 
 void Start() {
@@ -240,7 +240,7 @@ void StartGpu(Desk& desk) {
 // A shim that came late has seen no context being made.
 void StartGpuIfUsed(Desk& desk) {
   if (desk.has_gpu || cuda::IsAnyCaptureActive()) return;
-  const std::vector<format::Device> devices = record::Recorder::Get().Devices();
+  const std::vector<format::Device> devices = recorder::Recorder::Get().Devices();
   if (std::any_of(devices.begin(), devices.end(), [](auto device) { return device >= 0; }))
     StartGpu(desk);
 }
@@ -328,19 +328,19 @@ void End() {
   Guarded([] { Note(Sign::kExit); });
 }
 
-constinit record::Callback after_start = nullptr;
+constinit recorder::Callback after_start = nullptr;
 
-[[gnu::constructor(115)]] void Prepare() {
+[[gnu::constructor(115)]] void PrepareSampler() {
   if (!IsOn()) return;
   // Pause's destructor gives signs too.
   listener = [](Sign sign) { WithoutThrowing([&] { OnSign(sign); }); };
-  after_start = std::exchange(record::on_first_record, [] {
+  after_start = std::exchange(recorder::on_first_record, [] {
     Start();
     if (after_start != nullptr) after_start();
   });
   pthread_atfork(BeforeFork, AfterForkInParent, nullptr);
   AtEndOfMainThread<End>();
-  if (record::has_recorded) Guarded(Start);  // Another library's constructor came first.
+  if (recorder::has_recorded) Guarded(Start);  // Another library's constructor came first.
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "hooks/python/api.h"
-#include "tracker/record/recorder.h"
+#include "tracker/shim/recorder/recorder.h"
 
 namespace vramtrace::timing {
 namespace {
@@ -23,7 +23,7 @@ Time SteadyTime() {
 
 struct Origin {
   Time time = [] {
-    const auto recorded = static_cast<Time>(record::Recorder::Get().PositionNow().time);
+    const auto recorded = static_cast<Time>(recorder::Recorder::Get().PositionNow().time);
     return SteadyTime() - recorded * kMicrosecond;
   }();
 };
@@ -31,7 +31,7 @@ struct Origin {
 constinit bool is_on = false;
 constinit bool traces_every_step = false;
 
-[[gnu::constructor(103)]] void Prepare() {
+[[gnu::constructor(103)]] void PrepareTrainer() {
   const char* value = std::getenv("VRAMTRACE_TIMING");
   const std::string_view mode = value != nullptr ? value : "";
   traces_every_step = mode == "full";

@@ -5,8 +5,8 @@
 
 #include <atomic>
 
-#include "tracker/base/guard.h"
-#include "tracker/timing/slices.h"
+#include "tracker/common/format/slices.h"
+#include "tracker/shim/runtime/guard.h"
 
 namespace vramtrace::timing {
 

@@ -1,2 +1,2 @@
 vramtrace_hooks(torch SOURCES allocator.cc backward.cc failures.cc pools.cc
-                DEPS vramtrace_loader vramtrace_record)
+                DEPS vramtrace_loader)

@@ -9,14 +9,14 @@
 #include "hooks/malloc/refusal.h"
 #include "hooks/torch/device.h"
 #include "hooks/torch/failures.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/base/settings.h"
-#include "tracker/record/recorder.h"
-#include "tracker/session/room.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/settings.h"
+#include "tracker/shim/session/room.h"
 
 namespace vramtrace::torch {
 
-using record::Recorder;
+using recorder::Recorder;
 
 VRAMTRACE_SYMBOL(free_cpu, "_ZN3c108free_cpuEPv");
 

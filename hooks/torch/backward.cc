@@ -8,11 +8,11 @@
 
 #include "hooks/cuda/private_pools.h"
 #include "hooks/loader/prefix_hook.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/record/recorder.h"
-#include "tracker/session/found_folds.h"
-#include "tracker/stack/capture.h"
-#include "tracker/timing/signs.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/session/found_folds.h"
+#include "tracker/shim/stack/capture.h"
+#include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::torch {
 namespace {
@@ -44,7 +44,7 @@ constinit thread_local ThreadState thread;
 
 void BeginTask(uintptr_t address) {
   if (stack::origin == 0) thread.is_programs = true;
-  const uint32_t stack = record::Recorder::Get().CurrentStack();
+  const uint32_t stack = recorder::Recorder::Get().CurrentStack();
   Tasks& tasks = PerProcess<Tasks>();
   const MutexLock lock(tasks.mutex);
   const uint64_t count = ++task_count;

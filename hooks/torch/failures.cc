@@ -10,10 +10,10 @@
 #include "hooks/loader/hook.h"
 #include "hooks/loader/prefix_hook.h"
 #include "hooks/torch/device.h"
-#include "tracker/base/guard.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/base/size.h"
-#include "tracker/session/post_mortem.h"
+#include "tracker/common/base/size.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/session/post_mortem.h"
 
 namespace vramtrace::torch {
 namespace {

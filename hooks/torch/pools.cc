@@ -4,7 +4,7 @@
 #include "hooks/cuda/private_pools.h"
 #include "hooks/loader/hook.h"
 #include "hooks/loader/prefix_hook.h"
-#include "tracker/base/guard.h"
+#include "tracker/shim/runtime/guard.h"
 
 namespace vramtrace::torch {
 

@@ -1,2 +1,2 @@
 vramtrace_hooks(torch_nn SOURCES module.cc parameters.cc
-                DEPS vramtrace_privacy vramtrace_session vramtrace_loader)
+                DEPS vramtrace_loader)

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "hooks/loader/hook.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/privacy/names.h"
-#include "tracker/record/recorder.h"
-#include "tracker/snapshot/libtorch_layout.h"
+#include "tracker/common/privacy/names.h"
+#include "tracker/shim/heap/libtorch_layout.h"
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::torch_nn {
 namespace {
@@ -66,14 +66,14 @@ bool HasKnownLayout(const Module& module) {
          module.children.Holds("Submodule");
 }
 
-void NameBlocks(const Module& module, const format::Owner& model, int depth, snapshot::Rtti& rtti) {
+void NameBlocks(const Module& module, const format::Owner& model, int depth, heap::Rtti& rtti) {
   if (depth > kDeepestModule) return;
   for (const Role role : {Role::kWeight, Role::kBuffer}) {
     for (const auto& [name, tensor] : role == Role::kWeight ? module.parameters : module.buffers) {
       format::Owner owner = model;
       owner.name += privacy::NameOrStar(name.view());
       owner.role = role;
-      record::Recorder::Get().SetOwner(snapshot::DataOfTensor(tensor, rtti), owner);
+      recorder::Recorder::Get().SetOwner(heap::DataOfTensor(tensor, rtti), owner);
     }
   }
   for (const auto& [name, child] : module.children) {
@@ -102,12 +102,12 @@ void TakeCensus(const Module* module, bool has_moved) {
     // addresses, so no fingerprint is trusted once a named block has been freed.
     static constinit thread_local std::array<uint64_t, 16> recent = {};
     const uint64_t print =
-        stack::Mix(Fingerprint(*module, 0), record::Recorder::Get().OwnersFreed());
+        stack::Mix(Fingerprint(*module, 0), recorder::Recorder::Get().OwnersFreed());
     if (std::exchange(recent[print % recent.size()], print) == print && !has_moved) return;
 
     const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
-    snapshot::Rtti rtti(*modules);
-    const snapshot::DynamicType* type = rtti.TypeOf(module->vtable);
+    heap::Rtti rtti(*modules);
+    const heap::DynamicType* type = rtti.TypeOf(module->vtable);
     if (type != nullptr) NameBlocks(*module, {.model = type->name, .is_mangled = true}, 0, rtti);
   });
 }

@@ -4,7 +4,7 @@ add_subdirectory(../support/fake_cuda fake_cuda)
 add_subdirectory(../support/fake_cupti fake_cupti)
 add_subdirectory(fake_torch)
 
-vramtrace_module(test_snapshots SOURCES snapshots.cc DEPS vramtrace_format_reader GTest::gmock)
+vramtrace_module(test_snapshots SOURCES snapshots.cc DEPS vramtrace_read GTest::gmock)
 
 # vramtrace_shim_test(NAME SOURCES ... LIBRARIES ...) links the libraries in the order given. The
 # program finds the shim from its own place and has no path to a driver, so it can be copied.

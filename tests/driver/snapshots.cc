@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "tracker/format/reader.h"
+#include "tracker/read/records/reader.h"
 
 namespace vramtrace {
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <ostream>
 
-#include "tracker/format/snapshot.h"
+#include "tracker/common/format/snapshot.h"
 
 namespace vramtrace::format {
 void PrintTo(const Block& block, std::ostream* out);

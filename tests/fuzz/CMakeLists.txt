@@ -32,7 +32,7 @@ endfunction()
 
 set(fixtures ${PROJECT_SOURCE_DIR}/tests/fixtures)
 vramtrace_module(fuzz_recordings SOURCES mutator.cc scratch.cc
-                 DEPS vramtrace_export vramtrace_html vramtrace_recording vramtrace_summary)
+                 DEPS vramtrace_report)
 set_target_properties(vramtrace_fuzz_recordings PROPERTIES EXCLUDE_FROM_ALL ON)
 target_compile_definitions(vramtrace_fuzz_recordings PRIVATE FIXTURES="${fixtures}")
 
@@ -41,7 +41,7 @@ vramtrace_fuzzer(snapshot RUNS 1000 SEEDS ${fixtures}/*/*/*fold-000[01].vrt
                  ${fixtures}/*/*/*fold-001?.vrt ${fixtures}/*/*/oom-*.vrt
                  DEPS vramtrace_fuzz_recordings)
 vramtrace_fuzzer(timing RUNS 300 SEEDS ${fixtures}/*/*/timing.vrt DEPS vramtrace_fuzz_recordings)
-vramtrace_fuzzer(suppressions RUNS 10000 SEEDS seeds/suppressions/* DEPS vramtrace_gate_files)
-vramtrace_fuzzer(baseline RUNS 10000 SEEDS seeds/baseline/* DEPS vramtrace_gate)
-vramtrace_fuzzer(size RUNS 50000 SEEDS seeds/size/* DEPS vramtrace_size)
-vramtrace_fuzzer(pickle RUNS 10000 SEEDS seeds/pickle/* DICTIONARY pickle.dict DEPS vramtrace_export)
+vramtrace_fuzzer(suppressions RUNS 10000 SEEDS seeds/suppressions/* DEPS vramtrace_analysis)
+vramtrace_fuzzer(baseline RUNS 10000 SEEDS seeds/baseline/* DEPS vramtrace_analysis)
+vramtrace_fuzzer(size RUNS 50000 SEEDS seeds/size/* DEPS vramtrace_common)
+vramtrace_fuzzer(pickle RUNS 10000 SEEDS seeds/pickle/* DICTIONARY pickle.dict DEPS vramtrace_report)

@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 #include "absl/strings/match.h"
-#include "tracker/gate/gate.h"
+#include "tracker/analysis/gate/gate.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   namespace gate = vramtrace::gate;

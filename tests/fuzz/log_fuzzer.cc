@@ -3,9 +3,9 @@
 
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/scratch.h"
-#include "tracker/format/reader.h"
-#include "tracker/format/replay.h"
-#include "tracker/recording/recording.h"
+#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/read/records/reader.h"
+#include "tracker/read/records/replay.h"
 
 namespace format = vramtrace::format;
 

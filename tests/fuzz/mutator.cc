@@ -7,9 +7,9 @@
 #include <random>
 #include <tuple>
 
-#include "tracker/format/brief.h"
-#include "tracker/format/timeline.h"
-#include "tracker/format/timing.h"
+#include "tracker/common/format/brief.h"
+#include "tracker/common/format/timeline.h"
+#include "tracker/common/format/timing.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tracker/format/chunk.h"
+#include "tracker/common/format/chunk.h"
 
 namespace vramtrace::fuzz {
 

@@ -3,12 +3,12 @@
 #include <cstdlib>
 #include <map>
 
-#include "tracker/analysis/imported.h"
-#include "tracker/export/perfetto.h"
-#include "tracker/export/pytorch.h"
-#include "tracker/pytorch/analyze.h"
-#include "tracker/pytorch/read.h"
-#include "tracker/pytorch/trace.h"
+#include "tracker/analysis/sites/analyze.h"
+#include "tracker/analysis/sites/imported.h"
+#include "tracker/read/torch_snapshot/read.h"
+#include "tracker/read/torch_snapshot/trace.h"
+#include "tracker/report/export/perfetto.h"
+#include "tracker/report/export/pytorch.h"
 #include "tracker/report/report.h"
 
 namespace vramtrace {
@@ -77,24 +77,26 @@ void Export(history::Trace& trace, uint64_t most_events) {
 }
 
 void Try(std::string_view file) {
-  const absl::StatusOr<pytorch::Snapshot> snapshot = pytorch::ReadBytes(file, "input.pickle");
+  const absl::StatusOr<torch_snapshot::Snapshot> snapshot =
+      torch_snapshot::ReadBytes(file, "input.pickle");
   if (!snapshot.ok()) {
     Require(snapshot.status().message().find("input.pickle: ") == 0, "an error names the file");
     return;
   }
-  const analysis::ProcessResult result = pytorch::Analyze(*snapshot);
-  const std::unique_ptr<history::Trace> trace = pytorch::TraceOf(*snapshot);
+  const analysis::ProcessResult result = torch_snapshot::Analyze(*snapshot);
+  const std::unique_ptr<history::Trace> trace = torch_snapshot::TraceOf(*snapshot);
   CheckTotals(result, *trace);
   // Each input takes one of the slower roads.
   const bool is_odd = file.size() / 3 % 2 != 0;
   if (file.size() % 3 == 0) return LayOut(result, is_odd);
   if (file.size() % 3 == 1) return Export(*trace, is_odd ? 4 : 1000);
-  const absl::StatusOr<pytorch::Snapshot> half =
-      pytorch::ReadBytes(file.substr(0, file.size() / 2), "half.pickle");
-  Require(pytorch::AnalyzeDifference(*snapshot, *snapshot).findings.empty(), "it equals itself");
+  const absl::StatusOr<torch_snapshot::Snapshot> half =
+      torch_snapshot::ReadBytes(file.substr(0, file.size() / 2), "half.pickle");
+  Require(torch_snapshot::AnalyzeDifference(*snapshot, *snapshot).findings.empty(),
+          "it equals itself");
   if (!half.ok()) return;
-  LayOut(is_odd ? pytorch::AnalyzeDifference(*half, *snapshot)
-                : pytorch::AnalyzeDifference(*snapshot, *half),
+  LayOut(is_odd ? torch_snapshot::AnalyzeDifference(*half, *snapshot)
+                : torch_snapshot::AnalyzeDifference(*snapshot, *half),
          false);
 }
 

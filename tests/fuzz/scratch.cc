@@ -8,12 +8,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "tests/fuzz/mutator.h"
-#include "tracker/export/export.h"
-#include "tracker/format/records.h"
-#include "tracker/html/html.h"
-#include "tracker/report/gate_text.h"
-#include "tracker/report/markdown.h"
+#include "tracker/common/format/records.h"
+#include "tracker/report/export/export.h"
+#include "tracker/report/html/html.h"
 #include "tracker/report/report.h"
+#include "tracker/report/text/gate.h"
+#include "tracker/report/text/markdown.h"
 
 namespace vramtrace::fuzz {
 namespace {

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "tracker/analysis/result.h"
-#include "tracker/format/chunk.h"
+#include "tracker/analysis/pipeline/result.h"
+#include "tracker/common/format/chunk.h"
 
 namespace vramtrace::fuzz {
 

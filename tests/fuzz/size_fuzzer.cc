@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "tracker/base/size.h"
+#include "tracker/common/base/size.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using vramtrace::ParseSize;

@@ -1,8 +1,8 @@
 // A snapshot, from its bytes to each report, alone and in a diff with the first fold's.
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/scratch.h"
-#include "tracker/format/reader.h"
-#include "tracker/recording/recording.h"
+#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/read/records/reader.h"
 
 using vramtrace::format::FileKind;
 

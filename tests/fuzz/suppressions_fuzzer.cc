@@ -3,8 +3,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
-#include "tracker/gate/pattern.h"
-#include "tracker/gate/suppressions.h"
+#include "tracker/analysis/gate/pattern.h"
+#include "tracker/analysis/gate/suppressions.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   namespace gate = vramtrace::gate;

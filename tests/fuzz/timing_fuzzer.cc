@@ -1,8 +1,8 @@
 // What --timing wrote, as `report` reads it beside its process's log and snapshots.
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/scratch.h"
-#include "tracker/format/timing.h"
-#include "tracker/recording/recording.h"
+#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/common/format/timing.h"
 
 namespace format = vramtrace::format;
 

@@ -58,7 +58,7 @@ def test_a_recording_reports_as_it_did_when_it_was_released(name):
 
 
 def test_there_is_a_recording_of_each_format_version():
-    newest = re.search(r"kVersion = (\d+)", (ROOT / "tracker/format/chunk.h").read_text())
+    newest = re.search(r"kVersion = (\d+)", (ROOT / "tracker/common/format/chunk.h").read_text())
     versions = {path.read_bytes()[8] for path in FIXTURES.glob("**/*.vrt")}
     assert versions == set(range(1, int(newest[1]) + 1))
 

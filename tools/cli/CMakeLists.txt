@@ -2,12 +2,9 @@ add_executable(vramtrace_cli
   analyze.cc diff.cc doctor.cc driver_probe.cc export.cc finish_run.cc gate.cc html.cc
   interrupt.cc main.cc old_glibc.cc preload.cc probe.cc progress_bar.cc report.cc run.cc screen.cc
   snapshot.cc supervise.cc terminal.cc watch.cc)
-set_target_properties(vramtrace_cli PROPERTIES OUTPUT_NAME vramtrace)
+set_target_properties(vramtrace_cli PROPERTIES OUTPUT_NAME vramtrace
+                      UNITY_BUILD ${VRAMTRACE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(vramtrace_cli PRIVATE VRAMTRACE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(vramtrace_cli PRIVATE vramtrace_recording vramtrace_report vramtrace_base
-                                            vramtrace_export vramtrace_html vramtrace_summary
-                                            deps::backward deps::cli11 ${CMAKE_DL_LIBS})
+target_link_libraries(vramtrace_cli PRIVATE vramtrace_report deps::backward deps::cli11
+                                            ${CMAKE_DL_LIBS})
 target_link_options(vramtrace_cli PRIVATE -static-libstdc++ -static-libgcc)
-if(NOT VRAMTRACE_SANITIZE)
-  add_dependencies(vramtrace_cli vramtrace)
-endif()

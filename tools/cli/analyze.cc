@@ -1,15 +1,15 @@
-#include "tracker/analysis/analyze.h"
+#include "tracker/analysis/leaks/analyze.h"
 
 #include <algorithm>
 #include <cstdio>
 
 #include "absl/strings/numbers.h"
 #include "tools/cli/commands.h"
-#include "tracker/analysis/why.h"
-#include "tracker/recording/nearest_graphs.h"
-#include "tracker/recording/recording.h"
+#include "tracker/analysis/graph/why.h"
+#include "tracker/analysis/pipeline/nearest_graphs.h"
+#include "tracker/analysis/pipeline/recording.h"
 #include "tracker/report/report.h"
-#include "tracker/report/why_text.h"
+#include "tracker/report/text/why.h"
 
 namespace vramtrace::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tracker/analysis/result.h"
-#include "tracker/html/html.h"
+#include "tracker/analysis/pipeline/result.h"
+#include "tracker/report/html/html.h"
 
 namespace vramtrace::exports {
 struct Request;

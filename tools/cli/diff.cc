@@ -1,6 +1,6 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/progress_bar.h"
-#include "tracker/recording/recording.h"
+#include "tracker/analysis/pipeline/recording.h"
 
 namespace vramtrace::cli {
 

@@ -19,8 +19,8 @@
 #include "tools/cli/probe.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/terminal.h"
-#include "tracker/base/size.h"
-#include "tracker/report/page.h"
+#include "tracker/common/base/size.h"
+#include "tracker/report/text/page.h"
 
 namespace vramtrace::cli {
 namespace {

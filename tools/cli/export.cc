@@ -1,10 +1,10 @@
-#include "tracker/export/export.h"
+#include "tracker/report/export/export.h"
 
 #include <cstdio>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/progress_bar.h"
-#include "tracker/report/printable.h"
+#include "tracker/report/text/printable.h"
 
 namespace vramtrace::cli {
 

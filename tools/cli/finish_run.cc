@@ -12,14 +12,14 @@
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/terminal.h"
-#include "tracker/format/open_log.h"
-#include "tracker/format/timing.h"
-#include "tracker/recording/files.h"
-#include "tracker/recording/liveness.h"
-#include "tracker/recording/recording.h"
-#include "tracker/recording/salvage.h"
-#include "tracker/report/printable.h"
+#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/common/format/timing.h"
+#include "tracker/read/records/open_log.h"
+#include "tracker/read/run/files.h"
+#include "tracker/read/run/liveness.h"
+#include "tracker/read/run/salvage.h"
 #include "tracker/report/report.h"
+#include "tracker/report/text/printable.h"
 
 namespace vramtrace::cli {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/cli/gate.h"
-#include "tracker/recording/run_folder.h"
+#include "tracker/read/run/run_folder.h"
 
 namespace vramtrace::cli {
 

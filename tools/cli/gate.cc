@@ -5,10 +5,10 @@
 #include <cstdio>
 
 #include "tools/cli/terminal.h"
-#include "tracker/base/size.h"
-#include "tracker/recording/files.h"
-#include "tracker/recording/recording.h"
-#include "tracker/report/gate_text.h"
+#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/common/base/size.h"
+#include "tracker/read/run/files.h"
+#include "tracker/report/text/gate.h"
 
 namespace vramtrace::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "tools/cli/commands.h"
-#include "tracker/gate/gate.h"
+#include "tracker/analysis/gate/gate.h"
 
 namespace vramtrace::cli {
 

@@ -1,4 +1,4 @@
-#include "tracker/html/html.h"
+#include "tracker/report/html/html.h"
 
 #include <filesystem>
 #include <fstream>
@@ -6,7 +6,7 @@
 #include "absl/strings/match.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/progress_bar.h"
-#include "tracker/export/output.h"
+#include "tracker/report/export/output.h"
 
 namespace vramtrace::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "tracker/format/temporary.h"
+#include "tracker/common/format/temporary.h"
 
 namespace vramtrace::cli {
 namespace {

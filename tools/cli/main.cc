@@ -5,7 +5,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/help.h"
 #include "tools/cli/interrupt.h"
-#include "tracker/export/export.h"
+#include "tracker/report/export/export.h"
 
 namespace {
 

@@ -12,8 +12,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "tools/cli/interrupt.h"
-#include "tracker/format/reader.h"
-#include "tracker/recording/recording.h"
+#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/read/records/reader.h"
 
 namespace vramtrace::cli {
 namespace {
@@ -21,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // A first import of torch over a network can take minutes.
-constexpr std::chrono::minutes kPatience(5);
+constexpr std::chrono::minutes kProbeTimeout(5);
 
 // It must run on a Python that the tracker does not know, too.
 constexpr std::string_view kPythonProbe = R"(import platform, sys
@@ -60,7 +60,7 @@ kept  # The fold ends at the next line.
 
 // Returns why it did not exit with 0, or "".
 std::string Await(pid_t child) {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kProbeTimeout;
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     usleep(10'000);
@@ -71,7 +71,7 @@ std::string Await(pid_t child) {
     }
     if (std::chrono::steady_clock::now() < deadline) continue;
     kill(child, SIGKILL);
-    return absl::StrCat("it had not ended after ", kPatience.count(), " minutes");
+    return absl::StrCat("it had not ended after ", kProbeTimeout.count(), " minutes");
   }
   if (WIFSIGNALED(status)) return absl::StrCat("it died: ", strsignal(WTERMSIG(status)));
   return status == 0 ? "" : absl::StrCat("it exited with ", WEXITSTATUS(status));

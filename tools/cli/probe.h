@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "tracker/analysis/result.h"
-#include "tracker/format/snapshot.h"
+#include "tracker/analysis/pipeline/result.h"
+#include "tracker/common/format/snapshot.h"
 
 namespace vramtrace::cli {
 

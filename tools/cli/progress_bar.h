@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "tracker/recording/parallel.h"
+#include "tracker/read/run/parallel.h"
 
 namespace vramtrace::cli {
 

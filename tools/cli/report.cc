@@ -11,10 +11,10 @@
 #include "tools/cli/gate.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/terminal.h"
-#include "tracker/recording/recording.h"
-#include "tracker/report/gate_text.h"
-#include "tracker/report/markdown.h"
-#include "tracker/report/printable.h"
+#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/report/text/gate.h"
+#include "tracker/report/text/markdown.h"
+#include "tracker/report/text/printable.h"
 
 namespace vramtrace::cli {
 

@@ -11,8 +11,8 @@
 #include "tools/cli/finish_run.h"
 #include "tools/cli/preload.h"
 #include "tools/cli/supervise.h"
-#include "tracker/base/size.h"
-#include "tracker/recording/run_folder.h"
+#include "tracker/common/base/size.h"
+#include "tracker/read/run/run_folder.h"
 
 namespace vramtrace::cli {
 namespace {

@@ -10,18 +10,19 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <map>
+#include <sstream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/progress_bar.h"
-#include "tracker/base/descriptor.h"
-#include "tracker/base/safe_read.h"
-#include "tracker/format/chunk.h"
-#include "tracker/format/control.h"
-#include "tracker/format/window.h"
+#include "tracker/common/base/descriptor.h"
+#include "tracker/common/format/chunk.h"
+#include "tracker/common/format/control.h"
+#include "tracker/common/format/window.h"
 
 namespace vramtrace::cli {
 namespace {
@@ -38,7 +39,9 @@ absl::Status Problem(pid_t pid, const Parts&... parts) {
 }
 
 std::string ProcFile(pid_t pid, const std::string& name) {
-  return ReadProcFile(absl::StrCat("/proc/", pid, "/", name));
+  std::ostringstream text;
+  text << std::ifstream(absl::StrCat("/proc/", pid, "/", name)).rdbuf();
+  return text.str();
 }
 
 // The letter of ps, or 0 if there is no such process.

@@ -10,10 +10,10 @@
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/screen.h"
 #include "tools/cli/terminal.h"
-#include "tracker/recording/files.h"
-#include "tracker/recording/watcher.h"
-#include "tracker/report/live_text.h"
-#include "tracker/report/page.h"
+#include "tracker/analysis/pipeline/watcher.h"
+#include "tracker/read/run/files.h"
+#include "tracker/report/text/live.h"
+#include "tracker/report/text/page.h"
 
 namespace vramtrace::cli {
 namespace {

@@ -13,7 +13,7 @@ endif()
 set(python_sources ${PROJECT_SOURCE_DIR}/tools/python)
 install(DIRECTORY ${python_sources}/ DESTINATION ${python_folder} PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY tracker/include/vramtrace DESTINATION ${root}include)
-set(schema ${PROJECT_SOURCE_DIR}/tracker/report/report.schema.json)
+set(schema ${PROJECT_SOURCE_DIR}/tracker/report/json/report.schema.json)
 install(FILES ${schema} DESTINATION ${root}share/vramtrace)
 
 if(VRAMTRACE_PREBUILT)

@@ -6,13 +6,12 @@ endif()
 
 # The suites of tests/ that each sanitizer runs.
 if(VRAMTRACE_SANITIZE STREQUAL "address")
-  set(sanitized_suites fuzz sanitized unit/analysis unit/format unit/gate unit/history
-                       unit/privacy)
+  set(sanitized_suites fuzz sanitized unit/common unit/read unit/analysis unit/report)
   string(APPEND CMAKE_CXX_FLAGS " -fsanitize=address,undefined -fno-sanitize-recover=all")
   # The fuzzers share these objects, so each has the counters that guide them.
   add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize=vptr,function)
 elseif(VRAMTRACE_SANITIZE STREQUAL "thread")
-  set(sanitized_suites unit/record)
+  set(sanitized_suites unit/shim)
   string(APPEND CMAKE_CXX_FLAGS " -fsanitize=thread")
 else()
   message(FATAL_ERROR "VRAMTRACE_SANITIZE is '${VRAMTRACE_SANITIZE}'; it can be address or thread")
@@ -29,5 +28,5 @@ set(common_headers algorithm filesystem functional map optional set span string 
     absl/status/statusor.h absl/strings/str_cat.h absl/strings/str_join.h absl/strings/str_split.h)
 list(TRANSFORM common_headers REPLACE "^.+$" "<\\0>")
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/common.cc CONTENT "")
-vramtrace_module(common SOURCES ${PROJECT_BINARY_DIR}/common.cc DEPS deps::absl_headers)
-target_precompile_headers(vramtrace_common PRIVATE ${common_headers})
+vramtrace_module(headers SOURCES ${PROJECT_BINARY_DIR}/common.cc DEPS deps::absl_headers)
+target_precompile_headers(vramtrace_headers PRIVATE ${common_headers})

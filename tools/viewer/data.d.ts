@@ -274,7 +274,7 @@ interface PackedSeries {
   blocks: number[];
 }
 
-/** As in tracker/history/segment_map.h. */
+/** As in tracker/analysis/allocator/segment_map.h. */
 interface SegmentMap {
   label: string;
   time: number;

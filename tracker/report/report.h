@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "tracker/analysis/result.h"
+#include "tracker/analysis/pipeline/result.h"
 
 namespace vramtrace::report {
 

@@ -1,1 +1,1 @@
-vramtrace_unit_test(analysis SOURCES analysis_test.cc fit_test.cc DEPS vramtrace_report)
+vramtrace_unit_tests(allocator gate leaks oom DEPS vramtrace_report)

@@ -1,0 +1,1 @@
+vramtrace_unit_tests(privacy DEPS vramtrace_common)

@@ -1,0 +1,2 @@
+add_subdirectory(loader)
+add_subdirectory(nvtx)

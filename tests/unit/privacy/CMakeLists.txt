@@ -1,1 +1,0 @@
-vramtrace_unit_test(privacy SOURCES names_test.cc source_test.cc DEPS vramtrace_privacy)

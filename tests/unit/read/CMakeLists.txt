@@ -1,0 +1,5 @@
+vramtrace_unit_tests(records DEPS vramtrace_read vramtrace_shim)
+vramtrace_unit_tests(trace DEPS vramtrace_read)
+if(NOT VRAMTRACE_SANITIZE)
+  add_subdirectory(symbols)
+endif()

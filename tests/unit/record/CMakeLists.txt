@@ -1,2 +1,0 @@
-vramtrace_unit_test(block_table SOURCES block_table_test.cc DEPS vramtrace_record)
-vramtrace_unit_test(recorder SOURCES recorder_test.cc DEPS vramtrace_record vramtrace_format_reader)

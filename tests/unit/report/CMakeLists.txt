@@ -1,0 +1,1 @@
+vramtrace_unit_tests(html DEPS vramtrace_report)

@@ -1,1 +1,0 @@
-vramtrace_unit_test(search SOURCES search_test.cc DEPS vramtrace_search)

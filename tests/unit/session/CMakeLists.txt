@@ -1,1 +1,0 @@
-vramtrace_unit_test(pacer SOURCES pacer_test.cc DEPS vramtrace_session)

@@ -1,0 +1,107 @@
+#include "tracker/analysis/advice/oom_advice.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "tracker/common/base/size.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+using format::Role;
+
+bool IsLargerThanDevice(const OomResult& oom) {
+  return oom.record.total > 0 && oom.record.requested > static_cast<uint64_t>(oom.record.total);
+}
+
+std::string ForWorkingSet(const OomResult& oom) {
+  if (IsLargerThanDevice(oom))
+    return "This one request is larger than the device. Check its shape, or work on it in pieces.";
+  BytesByRole roles = {};
+  for (const WorkingPart& part : oom.working_set)
+    roles[static_cast<size_t>(part.role)] += part.bytes;
+  const auto of = [&](Role role) { return roles[static_cast<size_t>(role)]; };
+  const uint64_t of_batch = of(Role::kActivation) + of(Role::kInput);
+  const uint64_t of_model =
+      of(Role::kWeight) + of(Role::kBuffer) + of(Role::kGradient) + of(Role::kOptimizerState);
+  if (of_batch > std::max(of_model, of(Role::kUnknown))) {
+    return "Most of it grows with the batch. Use a smaller one with gradient accumulation, mixed "
+           "precision or activation checkpointing, and evaluate under torch.no_grad().";
+  }
+  if (of_model > std::max(of(Role::kUnknown), oom.record.requested)) {
+    return "Most of it is the model and its training state, so a smaller batch will help little. "
+           "Use a smaller model, lower precision or an optimizer with less state, or shard it.";
+  }
+  return "Keep less alive at once: drop or move off the device what is no longer needed, or work "
+         "in smaller pieces.";
+}
+
+std::string ForFragmentation(const OomResult& oom) {
+  if (oom.would_expandable_help) {
+    return "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, which can return the free parts "
+           "of a segment.";
+  }
+  return "Allocate what lives long before the temporaries, or call torch.cuda.empty_cache() just "
+         "before making it, so that it does not land in their segments.";
+}
+
+std::string ForOtherProcess(const OomResult& oom) {
+  const std::vector<format::Neighbour>& others = oom.record.cards.front().neighbours;
+  const auto largest = std::max_element(others.begin(), others.end(),
+                                        [](auto& a, auto& b) { return a.bytes < b.bytes; });
+  const std::string who =
+      largest == others.end()
+          ? "Whatever else uses this card cannot be named from here. Find it with nvidia-smi on "
+            "the host, and"
+          : absl::StrCat("Process ", largest->pid,
+                         largest->name.empty() ? "" : " (" + largest->name + ")", " has ",
+                         FormatSize(largest->bytes), ". Wait for it or");
+  return who + " stop it, or choose another card with CUDA_VISIBLE_DEVICES.";
+}
+
+}  // namespace
+
+std::string AdviseOnOom(const OomResult& oom, const rules::Allocator* other) {
+  std::string of_finding = oom.findings.empty() ? "" : oom.findings.front().fix;
+  if (IsPileUp(oom)) return of_finding;
+  switch (oom.cause) {
+    case Cause::kCollectable:
+      return of_finding.empty() ? "Call gc.collect() before this line." : of_finding;
+    case Cause::kLeaked:
+    case Cause::kRetained:
+    case Cause::kLibrary:
+      return of_finding.empty() ? "Release it before this line." : of_finding;
+    case Cause::kOtherAllocator:
+      return other != nullptr && !other->fix.empty()
+                 ? std::string(other->fix)
+                 : "Free that memory before this line, or take it from the same allocator.";
+    case Cause::kOtherProcess:
+      return ForOtherProcess(oom);
+    case Cause::kFragmentation:
+      return ForFragmentation(oom);
+    case Cause::kWorkingSet:
+      break;
+  }
+  return ForWorkingSet(oom);
+}
+
+bool IsPileUp(const OomResult& oom) {
+  uint64_t piled = 0;
+  for (const Finding& finding : oom.findings) {
+    if (!finding.bytes_per_step) break;
+    piled += finding.bytes;
+  }
+  return piled > oom.working_bytes / 4 && piled >= oom.needed;
+}
+
+void NoteBorrowedHolders(OomResult& oom) {
+  if (IsLargerThanDevice(oom)) return;
+  // That nothing else would have helped rests on the newer blocks not being garbage.
+  oom.confidence = std::max(
+      oom.confidence, oom.cause == Cause::kWorkingSet ? Confidence::kWeak : Confidence::kLikely);
+  oom.remarks.emplace_back(
+      "Failures came too fast for each to have a snapshot. This one has the holders of an earlier "
+      "one, and newer blocks are taken to be in use.");
+}
+
+}  // namespace vramtrace::analysis

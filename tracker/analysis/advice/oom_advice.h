@@ -1,0 +1,20 @@
+// What to tell the user about a failed allocation, once its cause is known.
+#pragma once
+
+#include <string>
+
+#include "tracker/analysis/advice/allocators.h"
+#include "tracker/analysis/oom/pressure.h"
+
+namespace vramtrace::analysis {
+
+// `other` is the allocator that holds most of what other allocators do, if it is a known one.
+std::string AdviseOnOom(const OomResult& oom, const rules::Allocator* other);
+
+// Whether much of the work's memory has piled up from step to step, in its largest findings.
+bool IsPileUp(const OomResult& oom);
+
+// For a failure that was judged with the holders of another.
+void NoteBorrowedHolders(OomResult& oom);
+
+}  // namespace vramtrace::analysis

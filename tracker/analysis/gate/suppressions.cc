@@ -1,0 +1,166 @@
+#include "tracker/analysis/gate/suppressions.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "tracker/analysis/gate/pattern.h"
+
+namespace vramtrace::gate {
+namespace {
+
+constexpr std::array<const char*, 8> kFields = {"id",    "holder", "owner",   "site",
+                                                "stack", "rule",   "verdict", "device"};
+constexpr size_t kIdDigits = 16;
+
+template <class... Parts>
+absl::Status Problem(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+bool IsHex(absl::string_view text) {
+  return std::all_of(text.begin(), text.end(), absl::ascii_isxdigit);
+}
+
+// The word before a colon, unless that is part of a C++ name or comes before a line's number.
+absl::string_view LabelOf(absl::string_view line) {
+  const size_t colon = line.find(':');
+  if (colon == absl::string_view::npos || line.substr(colon + 1, 1) == ":") return "";
+  const absl::string_view word = absl::StripTrailingAsciiWhitespace(line.substr(0, colon));
+  return std::all_of(word.begin(), word.end(), absl::ascii_isalpha) ? word : "";
+}
+
+absl::StatusOr<Suppression> ParseLine(absl::string_view line, const std::string& place) {
+  if (line.size() > kMaxPatternBytes)
+    return Problem(place, ": the line is over ", kMaxPatternBytes, " bytes long");
+  Suppression one{.place = place};
+  if (const absl::string_view label = LabelOf(line); !label.empty()) {
+    const auto* field = std::find(kFields.begin(), kFields.end(), absl::AsciiStrToLower(label));
+    if (field == kFields.end()) {
+      return Problem(place, ": '", label, "' is not a field; there are ",
+                     absl::StrJoin(kFields, ", "));
+    }
+    one.field = static_cast<Suppression::Field>(field - kFields.begin());
+    line = absl::StripAsciiWhitespace(line.substr(line.find(':') + 1));
+    if (line.empty()) return Problem(place, ": nothing follows '", label, ":'");
+  } else if (const absl::string_view word = line.substr(0, line.find(' '));
+             word.size() >= kIdDigits * 3 / 4 && IsHex(word)) {
+    one.field = Suppression::kId;
+  }
+  const bool is_id = one.field == Suppression::kId;
+  if (is_id && (line.size() != kIdDigits || !IsHex(line))) {
+    return Problem(place, ": '", line, "' is not an id, which has ", kIdDigits,
+                   " hexadecimal digits; begin any comment with #");
+  }
+  one.pattern = is_id ? absl::AsciiStrToLower(line) : std::string(line);
+  return one;
+}
+
+bool IsInFrame(const analysis::Frame& frame, const std::string& pattern) {
+  std::string place = frame.file.empty() ? frame.module : absl::StrCat(frame.file, ":", frame.line);
+  // Or `models` would accept all that is made in a folder of that name, however far up.
+  if (pattern.find('/') == std::string::npos) place.erase(0, place.rfind('/') + 1);
+  return HasPattern(frame.function, pattern) || HasPattern(place, pattern);
+}
+
+bool IsInHolders(const analysis::Finding& finding, const std::string& pattern) {
+  return std::any_of(finding.holders.begin(), finding.holders.end(), [&](const auto& path) {
+    return HasPattern(Spelled(path), pattern) ||
+           std::any_of(path.steps.begin(), path.steps.end(),
+                       [&](const analysis::Step& step) { return HasPattern(step.text, pattern); });
+  });
+}
+
+// The line that a report gives as "made at".
+bool IsAtSite(const analysis::Finding& finding, const std::string& pattern) {
+  const auto own = std::find_if(finding.stack.begin(), finding.stack.end(),
+                                [](const analysis::Frame& frame) { return frame.is_user; });
+  if (own != finding.stack.end()) return IsInFrame(*own, pattern);
+  return !finding.sites.empty() && IsInFrame(finding.sites.front().frame, pattern);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Suppression>> ParseSuppressions(std::string_view text,
+                                                           const std::string& name) {
+  if (text.size() > kMaxSuppressionsBytes)
+    return Problem(name, ": a suppressions file may have 1 MiB at most");
+  if (text.find('\0') != std::string_view::npos)
+    return Problem(name, ": this is binary or UTF-16; save the suppressions as UTF-8 text");
+  // Files that were joined have byte order marks further on, and pasted text has odd spaces.
+  const std::string clean = absl::StrReplaceAll(
+      {text.data(), text.size()},
+      {{"\ufeff", ""}, {"\u200b", ""}, {"\u00a0", " "}, {"\t", " "}, {"\r\n", "\n"}, {"\r", "\n"}});
+  std::vector<Suppression> all;
+  size_t number = 0;
+  for (absl::string_view line : absl::StrSplit(clean, '\n')) {
+    ++number;
+    line = absl::StripAsciiWhitespace(line.substr(0, line.find(" #")));
+    if (line.empty() || line.front() == '#') continue;
+    absl::StatusOr<Suppression> one = ParseLine(line, absl::StrCat(name, ":", number));
+    if (!one.ok()) return one.status();
+    all.push_back(*std::move(one));
+  }
+  return all;
+}
+
+absl::StatusOr<std::vector<Suppression>> ReadSuppressions(const std::string& path) {
+  FILE* file = std::fopen(path.c_str(), "rbe");
+  if (file == nullptr) return Problem(path, ": ", std::strerror(errno));
+  std::string text(kMaxSuppressionsBytes + 1, '\0');
+  text.resize(std::fread(text.data(), 1, text.size(), file));
+  const int error = std::ferror(file) != 0 ? errno : 0;
+  std::fclose(file);
+  if (error != 0) return Problem(path, ": ", std::strerror(error));
+  return ParseSuppressions(text, path);
+}
+
+bool Matches(const Suppression& suppression, const analysis::Finding& finding) {
+  const std::string& pattern = suppression.pattern;
+  const auto is_owner = [&] {
+    return !finding.owner.empty() && HasPattern(finding.owner, pattern);
+  };
+  switch (suppression.field) {
+    case Suppression::kId:
+      return finding.id == pattern;
+    case Suppression::kHolder:
+      return IsInHolders(finding, pattern);
+    case Suppression::kOwner:
+      return is_owner();
+    case Suppression::kSite:
+      return IsAtSite(finding, pattern);
+    case Suppression::kStack:
+      return std::any_of(finding.stack.begin(), finding.stack.end(),
+                         [&](const analysis::Frame& frame) { return IsInFrame(frame, pattern); });
+    case Suppression::kRule:
+      return HasPattern(finding.rule, pattern);
+    case Suppression::kVerdict:
+      return HasPattern(NameOf(finding.verdict), pattern);
+    case Suppression::kDevice:
+      return HasPattern(format::DeviceName(finding.device), pattern);
+    case Suppression::kAny:
+      break;
+  }
+  return IsInHolders(finding, pattern) || is_owner() || IsAtSite(finding, pattern);
+}
+
+std::string Spelled(const analysis::Path& path, size_t count) {
+  std::string text;
+  for (size_t i = 0; i < std::min(count, path.steps.size()); ++i) {
+    // A later step begins with the type that the one before led to.
+    const std::string& step = path.steps[i].text;
+    const size_t field = step.find_first_of(".[( ");
+    const bool is_joined = field != std::string::npos && (step[field] == '.' || step[field] == '[');
+    text += i == 0 ? step : is_joined ? step.substr(field) : " > " + step;
+  }
+  return text;
+}
+
+}  // namespace vramtrace::gate

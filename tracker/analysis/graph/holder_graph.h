@@ -1,0 +1,107 @@
+// A snapshot's graph with its false edges taken out. Reference counts say how many holders an
+// object has, DWARF says which pointers own, and the best-attested edges fill each count.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "tracker/analysis/pipeline/result.h"
+#include "tracker/common/format/snapshot.h"
+
+namespace vramtrace::analysis {
+
+using NodeId = uint32_t;
+using EdgeId = uint32_t;
+inline constexpr uint32_t kNone = UINT32_MAX;
+
+// How well an edge is attested, best first.
+enum class Rank : uint8_t {
+  kSure,
+  kPointer,   // In a global, or in a chunk that something holds.
+  kVariable,  // In a variable of a live frame.
+  kStray,     // In a chunk that nothing holds, or a plain pointer to a counted object.
+  kDoubtful,  // In memory that keeps old words, and in no variable or field that is known.
+  kRejected,
+};
+
+class HolderGraph {
+ public:
+  explicit HolderGraph(const format::Snapshot& snapshot);
+
+  size_t node_count() const { return snapshot_.nodes.size(); }
+  size_t edge_count() const { return snapshot_.edges.size(); }
+  const format::Node& node(NodeId id) const { return snapshot_.nodes[id]; }
+  const format::Edge& edge(EdgeId id) const { return snapshot_.edges[id]; }
+  const format::NodeName& NamesOfNode(NodeId id) const { return *node_names_[id]; }
+  const format::EdgeName& NamesOfEdge(EdgeId id) const { return *edge_names_[id]; }
+
+  // The edges that stand.
+  std::span<const EdgeId> Outgoing(NodeId id) const { return outgoing_.Of(id); }
+  std::span<const EdgeId> Incoming(NodeId id) const { return incoming_.Of(id); }
+
+  Rank RankOf(EdgeId id) const { return ranks_[id]; }
+  Confidence ConfidenceOf(EdgeId id) const;
+  bool IsRoot(NodeId id) const { return format::IsRoot(node(id).kind); }
+  bool IsCounted(NodeId id) const { return node(id).strong >= 0; }
+  bool IsPython(NodeId id) const { return node(id).kind == format::NodeKind::kPython; }
+  // The class of a node, or of the object inside a control block.
+  format::NodeClass ClassOf(NodeId id) const;
+  bool HasUnseenHolder(NodeId id) const { return node(id).strong > std::ssize(Incoming(id)); }
+  bool has_python() const { return has_python_; }
+
+  // kNone if the graph lacks the block.
+  NodeId NodeOfBlock(uint64_t block) const;
+
+  void Reject(std::span<const EdgeId> edges);
+
+ private:
+  struct Adjacency {
+    std::vector<uint32_t> starts;
+    std::vector<EdgeId> edges;
+    std::span<const EdgeId> Of(NodeId id) const {
+      return {edges.data() + starts[id], edges.data() + starts[id + 1]};
+    }
+  };
+
+  Rank FirstRank(EdgeId id) const;
+  void RejectWeakSelves();
+  void DemoteStrays();
+  void DemoteFrameworkWords();
+  void Judge(NodeId id);
+  void Index();
+
+  const format::Snapshot& snapshot_;
+  std::vector<const format::NodeName*> node_names_;
+  std::vector<const format::EdgeName*> edge_names_;
+  std::vector<Rank> ranks_;
+  std::vector<bool> is_contested_;  // More edges of its rank than the count has room for.
+  Adjacency outgoing_;
+  Adjacency incoming_;
+  absl::flat_hash_map<uint64_t, NodeId> block_nodes_;
+  bool has_python_ = false;
+};
+
+// Extends `reached` along the edges that `follow` accepts: forwards, or else backwards.
+template <class Follow>
+void Spread(const HolderGraph& graph, std::vector<bool>& reached, const Follow& follow,
+            bool forwards = true) {
+  std::vector<NodeId> work;
+  for (NodeId id = 0; id < reached.size(); ++id) {
+    if (reached[id]) work.push_back(id);
+  }
+  while (!work.empty()) {
+    const NodeId id = work.back();
+    work.pop_back();
+    for (const EdgeId edge : forwards ? graph.Outgoing(id) : graph.Incoming(id)) {
+      const NodeId next = forwards ? graph.edge(edge).to : graph.edge(edge).from;
+      if (reached[next] || !follow(edge)) continue;
+      reached[next] = true;
+      work.push_back(next);
+    }
+  }
+}
+
+}  // namespace vramtrace::analysis

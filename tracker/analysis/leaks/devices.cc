@@ -1,0 +1,111 @@
+#include "tracker/analysis/leaks/devices.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/container/flat_hash_set.h"
+#include "tracker/analysis/allocator/segments.h"
+#include "tracker/analysis/oom/ledger.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+using format::Block;
+using format::BlockKind;
+using format::PoolKind;
+
+// What empty_cache() would return on `device` if only the `alive` nodes were left.
+std::optional<uint64_t> Returnable(const Scene& scene, const std::vector<Segment>& segments,
+                                   format::Device device, const NodeSet& alive) {
+  // A graph's pool goes once none of its handles is held. Without a graph, all are taken to be.
+  std::map<uint64_t, bool> is_pool_held;
+  for (NodeId id = 0; id < alive.size(); ++id) {
+    if (scene.graph.node(id).kind == format::NodeKind::kPool)
+      is_pool_held[scene.graph.node(id).id] |= alive[id];
+  }
+  const bool are_graphs_gone =
+      !is_pool_held.empty() && std::none_of(is_pool_held.begin(), is_pool_held.end(),
+                                            [](auto& pool) { return pool.second; });
+  const auto is_alive = [&](const Block* block) {
+    const NodeId node = scene.graph.NodeOfBlock(block->id);
+    return (node == kNone || alive[node]) &&
+           !(are_graphs_gone && scene.graph_state.contains(block->id));
+  };
+  std::map<uint32_t, PoolKind> pools;
+  for (const format::Pool& pool : scene.snapshot.pools) {
+    if (pool.is_torch && pool.device == device) return std::nullopt;  // The driver would decide.
+    if (!is_pool_held.contains(pool.id) || is_pool_held[pool.id]) pools[pool.id] = pool.kind;
+  }
+  uint64_t bytes = 0;
+  for (const Block& block : scene.snapshot.blocks) {
+    if (device == format::kCpu && block.device == device && !is_alive(&block)) bytes += block.size;
+  }
+  for (const Segment& segment : segments) {
+    if (segment.block->device != device ||
+        std::any_of(segment.tensors.begin(), segment.tensors.end(), is_alive))
+      continue;
+    const auto pool = pools.find(segment.block->pool);
+    if (pool == pools.end()) {
+      bytes += segment.block->size;
+    } else if (pool->second != PoolKind::kGraph) {
+      return std::nullopt;
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<DeviceResult> SumDevices(Scene& scene) {
+  const format::Snapshot& snapshot = scene.snapshot;
+  std::map<format::Device, DeviceResult> devices;
+  for (const format::Fold& fold : snapshot.folds) {
+    for (const format::Usage& usage : fold.usage) devices[usage.device];
+  }
+  for (const format::Card& card : snapshot.cards)
+    devices[card.device].ledger = DrawLedger(snapshot, scene.stacks, card);
+  absl::flat_hash_set<uint32_t> torch_pools;
+  for (const format::Pool& pool : snapshot.pools) {
+    if (!pool.is_torch) continue;
+    torch_pools.insert(pool.id);
+    devices[pool.device].allocated += std::max<int64_t>(pool.used, 0);
+    devices[pool.device].reserved += std::max<int64_t>(pool.reserved, 0);
+  }
+  for (const Block& block : snapshot.blocks) {
+    DeviceResult& device = devices[block.device];
+    if (torch_pools.contains(block.pool)) continue;
+    if (block.is_segment || block.device == format::kCpu) device.reserved += block.size;
+    if (!block.is_segment)
+      (block.kind == BlockKind::kTensor ? device.allocated : device.other) += block.size;
+  }
+
+  const std::vector<Segment> segments = SegmentsOf(snapshot.blocks);
+  const NodeSet everything(scene.graph.node_count(), true);
+  const NodeSet collected = scene.fate->Alive(scene.fate->NoCut(), 1);
+  std::vector<DeviceResult> results;
+  for (auto& [id, device] : devices) {
+    device.device = id;
+    device.forecast = forecast::Predict(snapshot.folds, id);
+    device.overlap = forecast::FindOverlap(snapshot.folds, id);
+    device.by_empty_cache = Returnable(scene, segments, id, everything);
+    if (scene.Gap().empty() || device.allocated == 0) {
+      device.by_gc_and_empty_cache = Returnable(scene, segments, id, collected);
+    }
+    results.push_back(device);
+  }
+  // The cards come first.
+  std::stable_partition(results.begin(), results.end(),
+                        [](auto& device) { return device.device >= 0; });
+  return results;
+}
+
+uint64_t ReturnedByCut(const Scene& scene, const Leak& leak) {
+  const format::Device device = leak.blocks.front().block->device;
+  const std::vector<Segment> segments = SegmentsOf(scene.snapshot.blocks);
+  const NodeSet uncut = scene.fate->Alive(scene.fate->NoCut(), Fate::kUntilStable);
+  const uint64_t before = Returnable(scene, segments, device, uncut).value_or(UINT64_MAX);
+  const uint64_t after = Returnable(scene, segments, device, leak.after_cut).value_or(0);
+  return after - std::min(before, after);
+}
+
+}  // namespace vramtrace::analysis

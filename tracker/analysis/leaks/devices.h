@@ -1,0 +1,15 @@
+// Each device's totals, and what emptying the cache and collecting garbage would return.
+#pragma once
+
+#include <vector>
+
+#include "tracker/analysis/leaks/leaks.h"
+
+namespace vramtrace::analysis {
+
+std::vector<DeviceResult> SumDevices(Scene& scene);
+
+// How much more empty_cache() would return once the leak is cut, or 0 if that is not known.
+uint64_t ReturnedByCut(const Scene& scene, const Leak& leak);
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,250 @@
+#include "tracker/analysis/oom/fit.h"
+
+#include <algorithm>
+#include <bitset>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "tracker/analysis/allocator/segments.h"
+#include "tracker/common/base/size.h"
+#include "tracker/common/format/pages.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+using format::Block;
+using format::BlockKind;
+using format::kDriverPage;
+using format::OomLimit;
+using format::RoundUp;
+using Causes = std::bitset<kCauseNames.size()>;
+
+constexpr uint64_t kMiB = 1 << 20;
+// The caching allocator's sizes. Small tensors have segments of their own.
+constexpr uint64_t kLargestSmall = kMiB;
+constexpr uint64_t kLargestShared = 10 * kMiB;
+constexpr uint64_t kSharedSegment = 20 * kMiB;  // Also a large page under expandable_segments.
+// What a library's handle and a context take, for a failure that names no size.
+constexpr uint64_t kUsualHandle = 64 * kMiB;
+constexpr uint64_t kUsualContext = 512 * kMiB;
+// Less than this outside our figures is the driver's own, or what we failed to measure.
+constexpr int64_t kLeastUnlisted = 256 * kMiB;
+
+Causes Only(Cause cause) { return Causes().set(static_cast<size_t>(cause)); }
+bool Has(Causes causes, Cause cause) { return causes[static_cast<size_t>(cause)]; }
+
+class Device {
+ public:
+  Device(std::span<const Block> blocks, std::span<const format::Pool> pools,
+         const CauseOfBlock& cause_of, const format::Oom& oom)
+      : pools_(pools), cause_of_(cause_of), oom_(oom), segments_(SegmentsOf(blocks)) {
+    std::erase_if(segments_, [&](auto& segment) { return segment.block->device != oom.device; });
+    absl::flat_hash_set<const Block*> cached;
+    for (const Segment& segment : segments_) {
+      cached.insert(segment.tensors.begin(), segment.tensors.end());
+      is_expandable_ |= segment.block->kind == BlockKind::kVirtual;
+      footprint_ += segment.block->size;
+    }
+    for (const Block& block : blocks) {
+      if (block.device != oom.device || block.is_segment || block.kind == BlockKind::kManaged)
+        continue;
+      held_[static_cast<size_t>(cause_of(block))] += block.size;
+      if (cached.contains(&block)) continue;
+      loose_.push_back(&block);
+      footprint_ += block.size;
+      has_driver_pool_ |= block.kind == BlockKind::kStreamOrdered;
+    }
+  }
+
+  uint64_t held(Cause cause) const { return held_[static_cast<size_t>(cause)]; }
+
+  // What the request takes of the free memory.
+  uint64_t Needed() const {
+    const uint64_t size = oom_.requested;
+    if (oom_.device < 0) return size;
+    if (!IsForCache()) return format::RoundedByDriver(size);
+    if (size <= kLargestSmall) return kDriverPage;
+    return RoundUp(size, is_expandable_ || size < kLargestShared ? kSharedSegment : kDriverPage);
+  }
+
+  struct Relief {
+    uint64_t freed = 0;    // For the driver to hand out again.
+    bool has_gap = false;  // A segment that stays has room for the request.
+  };
+
+  Relief Without(Causes causes) const {
+    Relief relief;
+    for (const Block* block : loose_) {
+      const bool counts = oom_.limit != OomLimit::kFraction || block->kind == BlockKind::kTensor ||
+                          block->kind == BlockKind::kStreamOrdered;
+      if (counts && Has(causes, cause_of_(*block))) relief.freed += block->size;
+    }
+    uint64_t scraps = 0;
+    for (const Segment& segment : segments_) {
+      uint64_t staying = 0;
+      for (const Block* tensor : segment.tensors)
+        staying += Has(causes, cause_of_(*tensor)) ? 0 : segment.BytesOf(*tensor);
+      if (IsInGraphPool(*segment.block, pools_)) {
+        if (staying == 0 && Has(causes, cause_of_(*segment.block)))
+          relief.freed += segment.block->size;
+      } else if (staying == 0 && (!segment.tensors.empty() || Has(causes, CauseOfCache()))) {
+        relief.freed += segment.block->size;
+      } else {
+        scraps += segment.block->size - std::min(staying, segment.block->size);
+        relief.has_gap |= OpensGap(segment, causes);
+      }
+    }
+    if (Has(causes, Cause::kFragmentation)) {
+      relief.freed += scraps - (Has(causes, CauseOfCache()) ? 0 : std::min(scraps, CacheBytes()));
+      relief.has_gap |= IsForCache() && scraps >= oom_.requested;
+    }
+    if (Has(causes, Cause::kOtherProcess)) relief.freed += BytesOfOtherProcesses();
+    return relief;
+  }
+
+  // With expandable_segments, the whole pages within each gap could have been unmapped.
+  bool WouldExpandableHelp(uint64_t free) const {
+    if (!IsForCache() || is_expandable_) return false;
+    for (const Segment& segment : segments_) {
+      if (IsInGraphPool(*segment.block, pools_)) continue;
+      ForEachGap(segment, {}, [&](uint64_t bytes, bool /*is_new*/) {
+        free += std::max<uint64_t>(bytes / kSharedSegment, 1) * kSharedSegment - kSharedSegment;
+      });
+    }
+    return free >= RoundUp(oom_.requested, kSharedSegment);
+  }
+
+ private:
+  bool IsForCache() const {
+    return oom_.source == format::OomSource::kTorch && oom_.device >= 0 && !has_driver_pool_;
+  }
+
+  // LibTorch empties its cache before it gives up. To anyone else, that is another allocator's.
+  Cause CauseOfCache() const {
+    return oom_.source == format::OomSource::kTorch ? Cause::kFragmentation
+                                                    : Cause::kOtherAllocator;
+  }
+
+  uint64_t CacheBytes() const {
+    uint64_t bytes = 0;
+    for (const Segment& segment : segments_) {
+      if (segment.tensors.empty() && !IsInGraphPool(*segment.block, pools_))
+        bytes += segment.block->size;
+    }
+    return bytes;
+  }
+
+  template <class Visit>
+  void ForEachGap(const Segment& segment, Causes causes, Visit visit) const {
+    uint64_t begin = segment.block->address;
+    bool is_new = false;
+    for (const Block* tensor : segment.tensors) {
+      if (Has(causes, cause_of_(*tensor))) {
+        is_new = true;
+        continue;
+      }
+      visit(tensor->address - std::min(tensor->address, begin), std::exchange(is_new, false));
+      begin = tensor->address + tensor->size;
+    }
+    const uint64_t end = segment.block->address + segment.block->size;
+    visit(end - std::min(end, begin), is_new);
+  }
+
+  // A gap that was already there is of no use: it is another stream's, or the request would be in
+  // it.
+  bool OpensGap(const Segment& segment, Causes causes) const {
+    if (!IsForCache() || (segment.block->size <= kDriverPage) != (oom_.requested <= kLargestSmall))
+      return false;
+    bool opens = false;
+    ForEachGap(segment, causes,
+               [&](uint64_t bytes, bool is_new) { opens |= is_new && bytes >= oom_.requested; });
+    return opens;
+  }
+
+  uint64_t BytesOfOtherProcesses() const {
+    if (oom_.limit != OomLimit::kDevice || oom_.cards.empty()) return 0;
+    const format::Card& card = oom_.cards.front();
+    int64_t listed = 0;
+    for (const format::Neighbour& process : card.neighbours)
+      listed += static_cast<int64_t>(process.bytes);
+    const int64_t own = card.own >= 0 ? card.own : static_cast<int64_t>(footprint_ + card.context);
+    const int64_t unlisted = card.total - card.free - own - listed;
+    return listed + (unlisted >= kLeastUnlisted ? unlisted : 0);
+  }
+
+  std::span<const format::Pool> pools_;
+  const CauseOfBlock& cause_of_;
+  const format::Oom& oom_;
+  std::vector<Segment> segments_;
+  std::vector<const Block*> loose_;  // In no segment.
+  std::array<uint64_t, kCauseNames.size()> held_ = {};
+  uint64_t footprint_ = 0;
+  bool is_expandable_ = false;
+  bool has_driver_pool_ = false;
+};
+
+void Doubt(Confidence confidence, std::string remark, OomResult& result) {
+  result.confidence = std::max(result.confidence, confidence);
+  result.remarks.push_back(std::move(remark));
+}
+
+// The request did fail, so it needed more than was free, whatever the figures say.
+uint64_t NeededBeyond(uint64_t free, const Device& device, OomResult& result) {
+  const format::Oom& oom = result.record;
+  if (oom.free < 0) Doubt(Confidence::kLikely, "The free memory is taken to be none.", result);
+  if (oom.requested == 0) {
+    const bool is_context = !oom.cards.empty() && oom.cards.front().own == 0;
+    const uint64_t guess = std::max(is_context ? kUsualContext : kUsualHandle, free + kDriverPage);
+    Doubt(free > 2 * kUsualContext ? Confidence::kWeak : Confidence::kLikely,
+          absl::StrCat("What failed was a context, a kernel or a library's handle, whose size is "
+                       "not known. It is taken to be ",
+                       FormatSize(guess), "."),
+          result);
+    return guess;
+  }
+  const uint64_t needed = device.Needed();
+  if (needed > free) return needed;
+  // The driver keeps the last few pages for itself.
+  if (free - needed > kSharedSegment) {
+    Doubt(Confidence::kWeak,
+          "Just afterwards there was room for it. Another thread or process may have freed memory "
+          "in between.",
+          result);
+  }
+  return free + 1;
+}
+
+}  // namespace
+
+void Weigh(std::span<const Block> blocks, std::span<const format::Pool> pools,
+           const CauseOfBlock& cause_of, OomResult& result) {
+  const format::Oom& oom = result.record;
+  const Device device(blocks, pools, cause_of, oom);
+  const uint64_t free = std::max<int64_t>(oom.free, 0);
+  result.needed = NeededBeyond(free, device, result);
+  result.working_bytes = device.held(Cause::kWorkingSet);
+  const auto fits = [&](const Device::Relief& relief) {
+    return relief.has_gap || free + relief.freed >= result.needed;
+  };
+  Causes all;
+  for (size_t i = 0; i < static_cast<size_t>(Cause::kWorkingSet); ++i) {
+    const auto cause = static_cast<Cause>(i);
+    const Device::Relief relief = device.Without(Only(cause));
+    const uint64_t bytes = std::max(relief.freed, device.held(cause));
+    if (bytes != 0) result.remedies.push_back({cause, bytes, fits(relief)});
+    all.set(i);
+  }
+  const std::vector<Remedy>& remedies = result.remedies;
+  auto chosen = std::find_if(remedies.begin(), remedies.end(), [](auto& r) { return r.fits; });
+  if (chosen == remedies.end() && !remedies.empty() && fits(device.Without(all))) {
+    result.needs_several = true;
+    chosen = std::max_element(remedies.begin(), remedies.end(),
+                              [](auto& a, auto& b) { return a.bytes < b.bytes; });
+  }
+  result.cause = chosen != remedies.end() ? chosen->cause : Cause::kWorkingSet;
+  result.would_expandable_help = device.WouldExpandableHelp(free);
+  if (result.cause == Cause::kOtherProcess && oom.cards.front().neighbours.empty())
+    result.confidence = std::max(result.confidence, Confidence::kLikely);
+}
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,278 @@
+#include "tracker/analysis/oom/oom.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "tracker/analysis/advice/fixes.h"
+#include "tracker/analysis/advice/oom_advice.h"
+#include "tracker/analysis/allocator/segments.h"
+#include "tracker/analysis/growth/step_growth.h"
+#include "tracker/analysis/leaks/describe.h"
+#include "tracker/analysis/oom/fit.h"
+#include "tracker/analysis/oom/ledger.h"
+#include "tracker/analysis/oom/previous_pass.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+using format::Block;
+using format::Oom;
+using Blocks = std::vector<const Block*>;
+
+constexpr size_t kMostFindings = 5;
+constexpr size_t kMostPins = 5;
+
+Blocks BlocksOn(const format::Snapshot& snapshot, format::Device device) {
+  Blocks blocks;
+  for (const Block& block : snapshot.blocks) {
+    if (block.device == device && !block.is_segment) blocks.push_back(&block);
+  }
+  return blocks;
+}
+
+std::vector<Pin> PinsOf(Scene& state, format::Device device) {
+  std::map<std::string, Pin> by_site;
+  for (const Segment& segment : SegmentsOf(state.snapshot.blocks)) {
+    if (segment.block->device != device || segment.tensors.empty() || segment.FreeBytes() == 0 ||
+        IsInGraphPool(*segment.block, state.snapshot.pools))
+      continue;
+    // Any of its tensors keeps it, and the oldest has done so for longest.
+    const Block& oldest = **std::min_element(segment.tensors.begin(), segment.tensors.end(),
+                                             [](auto* a, auto* b) { return a->id < b->id; });
+    Pin& pin = by_site[state.stacks.PathKey(oldest.stack)];
+    pin = {state.stacks.FramesOf(oldest.stack), pin.bytes + segment.BytesOf(oldest),
+           pin.pinned_bytes + segment.FreeBytes()};
+  }
+  std::vector<Pin> pins;
+  pins.reserve(by_site.size());
+  for (auto& [key, pin] : by_site) pins.push_back(std::move(pin));
+  std::stable_sort(pins.begin(), pins.end(),
+                   [](auto& a, auto& b) { return a.pinned_bytes > b.pinned_bytes; });
+  pins.resize(std::min(pins.size(), kMostPins));
+  return pins;
+}
+
+std::vector<WorkingPart> PartsOf(Scene& state, const Blocks& blocks) {
+  std::vector<Leak> all(1);
+  for (const Block* block : blocks)
+    all[0].blocks.push_back({block, state.graph.NodeOfBlock(block->id)});
+  Owners owners(state, all);
+  std::map<std::tuple<std::string, format::Role, std::string, std::string>, WorkingPart> by_key;
+  for (const Survivor& survivor : all[0].blocks) {
+    Ownership of = owners.Of(survivor);
+    // A parameter's name is its layer's and one more part. An activation has only the layer's.
+    if (const uint32_t stack = survivor.block->stack; of.name != state.stacks.RecordOf(stack).layer)
+      of.name.erase(std::min(of.name.size(), of.name.rfind('.')));
+    WorkingPart& part =
+        by_key[{of.model, of.role, of.name,
+                of.name.empty() ? state.stacks.SiteKey(survivor.block->stack) : ""}];
+    part = {of.model, of.role, of.name, state.stacks.SiteOf(survivor.block->stack),
+            part.bytes + survivor.block->size};
+  }
+  std::vector<WorkingPart> parts;
+  parts.reserve(by_key.size());
+  for (auto& [key, part] : by_key) parts.push_back(std::move(part));
+  std::stable_sort(parts.begin(), parts.end(), [](auto& a, auto& b) { return a.bytes > b.bytes; });
+  return parts;
+}
+
+}  // namespace
+
+// Puts each block down to one cause, for one failure.
+class PostMortem::Judge {
+ public:
+  // `state` may lack some of the stacks.
+  Judge(const PostMortem& evidence, const Oom& oom, Scene& state)
+      : evidence_(evidence), state_(state) {
+    uint64_t first_open = UINT64_MAX;
+    for (const format::Fold& fold : evidence.folds_) {
+      if (fold.is_whole_run || fold.begin_time > oom.time) continue;
+      earlier_begin_ = std::min(earlier_begin_, fold.first_block);
+      if (fold.end_block != 0 && fold.end_time <= oom.time) {
+        earlier_end_ = std::max(earlier_end_, fold.end_block);
+      } else {
+        first_open = std::min(first_open, fold.first_block);
+        open_fold_ = fold.id - 1;
+      }
+    }
+    earlier_end_ = std::min(earlier_end_, first_open);
+    if (!has_folds()) previous_pass_ = BlocksOfPreviousPass(state, oom);
+    if (oom.source == format::OomSource::kDriver && oom.requested != 0) {
+      const Caller caller = CallerAt(oom.stack);
+      if (!caller.is_library && caller.allocator != &rules::TorchAllocator()) asker_ = caller;
+    }
+    is_for_torch_ = oom.source == format::OomSource::kTorch;
+  }
+
+  std::optional<int> open_fold() const { return open_fold_; }
+  bool has_folds() const { return earlier_begin_ != UINT64_MAX; }
+
+  Cause operator()(const Block& block) const {
+    const bool is_earlier = (block.id >= earlier_begin_ && block.id < earlier_end_) ||
+                            previous_pass_.contains(block.id);
+    if (block.is_segment) return is_earlier ? Cause::kRetained : Cause::kWorkingSet;
+    const auto known = evidence_.leak_of_block_.find(block.id);
+    const Leak* leak = known != evidence_.leak_of_block_.end() ? known->second : nullptr;
+    const Verdict verdict = leak != nullptr ? leak->verdict : Verdict::kUnknown;
+    const Caller caller = block.kind == format::BlockKind::kTensor
+                              ? Caller{.allocator = &rules::TorchAllocator()}
+                              : CallerAt(block.stack);
+    const bool is_pool = caller.allocator != nullptr && !caller.allocator->fix.empty();
+    if (verdict == Verdict::kLibrary && (!is_pool || block.kind == format::BlockKind::kTensor))
+      return Cause::kLibrary;
+    if (verdict == Verdict::kCollectable) return Cause::kCollectable;
+    // In the middle of the work, a holder that was not found may be a running thread's register.
+    if (verdict == Verdict::kLeaked && (is_earlier || leak->confidence != Confidence::kWeak))
+      return Cause::kLeaked;
+    // What is in another allocator's pool may be unused, and only that allocator can tell.
+    const bool is_foreign = IsForeign(caller);
+    if (is_earlier && !(is_foreign && is_pool && caller.allocator != &rules::TorchAllocator()))
+      return Cause::kRetained;
+    return is_foreign ? Cause::kOtherAllocator : Cause::kWorkingSet;
+  }
+
+  Caller CallerAt(uint32_t stack) const {
+    const auto [entry, is_new] = callers_.try_emplace(stack);
+    if (is_new && state_.stacks.Has(stack)) entry->second = CallerOf(state_.stacks, stack);
+    return entry->second;
+  }
+
+ private:
+  // A library, a kernel or a context works for whoever is in the process, so nothing is foreign to
+  // it but the pools that others keep. The program's own calls are all one allocator.
+  bool IsForeign(const Caller& caller) const {
+    if (is_for_torch_) return caller.allocator != &rules::TorchAllocator();
+    if (asker_) return caller.allocator != asker_->allocator;
+    return caller.allocator != nullptr && caller.allocator != &rules::TorchAllocator();
+  }
+
+  const PostMortem& evidence_;
+  Scene& state_;
+  uint64_t earlier_begin_ = UINT64_MAX;
+  uint64_t earlier_end_ = 0;
+  absl::flat_hash_set<uint64_t> previous_pass_;
+  std::optional<int> open_fold_;
+  bool is_for_torch_ = false;
+  std::optional<Caller> asker_;
+  mutable absl::flat_hash_map<uint32_t, Caller> callers_;
+};
+
+PostMortem::PostMortem(const format::Snapshot& snapshot, std::span<const format::Fold> folds)
+    : scene_(snapshot), folds_(folds) {
+  if (snapshot.ooms.empty()) return;
+  leaks_ = FindLeaks(scene_, BlocksOn(snapshot, snapshot.ooms.front().device), 0);
+  for (const Leak& leak : leaks_) {
+    for (const Survivor& survivor : leak.blocks) leak_of_block_[survivor.block->id] = &leak;
+  }
+}
+
+OomResult PostMortem::Explain() { return Explain(scene_); }
+
+OomResult PostMortem::Explain(const format::Snapshot& state) {
+  Scene scene(state);
+  OomResult result = Explain(scene);
+  NoteBorrowedHolders(result);
+  return result;
+}
+
+OomResult PostMortem::Weigh(const Oom& oom, std::span<const Block> blocks) {
+  const Judge judge(*this, oom, scene_);
+  OomResult result{.record = oom, .fold = judge.open_fold()};
+  analysis::Weigh(blocks, scene_.snapshot.pools, std::cref(judge), result);
+  NoteBorrowedHolders(result);
+  result.fix = AdviseOnOom(result, nullptr);
+  return result;
+}
+
+OomResult PostMortem::Explain(Scene& state) {
+  const Oom& oom = state.snapshot.ooms.front();
+  const Judge judge(*this, oom, state);
+  OomResult result{.record = oom, .fold = judge.open_fold()};
+  analysis::Weigh(state.snapshot.blocks, scene_.snapshot.pools, std::cref(judge), result);
+  result.stack = state.stacks.FramesOf(oom.stack);
+  if (!oom.cards.empty()) result.ledger = DrawLedger(state.snapshot, state.stacks, oom.cards[0]);
+
+  Blocks working;
+  std::map<const rules::Allocator*, uint64_t> allocators;
+  for (const Block* block : BlocksOn(state.snapshot, oom.device)) {
+    const Cause cause = judge(*block);
+    if (cause == Cause::kWorkingSet) working.push_back(block);
+    if (cause != Cause::kOtherAllocator || block->kind == format::BlockKind::kTensor) continue;
+    allocators[judge.CallerAt(block->stack).allocator] += block->size;
+  }
+  result.working_set = PartsOf(state, working);
+  if (result.cause == Cause::kFragmentation) result.pins = PinsOf(state, oom.device);
+  AddFindings(judge, state.snapshot, result);
+
+  if (!judge.has_folds() && result.cause == Cause::kRetained) {
+    result.confidence = std::max(result.confidence, Confidence::kLikely);
+    result.remarks.emplace_back(
+        "The program has come round to a line that it ran before it trained, and what that made "
+        "the first time is taken for an earlier fold's.");
+  } else if (!judge.has_folds() && result.cause == Cause::kWorkingSet && !IsPileUp(result) &&
+             state.snapshot.info.steps.count > 1) {
+    result.remarks.emplace_back(
+        "No folds were marked or found, so all that is alive counts as the work's. If the program "
+        "trains several models, name the function that trains one with --fold.");
+  }
+
+  // Whatever else is put down to other allocators is LibTorch's: its tensors, and its cache.
+  for (const Remedy& remedy : result.remedies) {
+    if (remedy.cause != Cause::kOtherAllocator) continue;
+    uint64_t rest = remedy.bytes;
+    for (const auto& [allocator, bytes] : allocators) rest -= std::min(rest, bytes);
+    allocators[&rules::TorchAllocator()] += rest;
+  }
+  const auto largest = std::max_element(allocators.begin(), allocators.end(),
+                                        [](auto& a, auto& b) { return a.second < b.second; });
+  result.fix = AdviseOnOom(result, largest != allocators.end() ? largest->first : nullptr);
+  return result;
+}
+
+void PostMortem::AddFindings(const Judge& judge, const format::Snapshot& state, OomResult& result) {
+  absl::flat_hash_set<uint64_t> alive;
+  for (const Block& block : state.blocks) alive.insert(block.id);
+  const auto blocks_of = [&](Cause cause) {
+    Blocks blocks = BlocksOn(scene_.snapshot, result.record.device);
+    std::erase_if(blocks, [&](const Block* block) {
+      return !alive.contains(block->id) || judge(*block) != cause;
+    });
+    return blocks;
+  };
+  // A pile-up fills the device, and then any small thing may be what tips it over.
+  Blocks working = blocks_of(Cause::kWorkingSet);
+  std::vector<Leak> leaks;
+  if (result.cause > Cause::kRetained) leaks = FindLeaksOfSteps(scene_, working, kMostFindings);
+  const Blocks own = result.cause == Cause::kWorkingSet ? working : blocks_of(result.cause);
+  if (result.cause != Cause::kWorkingSet) {
+    uint64_t least = 0;
+    for (const Block* block : own) least += block->size;
+    least = std::max({least, result.working_bytes / 4, result.needed});
+    std::erase_if(leaks, [&](const Leak& leak) { return BytesOf(leak.blocks) <= least; });
+  }
+  for (Leak& leak : FindLeaks(scene_, own, kMostFindings)) leaks.push_back(std::move(leak));
+  std::stable_sort(leaks.begin(), leaks.end(),
+                   [](auto& a, auto& b) { return BytesOf(a.blocks) > BytesOf(b.blocks); });
+  leaks.resize(std::min(leaks.size(), kMostFindings));
+  Owners owners(scene_, leaks);
+  for (const Leak& leak : leaks) {
+    // Blocks from several folds are growing, though no rate is known here.
+    const auto [first, last] = std::minmax_element(
+        leak.blocks.begin(), leak.blocks.end(), [](auto& a, auto& b) { return a.fold < b.fold; });
+    Finding finding = Describe(scene_, owners, leak, first->fold != last->fold ? 1 : 0);
+    finding.bytes_per_fold.reset();
+    if ((leak.traits & rules::kEachStep) != 0)
+      finding.bytes_per_step = BytesPerStep(scene_.snapshot.info.steps, leak.blocks);
+    result.findings.push_back(std::move(finding));
+  }
+  if (result.cause <= Cause::kRetained && !result.findings.empty())
+    result.confidence = std::max(result.confidence, result.findings.front().confidence);
+  if (const std::string gap = scene_.Gap(); !gap.empty() && !leaks_.empty()) {
+    result.confidence = std::max(result.confidence, Confidence::kLikely);
+    result.remarks.push_back(
+        absl::StrCat("Garbage and leaks may be counted as in use, because ", gap, "."));
+  }
+}
+
+}  // namespace vramtrace::analysis

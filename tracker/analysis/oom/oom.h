@@ -1,0 +1,38 @@
+// Explains failed allocations, from the snapshot that was taken at one of them.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "tracker/analysis/leaks/leaks.h"
+
+namespace vramtrace::analysis {
+
+class PostMortem {
+ public:
+  // `folds` are the process's as they were last known. Both must outlive it.
+  PostMortem(const format::Snapshot& snapshot, std::span<const format::Fold> folds);
+
+  // The failure that the snapshot was taken for, in full.
+  OomResult Explain();
+
+  // The arithmetic and the cause of a failure that has no holder graph of its own, given the
+  // blocks that were alive then. Those that this snapshot has keep its verdicts.
+  OomResult Weigh(const format::Oom& oom, std::span<const format::Block> blocks);
+
+  // The same in full, from a snapshot of those blocks that has the failure and their stacks.
+  OomResult Explain(const format::Snapshot& state);
+
+ private:
+  class Judge;
+  OomResult Explain(Scene& state);
+  void AddFindings(const Judge& judge, const format::Snapshot& state, OomResult& result);
+
+  Scene scene_;
+  std::span<const format::Fold> folds_;
+  std::vector<Leak> leaks_;
+  absl::flat_hash_map<uint64_t, const Leak*> leak_of_block_;
+};
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,180 @@
+#include "tracker/analysis/pipeline/watcher.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "tracker/common/forecast/forecast.h"
+#include "tracker/read/run/files.h"
+#include "tracker/read/run/liveness.h"
+#include "tracker/read/run/run_folder.h"
+#include "tracker/read/run/salvage.h"
+
+namespace vramtrace::recording {
+namespace {
+
+namespace fs = std::filesystem;
+using analysis::Life;
+using analysis::LiveProcess;
+using analysis::LiveRun;
+
+constexpr uint64_t kLongestSilence = uint64_t{10} * 60'000'000;
+// Over a network, a log that is being written may look damaged for a moment.
+constexpr int kFailuresToTell = 3;
+
+uint64_t Since(uint64_t time) { return std::max(WallTime(), time) - time; }
+
+const format::Fold* LastEnded(const format::LogState& state) {
+  const auto found = std::find_if(state.folds().rbegin(), state.folds().rend(),
+                                  [](const format::Fold& fold) { return fold.end_block != 0; });
+  return found != state.folds().rend() ? &*found : nullptr;
+}
+
+std::vector<format::Usage> UsageOf(const format::LogState& state) {
+  const format::Fold* last = LastEnded(state);
+  std::vector<format::Usage> usage = state.usage();
+  for (format::Usage& device : usage) {
+    if (state.cards().contains(device.device))
+      device.capacity = std::max<int64_t>(state.cards().at(device.device).total, 0);
+    if (state.process().budget != 0 && device.device != format::kPinned)
+      device.capacity = device.capacity != 0 ? std::min(device.capacity, state.process().budget)
+                                             : state.process().budget;
+    if (last == nullptr) continue;
+    for (const format::Usage& then : last->usage) {
+      if (then.device != device.device) continue;
+      if (state.has_ended() || state.is_full()) device.live = then.live;
+      if (then.capacity != 0) device.capacity = then.capacity;
+    }
+  }
+  std::sort(usage.begin(), usage.end(), [](const format::Usage& a, const format::Usage& b) {
+    return std::pair(a.device < 0, std::abs(a.device)) <
+           std::pair(b.device < 0, std::abs(b.device));
+  });
+  return usage;
+}
+
+// Sizes are compared coarsely, so that rows do not trade places at every step.
+auto Urgency(const LiveProcess& process) {
+  uint64_t growth = 0;
+  uint64_t peak = 0;
+  for (const format::Usage& usage : process.usage) {
+    growth += forecast::Predict(process.folds, usage.device).value_or(forecast::Forecast()).growth;
+    peak = std::max(peak, usage.peak);
+  }
+  const bool has_oom = std::any_of(process.ooms.begin(), process.ooms.end(),
+                                   [](const format::Oom& oom) { return !oom.is_retry; });
+  return std::tuple(process.is_rank || process.process.rank < 0, has_oom, !process.folds.empty(),
+                    process.life == Life::kKilled, growth >> 20, process.life != Life::kExited,
+                    peak >> 26);
+}
+
+}  // namespace
+
+void Watcher::Follow(Followed& process, bool have_runs_ended) const {
+  if (process.is_ignored || process.life == Life::kExited || process.life == Life::kStopped ||
+      (process.life == Life::kKilled && process.failures == 0))
+    return;
+  absl::StatusOr<format::Process> who = process.state.process();
+  if (process.records == 0) who = IdentifyProcess(process.folder);
+  process.is_ignored = rank_ && (!who.ok() || who->rank != *rank_);
+  if (process.is_ignored) return;
+  process.life = who.ok() ? LifeOf(*who) : Life::kKilled;
+  if (process.life == Life::kUnknown && have_runs_ended) process.life = Life::kKilled;
+  const uint64_t before = process.records;
+  const absl::Status status = process.tail.Advance([&](uint8_t tag, std::string_view body) {
+    ++process.records;
+    return process.state.Apply(tag, body);
+  });
+  process.failures = status.ok() ? 0 : process.failures + 1;
+  const bool is_lasting = process.failures >= kFailuresToTell || process.life == Life::kKilled;
+  process.error = is_lasting ? std::string(status.message()) : "";
+  if (process.state.has_ended()) process.life = Life::kExited;
+  if (!process.state.failure().empty()) process.life = Life::kStopped;
+  if (process.records != before) process.traits = TraitsOf(process.state);
+  // A long run has workers by the thousand.
+  if (process.traits.is_loader && !IsOfNote(process.traits) &&
+      (process.life == Life::kExited || process.life == Life::kKilled)) {
+    process.is_ignored = true;
+    process.state = {};
+  }
+}
+
+analysis::Ending Watcher::Detail(const Followed& process) {
+  if (detailed_ == std::pair(&process, process.records)) return detail_;
+  detailed_ = {&process, process.records};
+  // After the program's last destructors, or once the log is full, the last fold says more.
+  absl::StatusOr<format::Snapshot> snapshot = absl::NotFoundError("");
+  const format::Fold* last = LastEnded(process.state);
+  if ((process.state.has_ended() || process.state.is_full()) && last != nullptr &&
+      !last->snapshot.empty())
+    snapshot = format::ReadSnapshot(process.folder / fs::path(last->snapshot).filename());
+  if (!snapshot.ok()) snapshot = process.state.ToSnapshot();
+  snapshot->nodes.clear();
+  snapshot->edges.clear();
+  snapshot->node_names.clear();
+  snapshot->edge_names.clear();
+  if (!snapshot->info.is_resolved) reader_.Resolve(*snapshot);
+  return detail_ = analysis::SummarizeLive(*snapshot);
+}
+
+LiveRun Watcher::Poll(Progress* progress) {
+  LiveRun run{.folder = folder_};
+  // In this order, whatever ends in between is still read to its end.
+  const Runs runs = SurveyRuns(folder_, false);
+  const absl::StatusOr<std::vector<fs::path>> folders = ProcessFolders(folder_);
+  if (!folders.ok()) return run;
+  std::vector<Followed*> all;
+  for (const fs::path& folder : *folders)
+    all.push_back(&processes_.try_emplace(folder, folder).first->second);
+  ForEachInParallel(
+      all.size(), [&](size_t i) { Follow(*all[i], runs.HaveAllEnded()); }, progress,
+      "reading logs");
+  const bool is_empty = all.empty() && runs.count == 0;
+  std::erase_if(all, [](const Followed* process) { return process->is_ignored; });
+
+  bool is_running = runs.running != 0 || (rank_ && all.empty() && runs.count == 0);
+  bool is_unknown = !runs.AreOver();
+  uint64_t last_sign = runs.last_start;
+  std::vector<Traits> traits;
+  for (const Followed* process : all) {
+    traits.push_back(process->traits);
+    traits.back().has_oom |= !process->error.empty() && !process->traits.is_loader;
+    is_running |= process->life == Life::kRunning;
+    is_unknown |= process->life == Life::kUnknown;
+    last_sign = std::max(last_sign, process->state.process().start_time + process->state.time());
+  }
+  run.stage = is_empty                             ? LiveRun::kNoRecording
+              : is_running                         ? LiveRun::kGoing
+              : !is_unknown                        ? LiveRun::kOver
+              : Since(last_sign) > kLongestSilence ? LiveRun::kSilent
+                                                   : LiveRun::kGoing;
+
+  struct Row {
+    LiveProcess live;
+    const Followed* followed;
+    decltype(Urgency(live)) urgency;
+  };
+  std::vector<Row> rows;
+  for (const Choice& choice : Choose(traits)) {
+    const Followed& process = *all[choice.index];
+    const format::LogState& state = process.state;
+    const LiveProcess live{.process = state.process(),
+                           .life = process.life,
+                           .is_rank = choice.is_rank,
+                           .is_log_full = state.is_full(),
+                           .time = state.time(),
+                           .silence = Since(state.process().start_time + state.time()),
+                           .error = process.error,
+                           .failure = state.failure(),
+                           .usage = UsageOf(state),
+                           .folds = state.folds(),
+                           .ooms = state.ooms()};
+    rows.push_back({live, &process, Urgency(live)});
+  }
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](const Row& a, const Row& b) { return a.urgency > b.urgency; });
+  for (Row& row : rows) run.processes.push_back(std::move(row.live));
+  if (!rows.empty()) run.detail = Detail(*rows.front().followed);
+  return run;
+}
+
+}  // namespace vramtrace::recording

@@ -1,0 +1,52 @@
+// Follows the logs of a run while they are written.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "tracker/analysis/pipeline/live.h"
+#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/analysis/pipeline/selection.h"
+#include "tracker/read/records/replay.h"
+
+namespace vramtrace::recording {
+
+class Watcher {
+ public:
+  // The folder need not exist yet. With a `rank`, the others are not read.
+  Watcher(std::filesystem::path folder, std::optional<int32_t> rank)
+      : folder_(std::move(folder)), rank_(rank) {}
+
+  // Reads what is new since the last call. `progress` may be null.
+  analysis::LiveRun Poll(Progress* progress);
+
+ private:
+  struct Followed {
+    explicit Followed(const std::filesystem::path& folder)
+        : folder(folder), tail(folder / format::kLogFile) {}
+
+    std::filesystem::path folder;
+    format::LogTail tail;
+    format::LogState state;
+    Traits traits;
+    analysis::Life life = analysis::Life::kUnknown;
+    bool is_ignored = false;
+    uint64_t records = 0;
+    int failures = 0;  // In a row.
+    std::string error;
+  };
+
+  void Follow(Followed& process, bool have_runs_ended) const;
+  analysis::Ending Detail(const Followed& process);
+
+  std::filesystem::path folder_;
+  std::optional<int32_t> rank_;
+  std::map<std::filesystem::path, Followed> processes_;
+  Reader reader_;
+  // The last detail stands until its process writes more, or another takes its place.
+  std::pair<const Followed*, uint64_t> detailed_ = {nullptr, 0};
+  analysis::Ending detail_;
+};
+
+}  // namespace vramtrace::recording

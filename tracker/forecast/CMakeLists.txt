@@ -1,1 +1,0 @@
-vramtrace_module(forecast SOURCES forecast.cc DEPS vramtrace_size)

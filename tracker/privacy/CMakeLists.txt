@@ -1,1 +1,0 @@
-vramtrace_module(privacy SOURCES names.cc snapshot.cc source.cc)

@@ -1,0 +1,149 @@
+#include "tracker/read/symbols/named_stacks.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "tracker/analysis/advice/libraries.h"
+#include "tracker/common/base/whose_code.h"
+#include "tracker/common/privacy/source.h"
+
+namespace vramtrace::analysis {
+
+Stacks::Stacks(const format::Snapshot& snapshot) {
+  const auto index = [](const auto& records, auto& by_id) {
+    for (const auto& record : records) by_id[record.id] = &record;
+  };
+  index(snapshot.modules, modules_);
+  index(snapshot.codes, codes_);
+  index(snapshot.frames, frames_);
+  index(snapshot.stacks, stacks_);
+  for (const format::Location& location : snapshot.locations) {
+    locations_[{location.module, location.position}] = &location;
+  }
+  // Release 0.1.0 stored lines unmasked, and every report and export quotes them from here.
+  for (const format::SourceText& source : snapshot.sources) {
+    sources_[{source.file, source.line}] =
+        privacy::MaskLine(source.text, privacy::LanguageOf(source.file));
+  }
+}
+
+const format::Stack& Stacks::RecordOf(uint32_t stack) const {
+  static const format::Stack& none = *new format::Stack;
+  return stack != 0 ? *stacks_.at(stack) : none;
+}
+
+const std::string& Stacks::ModulePath(uint32_t module) const {
+  static const std::string& none = *new std::string;
+  return module != 0 ? modules_.at(module)->path : none;
+}
+
+std::string Stacks::SourceOf(const std::string& file, uint32_t line) const {
+  const auto found = sources_.find(std::pair(file, line));
+  return found != sources_.end() ? found->second : "";
+}
+
+void Stacks::AppendNative(const format::Frame& frame, std::vector<Frame>& frames) const {
+  const std::string& module = ModulePath(frame.module);
+  const auto found = locations_.find(std::pair(frame.module, frame.position));
+  if (found == locations_.end() || found->second->lines.empty()) {
+    frames.push_back({.module = module});
+    return;
+  }
+  const auto [named, is_new] = named_.try_emplace(found->second);
+  for (size_t i = 0; is_new && i < found->second->lines.size(); ++i) {
+    const format::SourceLine& line = found->second->lines[i];
+    // NCCL's wheel has debug information, with the paths of the machine that built it.
+    const bool is_user = rules::IsUserSymbol(line.function) && !rules::IsInterpreter(module) &&
+                         rules::FindLibrary(module, "", false) == nullptr &&
+                         !absl::StrContains(module, "/lib-dynload/") &&
+                         (line.file.empty() ? rules::IsUserModule(module) && !line.function.empty()
+                                            : rules::IsUserFile(line.file) && line.file[0] != '.');
+    named->second.push_back({line.function, line.file, line.line, module,
+                             SourceOf(line.file, line.line), false, is_user});
+  }
+  frames.insert(frames.end(), named->second.begin(), named->second.end());
+}
+
+uint32_t Stacks::AppendPython(uint32_t id, std::vector<Frame>& frames) const {
+  while (id != 0) {
+    const format::Frame& frame = *frames_.at(id);
+    id = frame.caller;
+    if (frame.code == 0) continue;
+    const format::Code& code = *codes_.at(frame.code);
+    const auto line = static_cast<uint32_t>(frame.position);
+    const auto [is_user, is_new] = is_user_code_.try_emplace(&code);
+    if (is_new) is_user->second = rules::IsUserFile(code.file);
+    frames.push_back(
+        {code.function, code.file, line, "", SourceOf(code.file, line), true, is_user->second});
+    if (frame.is_entry) break;
+  }
+  return id;
+}
+
+std::vector<Frame> Stacks::Merge(const format::Stack& stack) const {
+  std::vector<Frame> frames;
+  uint32_t python = stack.python;
+  for (uint32_t id = stack.native; id != 0; id = frames_.at(id)->caller) {
+    const size_t before = frames.size();
+    AppendNative(*frames_.at(id), frames);
+    const bool is_loop = absl::StartsWith(frames.back().function, "_PyEval_EvalFrameDefault") ||
+                         absl::StartsWith(frames.back().function, "_TAIL_CALL_");
+    // Where the Python frames could not be read, the interpreter's own are all that there is.
+    if (stack.python != 0 && (is_loop || rules::IsInterpreter(frames.back().module))) {
+      frames.resize(before);
+    }
+    if (is_loop) python = AppendPython(python, frames);
+  }
+  // These are left if the native stack was cut short, or the loop has no name in this binary.
+  const auto start = std::find_if(frames.rbegin(), frames.rend(), [](const Frame& frame) {
+    return frame.is_python || rules::BaseName(frame.module) != "libc.so.6";
+  });
+  frames.erase(start.base(), frames.end());
+  while (python != 0) python = AppendPython(python, frames);
+  return frames;
+}
+
+const std::vector<Frame>& Stacks::FramesOf(uint32_t stack) {
+  const auto [entry, is_new] = merged_.try_emplace(stack);
+  constexpr int kDeepestOrigin = 100;
+  for (int depth = 0; is_new && stack != 0 && depth < kDeepestOrigin; ++depth) {
+    std::vector<Frame> part = Merge(RecordOf(stack));
+    entry->second.insert(entry->second.end(), std::make_move_iterator(part.begin()),
+                         std::make_move_iterator(part.end()));
+    stack = RecordOf(stack).origin;
+  }
+  return entry->second;
+}
+
+const Frame& SiteAmong(const std::vector<Frame>& frames) {
+  static const Frame& none = *new Frame;
+  const auto rank = [](const Frame& frame) {
+    if (frame.is_python) return absl::StrContains(frame.file, "/torch/") ? 2 : 1;
+    return rules::IsUserModule(frame.module) ? 3 : frame.function.empty() ? 5 : 4;
+  };
+  const auto first_of_user =
+      std::find_if(frames.begin(), frames.end(), [](const Frame& frame) { return frame.is_user; });
+  if (first_of_user != frames.end()) return *first_of_user;
+  const auto best = std::min_element(frames.begin(), frames.end(),
+                                     [&](auto& a, auto& b) { return rank(a) < rank(b); });
+  return best != frames.end() ? *best : none;
+}
+
+std::string Stacks::SiteKey(uint32_t stack) {
+  const Frame& site = SiteOf(stack);
+  // The line's text outlasts edits elsewhere in the file, which its number does not.
+  return absl::StrCat(site.function, "|",
+                      std::string(rules::BaseName(site.file.empty() ? site.module : site.file)),
+                      "|", site.source.empty() ? absl::StrCat(site.line) : site.source);
+}
+
+std::string Stacks::PathKey(uint32_t stack) {
+  std::string key = SiteKey(stack);
+  for (const Frame& frame : FramesOf(stack)) {
+    if (frame.is_user) absl::StrAppend(&key, "|", frame.function, ":", frame.line);
+  }
+  return key;
+}
+
+}  // namespace vramtrace::analysis

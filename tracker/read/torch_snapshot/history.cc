@@ -1,0 +1,319 @@
+#include "tracker/read/torch_snapshot/history.h"
+
+#include <algorithm>
+
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "tracker/common/format/pages.h"
+#include "tracker/read/torch_snapshot/segment_map.h"
+
+namespace vramtrace::torch_snapshot {
+namespace {
+
+constexpr uint32_t kNoLife = UINT32_MAX;
+constexpr uint64_t kBlockUnit = 512;
+// The allocator does not split off a remainder of this size or less from a larger block.
+constexpr uint64_t kLargestSmall = 1 << 20;
+
+bool IsFree(const Event& event) {
+  return event.action == Action::kFreeRequested || event.action == Action::kFreeCompleted;
+}
+
+bool AddsSegment(const Event& event) {
+  return event.action == Action::kSegmentAlloc || event.action == Action::kSegmentMap;
+}
+
+Life LifeOf(const Segment& segment) {
+  return {.address = segment.address,
+          .size = segment.size,
+          .stack = segment.stack,
+          .pool = static_cast<uint16_t>(segment.pool),
+          .is_segment = true,
+          .is_expandable = segment.page != 0};
+}
+
+class DeviceHistory {
+ public:
+  DeviceHistory(const Device& device, bool leads_to_segments, History& history)
+      : device_(device), leads_to_segments_(leads_to_segments), history_(history) {}
+
+  // Returns how many events or blocks did not agree with the rest.
+  uint64_t Run() {
+    MatchEvents();
+    MatchBlocks();
+    if (!device_.is_profiled) BeginSegments();
+    for (const uint32_t life : inherited_) NoteLarge(life);
+    for (const uint32_t life : inherited_) BeginBlock(life);
+    for (size_t i = 0; i < device_.events.size(); ++i) Play(i);
+    for (const uint32_t life : vanished_) End(life);
+    EndSegments();
+    for (const uint32_t life : appeared_) Begin(life);
+    return gaps_ + vanished_.size() + appeared_.size();
+  }
+
+ private:
+  // What the trace has shown of one address.
+  struct Slot {
+    uint32_t life = kNoLife;
+    bool awaits_completion = false;
+  };
+
+  uint32_t NewLife(Life life) {
+    life.device = static_cast<int16_t>(device_.id);
+    history_.lives.push_back(life);
+    return history_.lives.size() - 1;
+  }
+
+  // A block ends as its free is requested, as in memory_allocated(). Either event may be left out.
+  void MatchEvents() {
+    const std::vector<Event>& events = device_.events;
+    const bool has_requests = std::any_of(events.begin(), events.end(), [](const Event& event) {
+      return event.action == Action::kFreeRequested;
+    });
+    life_of_event_.assign(events.size(), kNoLife);
+    for (size_t i = 0; i < events.size(); ++i) {
+      const Event& event = events[i];
+      if (event.action != Action::kAlloc && !IsFree(event)) continue;
+      const auto [entry, is_first] = slots_.try_emplace(event.address);
+      Slot& slot = entry->second;
+      const bool is_completion = event.action == Action::kFreeCompleted;
+      const Life life{event.address, event.size, 0, 0, event.stack, 0, 0, event.role};
+      if (event.action == Action::kAlloc) {
+        if (slot.life != kNoLife) replaced_[i] = slot.life;
+        slot.life = life_of_event_[i] = NewLife(life);
+      } else if (slot.life != kNoLife) {
+        life_of_event_[i] = std::exchange(slot.life, kNoLife);
+      } else if (is_first && (!is_completion || !has_requests)) {
+        inherited_.push_back(life_of_event_[i] = NewLife(life));
+      } else if (!is_first && !(is_completion && slot.awaits_completion)) {
+        ++gaps_;
+      }
+      slot.awaits_completion = event.action == Action::kFreeRequested;
+    }
+    gaps_ += replaced_.size();
+  }
+
+  void MatchBlocks() {
+    for (const Segment& segment : device_.segments) {
+      for (const Block& block : segment.blocks) {
+        if (block.state != State::kAllocated) continue;
+        const auto found = slots_.find(block.address);
+        const uint32_t index = found != slots_.end() ? found->second.life : kNoLife;
+        if (index != kNoLife && (history_.lives[index].size == block.requested ||
+                                 history_.lives[index].size == block.size)) {
+          Life& life = history_.lives[index];
+          life.size = block.size;
+          if (block.stack != 0) life.stack = block.stack;
+          exact_.insert(std::exchange(found->second.life, kNoLife));
+          continue;
+        }
+        const bool is_old = found == slots_.end() && (leads_to_segments_ || device_.events.empty());
+        const uint32_t life =
+            NewLife({.address = block.address, .size = block.size, .stack = block.stack});
+        (is_old ? inherited_ : appeared_).push_back(life);
+        exact_.insert(life);
+      }
+    }
+    for (const auto& [address, slot] : slots_) {
+      if (slot.life != kNoLife) vanished_.push_back(slot.life);
+    }
+    std::sort(vanished_.begin(), vanished_.end());
+  }
+
+  void BeginSegments() {
+    SegmentMap start;
+    const auto add = [&](const Life& life) { start.Insert(life, kNoLife); };
+    const auto put = [&](const Life& life, bool is_present) {
+      start.Clear(
+          life.address, life.size, [](auto&) {}, add);
+      if (is_present && life.size != 0) add(life);
+    };
+    bool is_expandable = false;
+    for (const Segment& segment : device_.segments) {
+      is_expandable |= segment.page != 0;
+      if (leads_to_segments_ || device_.events.empty()) put(LifeOf(segment), true);
+    }
+    for (auto event = device_.events.rbegin(); event != device_.events.rend(); ++event) {
+      if (!AddsSegment(*event) && event->action != Action::kSegmentFree) continue;
+      put(LifeOf({event->address, event->size, is_expandable ? 1U : 0U, 0, event->pool}),
+          !AddsSegment(*event));
+    }
+    for (const auto& [end, entry] : start.all()) BeginSegment(entry.life);
+  }
+
+  // The trace may have lost some of their events.
+  void EndSegments() {
+    uint64_t missing = 0;
+    for (const Segment& segment : device_.segments) missing += segment.size;
+    for (const auto& [end, entry] : segments_.all()) missing -= entry.life.size;
+    if (missing != 0) {
+      gaps_ += device_.events.empty() ? 0 : 1;
+      ClearSegments(0, UINT64_MAX);
+    }
+    for (const Segment& segment : device_.segments) {
+      if (missing != 0) {
+        Begin(NewLife(LifeOf(segment)));
+      } else if (const auto found = segments_.all().find(segment.address + segment.size);
+                 found != segments_.all().end()) {
+        // Older traces do not give the pool.
+        history_.lives[found->second.index].pool = segment.pool;
+      }
+    }
+  }
+
+  void Play(size_t i) {
+    const Event& event = device_.events[i];
+    time_ = history_.has_clock ? std::max(event.time, history_.start_time + 1) - history_.start_time
+                               : i + 1;
+    if (event.action == Action::kAlloc) {
+      if (const auto found = replaced_.find(i); found != replaced_.end()) End(found->second);
+      BeginBlock(life_of_event_[i]);
+    } else if (IsFree(event)) {
+      if (life_of_event_[i] != kNoLife) End(life_of_event_[i]);
+    } else if (event.action == Action::kOom) {
+      history_.steps.push_back({time_, static_cast<uint32_t>(history_.ooms.size()), Step::kOom});
+      history_.ooms.push_back(
+          {.time = time_,
+           .device = device_.id,
+           .requested = event.size,
+           .stack = event.stack,
+           .free = event.address >> 60 == 0 ? static_cast<int64_t>(event.address) : -1});
+    } else {
+      ClearSegments(event.address, event.size);
+      if (AddsSegment(event) && event.size != 0) {
+        const uint64_t page = event.action == Action::kSegmentMap ? 1 : 0;
+        BeginSegment(LifeOf({event.address, event.size, page, event.stack, event.pool}));
+      }
+    }
+  }
+
+  // A trace gives the size that was asked for. The block's own follows from the gap that it took.
+  uint64_t BlockSize(const Life& life) const {
+    const uint64_t rounded = format::RoundUp(life.size, kBlockUnit);
+    const bool is_whole = device_.id < 0;
+    if (!is_whole && rounded == life.size && rounded <= kLargestSmall) return rounded;
+    const Life* segment = segments_.At(life.address);
+    if (segment == nullptr || segment->is_expandable) return rounded;
+    uint64_t end = segment->address + segment->size;
+    if (const auto next = large_.upper_bound(life.address); next != large_.end())
+      end = std::min(end, *next);
+    const uint64_t gap = end - life.address;
+    const uint64_t slack = is_whole ? life.size : rounded > kLargestSmall ? kLargestSmall : 0;
+    return gap >= life.size && gap <= rounded + slack ? gap : rounded;
+  }
+
+  void NoteLarge(uint32_t index) {
+    const Life& life = history_.lives[index];
+    if (life.size > kLargestSmall) large_.insert(life.address);
+  }
+
+  void BeginBlock(uint32_t index) {
+    if (const Life life = history_.lives[index]; device_.is_profiled && life.size != 0) {
+      ClearSegments(life.address, life.size);
+      BeginSegment(LifeOf({life.address, life.size}));
+    }
+    if (!exact_.contains(index)) history_.lives[index].size = BlockSize(history_.lives[index]);
+    NoteLarge(index);
+    Begin(index);
+  }
+
+  void BeginSegment(const Life& life) {
+    const uint32_t index = NewLife(life);
+    segments_.Insert(life, index);
+    Begin(index);
+  }
+
+  void ClearSegments(uint64_t address, uint64_t size) {
+    segments_.Clear(
+        address, size, [&](const SegmentMap::Entry& entry) { End(entry.index); },
+        [&](const Life& rest) { BeginSegment(rest); });
+  }
+
+  void Begin(uint32_t index) {
+    history_.lives[index].time = time_;
+    history_.steps.push_back({time_, index, Step::kBegin});
+  }
+
+  void End(uint32_t index) {
+    Life& life = history_.lives[index];
+    life.is_live = false;
+    if (!life.is_segment && life.size > kLargestSmall) large_.erase(life.address);
+    history_.steps.push_back({time_, index, Step::kEnd});
+    if (device_.is_profiled && !life.is_segment) ClearSegments(life.address, life.size);
+  }
+
+  const Device& device_;
+  bool leads_to_segments_;  // Nothing is missing between its last event and its segments.
+  History& history_;
+  absl::flat_hash_map<uint64_t, Slot> slots_;
+  std::vector<uint32_t> life_of_event_;
+  absl::flat_hash_map<size_t, uint32_t> replaced_;  // By event: a block whose free is missing.
+  absl::flat_hash_set<uint32_t> exact_;             // The lives whose sizes the segments give.
+  std::vector<uint32_t> inherited_;
+  std::vector<uint32_t> vanished_;  // The trace leaves them live, and the segments lack them.
+  std::vector<uint32_t> appeared_;  // The reverse.
+  SegmentMap segments_;
+  absl::btree_set<uint64_t> large_;
+  uint64_t time_ = 0;
+  uint64_t gaps_ = 0;
+};
+
+void SetClock(const Snapshot& snapshot, History& history) {
+  uint64_t first = UINT64_MAX;
+  for (const Device& device : snapshot.devices) {
+    const auto timed = std::partition_point(device.events.begin(), device.events.end(),
+                                            [](const Event& event) { return event.time == 0; });
+    if (timed != device.events.end()) first = std::min(first, timed->time);
+  }
+  history.has_clock = first != UINT64_MAX;
+  history.start_time = history.has_clock ? first - 1 : 0;
+}
+
+}  // namespace
+
+format::Block Life::ToBlock() const {
+  const format::BlockKind kind = !is_segment     ? format::BlockKind::kTensor
+                                 : is_expandable ? format::BlockKind::kVirtual
+                                                 : format::BlockKind::kPlain;
+  return {id, address, size, time, device, stack, pool, kind, is_segment};
+}
+
+History Reconstruct(const Snapshot& snapshot) {
+  History history;
+  SetClock(snapshot, history);
+  size_t events = 0;
+  for (const Device& device : snapshot.devices) events += device.events.size();
+  // Room that is never used is never paged in, and growing would hold two copies.
+  history.lives.reserve(events);
+  history.steps.reserve(events);
+  for (const Device& device : snapshot.devices) {
+    const auto begin = static_cast<ptrdiff_t>(history.steps.size());
+    const bool is_whole = !device.is_trace_cut && snapshot.has_all_segments;
+    if (DeviceHistory(device, is_whole, history).Run() != 0 && is_whole) {
+      history.notes.push_back(absl::StrCat(
+          "The trace of ", format::DeviceName(device.id),
+          " lacks some events, as when recording was paused or skipped actions. The totals are "
+          "from its segments, and the timeline and any failure's figures may be wrong."));
+    }
+    std::inplace_merge(history.steps.begin(), history.steps.begin() + begin, history.steps.end(),
+                       [](const Step& a, const Step& b) { return a.time < b.time; });
+  }
+  uint32_t next_id = 1;
+  uint32_t next_oom = 1;
+  std::vector<format::Oom> ooms;
+  for (Step& step : history.steps) {
+    if (step.kind == Step::kBegin) history.lives[step.index].id = next_id++;
+    if (step.kind != Step::kOom) continue;
+    format::Oom& oom = ooms.emplace_back(std::move(history.ooms[step.index]));
+    oom.id = next_oom++;
+    oom.end_block = next_id;
+    step.index = ooms.size() - 1;
+  }
+  history.ooms = std::move(ooms);
+  history.end_time = history.steps.empty() ? 0 : history.steps.back().time;
+  return history;
+}
+
+}  // namespace vramtrace::torch_snapshot

@@ -1,0 +1,248 @@
+#include "tracker/read/trace/log_trace.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "tracker/read/records/cut.h"
+#include "tracker/read/records/limits.h"
+#include "tracker/read/records/reader.h"
+#include "tracker/read/records/replay.h"
+#include "tracker/read/symbols/named_stacks.h"
+#include "tracker/read/trace/log_names.h"
+
+namespace vramtrace::history {
+namespace {
+
+using format::Block;
+
+template <class T>
+[[gnu::flatten]] bool Read(std::string_view body, T& record) {
+  return format::DecodeBody(body, record);
+}
+
+bool Read(std::string_view body, Block& block) {
+  return Read<Block>(body, block) && block.id != 0 && block.kind <= format::BlockKind::kArray &&
+         block.size <= format::kMaxBlockBytes;
+}
+
+// What a first reading learns, so that a replay can tell each thing once and as it turned out.
+struct Survey {
+  // A driver's block is recorded again as it is mapped or proves to be a segment, at times after a
+  // Free that does not count.
+  struct Revision {
+    Block block;
+    uint64_t record = 0;
+  };
+
+  bool Take(uint8_t tag, std::string_view body) {
+    ++records;
+    if (tag == Block::kTag) {
+      Block block;
+      if (!Read(body, block)) return false;
+      if (block.id < end_block && block.kind != format::BlockKind::kTensor)
+        revisions[block.id] = {block, records};
+      end_block = std::max(end_block, block.id + 1);
+      time = std::max(time, block.time);
+      return true;
+    }
+    if (format::Free free; tag == format::Free::kTag) {
+      const bool is_read = Read(body, free);
+      time = std::max(time, free.time);
+      return is_read;
+    }
+    if (format::Stack stack; tag == format::Stack::kTag && Read(body, stack))
+      stacks.push_back(stack.id);
+    if (format::Owner owner; tag == format::Owner::kTag && Read(body, owner))
+      owners[owner.block] = owner;
+    return state.Apply(tag, body);
+  }
+
+  format::LogState state;  // Without the blocks.
+  std::vector<uint32_t> stacks;
+  absl::flat_hash_map<uint64_t, format::Owner> owners;
+  absl::flat_hash_map<uint64_t, Revision> revisions;
+  uint64_t records = 0;
+  uint64_t end_block = 0;
+  uint64_t time = 0;
+};
+
+class Player {
+ public:
+  Player(const Survey& survey, Observer& observer)
+      : survey_(survey), thinned_(survey.state.thinned()), observer_(observer) {}
+
+  bool Take(uint8_t tag, std::string_view body) {
+    if (++record_ > survey_.records) return true;
+    if (tag == Block::kTag) {
+      Block block;
+      return Read(body, block) && (Allocate(block), !is_too_large_);
+    }
+    if (format::Free free; tag == format::Free::kTag) return Read(body, free) && (Free(free), true);
+    if (format::Sample sample; tag == format::Sample::kTag && Read(body, sample))
+      observer_.OnSample(sample);
+    if (format::Oom oom; tag == format::Oom::kTag && Read(body, oom)) Fail(oom);
+    if (format::Thinned thinned; tag == format::Thinned::kTag && Read(body, thinned))
+      is_replaced_ = thinned.time != thinned_.time;
+    return !is_replaced_;
+  }
+
+  // A thinned log lists the blocks that it inherits in no order.
+  void BeginEvents() {
+    has_begun_ = true;
+    std::sort(inherited_.begin(), inherited_.end(), [](auto& a, auto& b) { return a.id < b.id; });
+    for (Block& block : inherited_) {
+      block.time = std::min(block.time, thinned_.time);
+      Allocate(block);
+    }
+    inherited_ = {};
+    time_ = std::max(time_, thinned_.time);
+    TellOoms(thinned_.ooms);
+  }
+
+  bool has_begun() const { return has_begun_; }
+  bool is_replaced() const { return is_replaced_; }
+
+ private:
+  void Allocate(Block block) {
+    if (!has_begun_) {
+      if (block.id < thinned_.end_block) return inherited_.push_back(block);
+      BeginEvents();
+    }
+    if (block.id < end_block_) return;
+    end_block_ = block.id + 1;
+    time_ = std::max(time_, block.time);
+    if (const Survey::Revision* revision = RevisionOf(block)) block = revision->block;
+    block.time = time_;
+    is_too_large_ |= live_bytes_ + block.size > format::kMaxLiveBytes;
+    if (is_too_large_) return;
+    live_bytes_ += block.size;
+    live_.insert({block.id, block});
+    observer_.OnAllocate(block);
+  }
+
+  void Free(const format::Free& free) {
+    if (!has_begun_) BeginEvents();
+    const auto found = live_.find(free.block);
+    if (found == live_.end()) return;
+    const Survey::Revision* revision = RevisionOf(found->second);
+    if (revision != nullptr && revision->record > record_) return;
+    time_ = std::max(time_, free.time);
+    observer_.OnFree(found->second, time_);
+    live_bytes_ -= found->second.size;
+    live_.erase(found);
+  }
+
+  void Fail(const format::Oom& oom) {
+    if (!has_begun_ && oom.id <= thinned_.ooms) return;
+    if (!has_begun_) BeginEvents();
+    TellOoms(oom.id);
+  }
+
+  void TellOoms(uint32_t last_id) {
+    const std::vector<format::Oom>& ooms = survey_.state.ooms();
+    while (ooms_told_ < ooms.size() && ooms[ooms_told_].id <= last_id)
+      observer_.OnOom(ooms[ooms_told_++]);
+  }
+
+  const Survey::Revision* RevisionOf(const Block& block) const {
+    if (block.kind == format::BlockKind::kTensor) return nullptr;
+    const auto found = survey_.revisions.find(block.id);
+    return found != survey_.revisions.end() ? &found->second : nullptr;
+  }
+
+  const Survey& survey_;
+  const format::Thinned& thinned_;
+  Observer& observer_;
+  std::vector<Block> inherited_;
+  absl::flat_hash_map<uint64_t, Block> live_;
+  uint64_t live_bytes_ = 0;
+  uint64_t record_ = 0;
+  uint64_t end_block_ = 0;
+  uint64_t time_ = 0;
+  size_t ooms_told_ = 0;
+  bool is_too_large_ = false;
+  bool has_begun_ = false;
+  bool is_replaced_ = false;
+};
+
+class LogTrace final : public Trace {
+ public:
+  explicit LogTrace(const std::string& folder)
+      : folder_(folder), path_(std::filesystem::path(folder) / format::kLogFile) {}
+
+  absl::Status Open() {
+    const absl::StatusOr<bool> read =
+        ReadRecords(path_, format::FileKind::kLog, std::bind_front(&Survey::Take, &survey_));
+    const format::LogState& state = survey_.state;
+    outline_ = {state.process(), state.folds(), state.ooms(), state.thinned().time,
+                std::max(state.time(), survey_.time)};
+    outline_.is_cut_short = state.is_full();
+    return read.status();
+  }
+
+  const Outline& outline() const override { return outline_; }
+
+  absl::Status Replay(Observer& observer) override {
+    Player player(survey_, observer);
+    const absl::StatusOr<bool> read =
+        ReadRecords(path_, format::FileKind::kLog, std::bind_front(&Player::Take, &player));
+    if (player.is_replaced())
+      return absl::AbortedError(path_ + ": the log was thinned while it was read; try again");
+    if (read.ok() && !player.has_begun()) player.BeginEvents();
+    return read.status();
+  }
+
+  const std::vector<analysis::Frame>& FramesOf(uint32_t stack) override {
+    Named().Forget();
+    return Named().FramesOf(Named().Has(stack) ? stack : 0);
+  }
+
+  std::string ModelOf(uint32_t stack) override {
+    return Named().Has(stack) ? Named().RecordOf(stack).model : "";
+  }
+
+  const format::Owner* OwnerOf(uint64_t block) const override {
+    const auto found = survey_.owners.find(block);
+    return found != survey_.owners.end() ? &found->second : nullptr;
+  }
+
+  std::vector<std::string> Gaps() override {
+    Named();
+    std::vector<std::string> gaps;
+    gaps.reserve(names_.notes.size());
+    for (const format::Note& note : names_.notes) gaps.push_back(note.text);
+    for (const format::Note& note : survey_.state.notes()) {
+      if (note.text.ends_with(format::kLogIsCut)) gaps.push_back(note.text);
+    }
+    return gaps;
+  }
+
+ private:
+  analysis::Stacks& Named() {
+    if (!stacks_) {
+      names_ = survey_.state.ToSnapshot(survey_.stacks);
+      NameStacks(folder_, names_);
+      stacks_.emplace(names_);
+    }
+    return *stacks_;
+  }
+
+  std::string folder_;
+  std::string path_;
+  Survey survey_;
+  Outline outline_;
+  format::Snapshot names_;
+  std::optional<analysis::Stacks> stacks_;  // Points into `names_`.
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Trace>> OpenLog(const std::string& folder) {
+  auto trace = std::make_unique<LogTrace>(folder);
+  if (absl::Status status = trace->Open(); !status.ok()) return status;
+  return std::unique_ptr<Trace>(std::move(trace));
+}
+
+}  // namespace vramtrace::history

@@ -1,0 +1,13 @@
+// A snapshot as a trace: its live blocks, and no events.
+#pragma once
+
+#include <memory>
+
+#include "tracker/common/format/snapshot.h"
+#include "tracker/read/trace/trace.h"
+
+namespace vramtrace::history {
+
+std::unique_ptr<Trace> TraceOf(format::Snapshot snapshot);
+
+}  // namespace vramtrace::history

@@ -1,0 +1,73 @@
+// Everything that happened to one process's memory, in order, whichever tool recorded it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "tracker/analysis/leaks/finding.h"
+#include "tracker/common/format/pressure.h"
+#include "tracker/common/format/timeline.h"
+
+namespace vramtrace::history {
+
+// A block is a tensor if its kind is kTensor, a segment if `is_segment`, and otherwise another's
+// block from the driver. Its fields are final, ids rise, and times never go back.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  // These come first, and stand for the time before `events_begin`.
+  virtual void OnSample(const format::Sample& /*sample*/) {}
+  // The blocks that were live at `events_begin` come next, with their own times, or 0.
+  virtual void OnAllocate(const format::Block& block) = 0;
+  // `block` is as OnAllocate got it.
+  virtual void OnFree(const format::Block& block, uint64_t time) = 0;
+  // Each of the outline's, in its place among the events.
+  virtual void OnOom(const format::Oom& /*oom*/) {}
+};
+
+// What is known of a trace without replaying it. Times are in microseconds.
+struct Outline {
+  format::Process process;
+  std::vector<format::Fold> folds;  // All that began.
+  std::vector<format::Oom> ooms;    // Retries too.
+  uint64_t events_begin = 0;        // Of what was freed before this, only samples tell.
+  uint64_t end_time = 0;            // The same as `events_begin` if there are no events.
+  bool has_clock = true;            // Otherwise times only count the events.
+  bool is_cut_short = false;        // The process went on, but an old release's log was full.
+};
+
+// A stretch of time that the program named, other than a fold.
+struct Annotation {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  std::string name;
+};
+
+class Trace {
+ public:
+  virtual ~Trace() = default;
+
+  virtual const Outline& outline() const = 0;
+
+  // Tells the same story each time, even of a process that still runs.
+  virtual absl::Status Replay(Observer& observer) = 0;
+
+  // Innermost first, and empty for 0. The reference lasts until the next call.
+  virtual const std::vector<analysis::Frame>& FramesOf(uint32_t stack) = 0;
+
+  // The class of the model that was being built or run, or empty.
+  virtual std::string ModelOf(uint32_t /*stack*/) { return ""; }
+
+  // What the block was to a model at any time in its life, or null.
+  virtual const format::Owner* OwnerOf(uint64_t /*block*/) const { return nullptr; }
+
+  virtual std::vector<Annotation> Annotations() const { return {}; }
+
+  // What keeps frames from having names, as sentences.
+  virtual std::vector<std::string> Gaps() { return {}; }
+};
+
+}  // namespace vramtrace::history

@@ -1,0 +1,142 @@
+#include "tracker/report/export/segment_layout.h"
+
+#include <algorithm>
+
+namespace vramtrace::exports {
+namespace {
+
+using format::Block;
+using format::BlockKind;
+
+bool IsPage(const Block& segment) { return segment.kind == BlockKind::kVirtual; }
+uint64_t EndOf(const Block& block) { return block.address + block.size; }
+
+LaidSegment Alone(const Block& block) {
+  return {{.address = block.address, .size = block.size, .stack = block.stack}, 0, {block}};
+}
+
+// When the last fold ended, or never.
+uint64_t FoldsEnd(const std::vector<format::Fold>& folds) {
+  uint64_t end = folds.empty() ? UINT64_MAX : 0;
+  for (const format::Fold& fold : folds)
+    end = std::max(end, fold.end_block != 0 ? fold.end_time : UINT64_MAX);
+  return end;
+}
+
+}  // namespace
+
+SegmentLayout::SegmentLayout(const history::Outline& outline, Tell tell)
+    : events_begin_(outline.events_begin),
+      folds_end_(FoldsEnd(outline.folds)),
+      tell_(std::move(tell)) {}
+
+void SegmentLayout::OnAllocate(const Block& block) {
+  if (!has_begun_ && block.time <= events_begin_) return inherited_.push_back(block);
+  CatchUp();
+  Allocate(block);
+}
+
+void SegmentLayout::CatchUp() {
+  BeginEvents();
+  for (const auto& [block, time] : held_frees_) Free(block, time);
+  held_frees_.clear();
+}
+
+void SegmentLayout::BeginEvents() {
+  if (has_begun_) return;
+  // A tracker that came late learned of segments after their tensors.
+  std::stable_partition(inherited_.begin(), inherited_.end(),
+                        [](const Block& block) { return block.is_segment; });
+  for (const Block& block : std::exchange(inherited_, {})) Allocate(block);
+  has_begun_ = true;
+}
+
+bool SegmentLayout::IsInSegments(const Block& block) const {
+  auto segment = segments_.upper_bound(block.address);
+  if (block.kind != BlockKind::kTensor || segment == segments_.begin()) return false;
+  uint64_t end = EndOf((--segment)->second);
+  while (end < EndOf(block) && IsPage(segment->second) && ++segment != segments_.end() &&
+         segment->first == end && IsPage(segment->second)) {
+    end = EndOf(segment->second);
+  }
+  return end >= EndOf(block);
+}
+
+void SegmentLayout::Allocate(Block block) {
+  if (block.size == 0) return;
+  if (block.is_segment) {
+    const bool is_new = segments_.insert({block.address, block}).second;
+    if (is_new && has_begun_)
+      tell_(IsPage(block) ? "segment_map" : "segment_alloc", block, block.time);
+    return;
+  }
+  // The top bit marks memory that is mapped nowhere. The viewer cannot add to so large a number.
+  if (block.kind == BlockKind::kVirtual) block.address &= INT64_MAX;
+  const bool has_own_segment = !IsInSegments(block);
+  blocks_[block.id] = {block, has_own_segment};
+  if (!has_begun_) return;
+  if (has_own_segment) tell_("segment_alloc", block, block.time);
+  tell_("alloc", block, block.time);
+}
+
+void SegmentLayout::OnFree(const Block& block, uint64_t time) {
+  BeginEvents();
+  if (time <= folds_end_) return Free(block, time);
+  held_frees_.emplace_back(block, time);
+}
+
+void SegmentLayout::Free(const Block& block, uint64_t time) {
+  if (block.is_segment) {
+    const auto found = segments_.find(block.address);
+    if (found == segments_.end() || found->second.id != block.id) return;
+    segments_.erase(found);
+    tell_(IsPage(block) ? "segment_unmap" : "segment_free", block, time);
+  } else if (const auto entry = blocks_.extract(block.id)) {
+    const Placed& placed = entry.mapped();
+    tell_("free_requested", placed.block, time);
+    tell_("free_completed", placed.block, time);
+    if (placed.has_own_segment) tell_("segment_free", placed.block, time);
+  }
+}
+
+void SegmentLayout::OnOom(const format::Oom& oom) {
+  CatchUp();
+  const Block request{.address = static_cast<uint64_t>(std::max<int64_t>(oom.free, 0)),
+                      .size = oom.requested,
+                      .stack = oom.stack};
+  if (!oom.is_retry) tell_("oom", request, oom.time);
+}
+
+std::vector<LaidSegment> SegmentLayout::Finish() {
+  BeginEvents();
+  std::vector<LaidSegment> laid;
+  for (const auto& [address, segment] : segments_) {
+    Block* const last = laid.empty() ? nullptr : &laid.back().segment;
+    if (last != nullptr && IsPage(*last) && IsPage(segment) && EndOf(*last) == address) {
+      last->size += segment.size;
+      laid.back().page = std::min(laid.back().page, segment.size);
+    } else {
+      laid.push_back({segment, segment.size});
+    }
+  }
+  std::vector<const Placed*> blocks;
+  blocks.reserve(blocks_.size());
+  for (const auto& [id, placed] : blocks_) blocks.push_back(&placed);
+  std::sort(blocks.begin(), blocks.end(), [](const Placed* a, const Placed* b) {
+    return std::tie(a->block.address, a->block.id) < std::tie(b->block.address, b->block.id);
+  });
+  const size_t real = laid.size();
+  size_t i = 0;
+  for (const Placed* placed : blocks) {
+    const Block& block = placed->block;
+    while (i < real && EndOf(laid[i].segment) <= block.address) ++i;
+    const bool fits = !placed->has_own_segment && i < real &&
+                      block.address >= (laid[i].blocks.empty() ? laid[i].segment.address
+                                                               : EndOf(laid[i].blocks.back())) &&
+                      EndOf(block) <= EndOf(laid[i].segment);
+    fits ? laid[i].blocks.push_back(block) : laid.push_back(Alone(block));
+  }
+  return laid;
+}
+
+}  // namespace vramtrace::exports

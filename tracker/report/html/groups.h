@@ -1,0 +1,76 @@
+// Sorts a trace's blocks into groups that have one story: a device, a stack, an owner, a finding.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "tracker/read/trace/trace.h"
+#include "tracker/report/html/call_tree.h"
+
+namespace vramtrace::history {
+
+// The finding that has each block, by the block's id.
+using Claims = absl::flat_hash_map<uint64_t, const analysis::Finding*>;
+
+struct Group {
+  const analysis::Finding* finding = nullptr;
+  bool is_older = false;   // Than the first fold.
+  bool is_pooled = false;  // It stands for many small stacks, which there was no room to name.
+  std::string owner;       // Such as "Net: weights", a library's cache, or else the site.
+  uint32_t node = 0;       // These two are in the call tree.
+  uint32_t site = 0;
+  uint64_t weight = 0;  // The sum of its stacks' peaks.
+  uint64_t live = 0;    // At the end.
+};
+
+struct DeviceGroups {
+  std::vector<Group> groups;
+  uint64_t events = 0;  // Segments' too.
+  uint64_t live = 0;
+  uint64_t peak = 0;
+  uint64_t peak_event = 0;  // The first with that much, counting from 1.
+  bool has_segments = false;
+};
+
+class Groups : Observer {
+ public:
+  Groups(Trace& trace, const Claims& claims);
+
+  // Replays the trace, and names its largest stacks in `tree`, until there are `most` groups.
+  absl::Status Gather(size_t most, CallTree& tree);
+
+  const std::map<format::Device, DeviceGroups>& devices() const { return devices_; }
+
+  // The place of a block that is no segment among its device's groups.
+  uint32_t Of(const format::Block& block) { return TallyOf(block).group; }
+
+ private:
+  // A device, a stack, a noted owner, a finding, and whether it is older than the first fold.
+  using Key = std::tuple<format::Device, uint32_t, uint32_t, const analysis::Finding*, bool>;
+  struct Tally {
+    uint64_t live = 0;
+    uint64_t peak = 0;
+    uint64_t first_block = 0;
+    uint32_t group = 0;
+  };
+
+  void OnAllocate(const format::Block& block) override;
+  void OnFree(const format::Block& block, uint64_t time) override;
+  Tally& TallyOf(const format::Block& block);
+  Group Describe(const Key& key, bool is_named, CallTree& tree);
+
+  Trace& trace_;
+  const Claims& claims_;
+  uint64_t first_of_folds_ = 0;
+  absl::flat_hash_map<Key, Tally> tallies_;
+  absl::flat_hash_map<std::pair<std::string, format::Role>, uint32_t> owner_ids_;
+  std::vector<std::pair<std::string, format::Role>> owners_ = {{}};
+  std::map<format::Device, DeviceGroups> devices_;
+};
+
+}  // namespace vramtrace::history

@@ -1,0 +1,38 @@
+// Finds the events behind one process's result, and charts them.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tracker/report/html/chart.h"
+#include "tracker/report/html/html.h"
+
+namespace vramtrace::html {
+
+using GroupsByDevice = std::map<format::Device, history::DeviceGroups>;
+
+// It points into the result.
+struct Charts {
+  history::Outline outline;
+  history::CallTree tree;
+  std::vector<history::DeviceChart> devices;
+  std::vector<history::Mark> snapshots;  // Those that the user named, if the events go on.
+  std::vector<history::Annotation> annotations;
+  GroupsByDevice before;  // These two are what was live on each side of a diff.
+  GroupsByDevice after;
+  std::vector<std::string> gaps;
+};
+
+// `share` is how much of the page they may take.
+absl::StatusOr<Charts> ChartProcess(const analysis::ProcessResult& process, const Sources& sources,
+                                    double share);
+
+// Whether its findings are leftovers, and not the work in progress.
+bool BlamesFindings(const analysis::OomResult& oom);
+
+// The failure that the process did not survive, or null.
+const analysis::OomResult* FatalOom(const analysis::ProcessResult& process);
+
+}  // namespace vramtrace::html

@@ -1,0 +1,34 @@
+// What a gate concluded, in the JSON report.
+#include "tracker/report/text/gate.h"
+
+#include "tracker/report/json/json_parts.h"
+
+namespace vramtrace::report {
+namespace {
+
+Json EntryJson(const gate::Entry& entry) {
+  const format::Process& process = entry.process->process;
+  return {{"id", entry.finding->id},
+          {"state", gate::kStateNames[static_cast<size_t>(entry.state)]},
+          {"pid", process.pid},
+          {"rank", process.rank >= 0 ? Json(process.rank) : Json()},
+          {"processes", entry.processes},
+          {"growth_per_fold", entry.amount.growth},
+          {"leaked_bytes", entry.amount.leaked},
+          {"suppression", OrNull(entry.suppression)}};
+}
+
+}  // namespace
+
+std::string ToJson(const gate::Judgement& judgement) {
+  const Json json = {{"outcome", gate::kOutcomeNames[static_cast<size_t>(judgement.outcome)]},
+                     {"limit_bytes", judgement.limit},
+                     {"growth_per_fold", judgement.growth},
+                     {"leaked_bytes", judgement.leaked},
+                     {"findings", Array(judgement.entries, EntryJson)},
+                     {"gaps", judgement.gaps},
+                     {"notes", judgement.notes}};
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+}  // namespace vramtrace::report

@@ -1,0 +1,243 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/str_replace.h"
+#include "tracker/analysis/ranks/ranks.h"
+#include "tracker/report/json/json_parts.h"
+#include "tracker/report/report.h"
+
+namespace vramtrace::report {
+namespace {
+
+constexpr int kSchema = 1;
+constexpr std::array<const char*, 4> kEndings = {"", "next_model", "end_of_loop", "exit"};
+constexpr std::array<const char*, 3> kPathKinds = {"root", "cycle", "lost"};
+
+Json ItemJson(const analysis::Item& item) {
+  return {{"bytes", item.bytes},
+          {"name", OrNull(item.name)},
+          {"role", analysis::kRoleNames[static_cast<size_t>(item.role)]},
+          {"shape", OrNull(item.shape)},
+          {"fold", item.fold >= 0 ? Json(item.fold) : Json()}};
+}
+
+Json StepsJson(const analysis::Path& path) {
+  return Array(path.steps, [](const analysis::Step& step) { return step.text; });
+}
+
+Json PathJson(const analysis::Path& path) {
+  return {{"kind", kPathKinds[path.kind]},
+          {"cut", OrNull(path.cut)},
+          {"branch", path.is_branch},
+          {"leads_to",
+           Array(path.steps, [](const analysis::Step& step) { return OrNull(step.detail); })}};
+}
+
+Json FoldJson(const format::Fold& fold, const analysis::ProcessResult& process) {
+  Json devices = Json::object();
+  std::pair<bool, uint64_t> peak;  // A card's, if any was used.
+  for (const format::Usage& usage : fold.usage) {
+    devices[format::DeviceName(usage.device)] = {{"live_bytes", usage.live},
+                                                 {"peak_bytes", usage.peak}};
+    peak = std::max(peak, {usage.device >= 0 && usage.peak > 0, usage.peak});
+  }
+  return {
+      {"name", fold.name},
+      {"snapshot", fold.snapshot.empty()
+                       ? Json()
+                       : Json((std::filesystem::path(process.folder) / fold.snapshot).string())},
+      {"boundary", OrNull(fold.boundary)},
+      {"ending", OrNull(std::string(kEndings[static_cast<size_t>(fold.ending) % kEndings.size()]))},
+      {"peak_bytes", peak.second},
+      {"time", TimeJson(process, &fold)},
+      {"devices", devices}};
+}
+
+Json ModelJson(const analysis::ModelResult& model) {
+  Json roles;
+  for (size_t role = 0; role < analysis::kRoleCount; ++role)
+    roles[analysis::kRoleNames[role]] = model.bytes[role];
+  return {{"model", model.model},
+          {"device", format::DeviceName(model.device)},
+          {"fold", model.fold >= 0 ? Json(model.fold) : Json()},
+          {"bytes", roles}};
+}
+
+Json LiveJson(const analysis::LiveBytes& live) {
+  return {{"bytes", live.bytes}, {"blocks", live.blocks}, {"new_bytes", live.new_bytes}};
+}
+
+Json LiveGroupJson(const analysis::LiveGroup& group) {
+  Json json = LiveJson(group);
+  json["device"] = format::DeviceName(group.device);
+  json["owner"] = OrNull(group.owner);
+  json["site"] = FrameJson(group.site);
+  for (size_t role = 0; role < analysis::kRoleCount; ++role)
+    json["roles"][analysis::kRoleNames[role]] = group.roles[role];
+  return json;
+}
+
+Json EndingJson(const analysis::Ending& ending) {
+  constexpr std::array kLives = {"exited", "killed", "running", "unknown", "stopped"};
+  Json devices = Json::object();
+  for (const analysis::LiveDevice& device : ending.devices) {
+    Json& json = devices[format::DeviceName(device.device)] = LiveJson(device);
+    json["reserved"] = device.reserved;
+  }
+  const auto open_fold = [](const format::Fold& fold) {
+    return Json{{"fold", fold.id - 1}, {"name", fold.name}};
+  };
+  return {{"state", kLives[static_cast<size_t>(ending.life)]},
+          {"seconds", static_cast<double>(ending.time) / 1e6},
+          {"failure", OrNull(ending.failure)},
+          {"log_was_full", ending.is_stale},
+          {"open_folds", Array(ending.open_folds, open_fold)},
+          {"devices", devices},
+          {"owners", Array(ending.owners, LiveGroupJson)},
+          {"sites", Array(ending.sites, LiveGroupJson)}};
+}
+
+Json MergedFindingJson(const analysis::MergedFinding& merged) {
+  const analysis::Finding& finding = *merged.largest.finding;
+  const auto each = [&](const auto& get) { return Array(merged.shares, get); };
+  return {
+      {"id", finding.id},
+      {"verdict", NameOf(finding.verdict)},
+      {"owner", OrNull(finding.owner)},
+      {"what", finding.what},
+      {"holders", Array(finding.holders, StepsJson)},
+      {"fix", finding.fix},
+      {"largest_rank", merged.largest.rank->number},
+      {"ranks", each([](auto& share) { return share.rank->number; })},
+      {"bytes", each([](auto& share) { return share.finding->bytes; })},
+      {"bytes_per_fold", each([](auto& share) { return OrNull(share.finding->bytes_per_fold); })}};
+}
+
+Json JobJson(const analysis::Job& job) {
+  const auto difference_json = [](const analysis::Difference& difference) {
+    const analysis::MergedFinding* merged = difference.finding;
+    return Json{{"kind", analysis::kDifferenceNames[difference.kind]},
+                {"ranks", difference.ranks},
+                {"finding", merged != nullptr ? Json(merged->largest.finding->id) : Json()}};
+  };
+  return {{"world_size", job.world_size != 0 ? Json(job.world_size) : Json()},
+          {"ranks", Array(job.ranks, [](auto& rank) { return rank.number; })},
+          {"differences", Array(job.differences, difference_json)},
+          {"findings", Array(job.findings, MergedFindingJson)}};
+}
+
+Json UnreadableJson(const analysis::Unreadable& process) {
+  return {{"folder", process.folder},
+          {"rank", process.process.rank >= 0 ? Json(process.process.rank) : Json()},
+          {"error", process.error}};
+}
+
+// Names come from the program. They need not be UTF-8, and only ASCII is safe on a terminal.
+std::string Dump(const Json& json) {
+  return json.dump(2, ' ', true, Json::error_handler_t::replace);
+}
+
+}  // namespace
+
+Json ProcessJson(const analysis::ProcessResult& process) {
+  Json devices = Json::object();
+  for (const analysis::DeviceResult& device : process.devices) {
+    devices[format::DeviceName(device.device)] = {
+        {"allocated", device.allocated},
+        {"reserved", device.reserved},
+        {"other_allocators", device.other},
+        {"growth_per_fold", OrNull(device.growth)},
+        {"growth_per_step", OrNull(device.growth_per_step)},
+        {"reclaimable",
+         {{"by_empty_cache", OrNull(device.by_empty_cache)},
+          {"by_gc_and_empty_cache", OrNull(device.by_gc_and_empty_cache)}}}};
+    AddOutlook(device, devices[format::DeviceName(device.device)]);
+  }
+  Json json = {
+      {"pid", process.process.pid},
+      {"rank", process.process.rank >= 0 ? Json(process.process.rank) : Json()},
+      {"complete", process.is_complete},
+      {"host", process.process.host},
+      {"program", process.process.program},
+      {"folds",
+       Array(process.folds, [&](const format::Fold& fold) { return FoldJson(fold, process); })},
+      {"steps", process.steps.count == 0
+                    ? Json()
+                    : Json{{"count", process.steps.count},
+                           {"kind", process.steps.is_forward ? "model_call" : "backward_pass"}}},
+      {"devices", devices},
+      {"findings", Array(process.findings, FindingJson)},
+      {"models", Array(process.models, ModelJson)},
+      {"ooms", Array(process.ooms, OomJson)},
+      {"time", TimeJson(process, nullptr)},
+      {"oom_count", process.oom_count},
+      {"retries", process.retries},
+      {"budget_bytes", process.process.budget != 0 ? Json(process.process.budget) : Json()},
+      {"live_at_end", process.ending ? EndingJson(*process.ending) : Json()},
+      {"pytorch_snapshot", nullptr},
+      {"notes", process.notes}};
+  if (process.imported) AddImported(*process.imported, json);
+  return json;
+}
+
+Json FrameJson(const analysis::Frame& frame) {
+  return {{"function", OrNull(frame.function)},
+          {"file", OrNull(frame.file)},
+          {"line", frame.line != 0 ? Json(frame.line) : Json()},
+          {"module", OrNull(frame.module)},
+          {"source", OrNull(frame.source)},
+          {"user", frame.is_user}};
+}
+
+Json SiteJson(const analysis::Site& site) {
+  Json json = FrameJson(site.frame);
+  json["bytes"] = site.bytes;
+  return json;
+}
+
+Json FindingJson(const analysis::Finding& finding) {
+  return {{"id", finding.id},
+          {"verdict", NameOf(finding.verdict)},
+          {"confidence", kConfidences[static_cast<size_t>(finding.confidence)]},
+          {"device", format::DeviceName(finding.device)},
+          {"bytes", finding.bytes},
+          {"bytes_per_fold", OrNull(finding.bytes_per_fold)},
+          {"bytes_per_step", OrNull(finding.bytes_per_step)},
+          {"blocks", finding.blocks},
+          {"folds", finding.folds},
+          {"owner", OrNull(finding.owner)},
+          {"what", finding.what},
+          {"holders", Array(finding.holders, StepsJson)},
+          {"holder_details", Array(finding.holders, PathJson)},
+          {"bytes_freed_by_cut", OrNull(finding.bytes_freed_by_cut)},
+          {"remarks", finding.remarks},
+          {"rule", finding.rule},
+          {"fix", finding.fix},
+          {"largest_blocks", Array(finding.items, ItemJson)},
+          {"sites", Array(finding.sites, SiteJson)},
+          {"stack", Array(finding.stack, FrameJson)}};
+}
+
+void WriteJson(const analysis::Result& result, const std::function<void(std::string_view)>& write,
+               const std::string& gate) {
+  write("{\n  \"schema\": " + std::to_string(kSchema) + ",\n  \"processes\": [");
+  for (const analysis::ProcessResult& process : result.processes) {
+    write(&process == &result.processes.front() ? "\n    " : ",\n    ");
+    write(absl::StrReplaceAll(Dump(ProcessJson(process)), {{"\n", "\n    "}}));
+  }
+  write(result.processes.empty() ? "]," : "\n  ],");
+  const std::optional<analysis::Job> job = analysis::MergeRanks(result);
+  const std::string rest = Dump({{"merged", job ? JobJson(*job) : Json()},
+                                 {"unreadable", Array(result.unreadable, UnreadableJson)},
+                                 {"gate", Json::parse(gate)},
+                                 {"notes", result.notes}});
+  write(rest.substr(1) + "\n");
+}
+
+std::string ToJson(const analysis::Result& result) {
+  std::string json;
+  WriteJson(result, [&](std::string_view piece) { json += piece; });
+  return json;
+}
+
+}  // namespace vramtrace::report

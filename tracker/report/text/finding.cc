@@ -1,0 +1,131 @@
+#include "tracker/report/text/finding.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "tracker/common/base/size.h"
+#include "tracker/common/base/whose_code.h"
+
+namespace vramtrace::report {
+namespace {
+
+using analysis::Finding;
+using analysis::Path;
+using analysis::Verdict;
+
+constexpr size_t kLabelWidth = 12;
+constexpr size_t kMostFrames = 3;
+
+std::string Place(const analysis::Frame& frame) {
+  if (frame.file.empty()) return std::string(rules::BaseName(frame.module));
+  return absl::StrCat(std::string(rules::BaseName(frame.file)), ":", frame.line);
+}
+
+void Holders(Page& page, const Finding& finding) {
+  std::vector<std::pair<std::string, std::string>> rows;
+  size_t cuts = 0;
+  for (const Path& path : finding.holders) {
+    const bool is_first = &path == &finding.holders.front();
+    if (path.is_branch && !page.in_full() && &path > &finding.holders.front() + 1) continue;
+    cuts += path.cut && !path.is_branch ? 1 : 0;
+    // A branch starts where it leaves the first path. A second holder ends at its cut.
+    size_t begin = 0;
+    const std::vector<analysis::Step>& main = finding.holders.front().steps;
+    while (path.is_branch && begin + 1 < path.steps.size() && begin < main.size() &&
+           main[begin].text == path.steps[begin].text)
+      ++begin;
+    const bool is_short =
+        !is_first && !path.is_branch && path.kind == Path::kFromRoot && !page.in_full();
+    for (size_t i = begin; i < (is_short ? *path.cut + 1 : path.steps.size()); ++i) {
+      const char* label = i > 0                       ? ""
+                          : path.kind == Path::kCycle ? "cycle"
+                          : is_first                  ? "held by"
+                                                      : "and by";
+      const bool closes = path.kind == Path::kCycle && i + 1 == path.steps.size();
+      rows.emplace_back(FindingLabel(label) + Branch(i) + path.steps[i].text,
+                        absl::StrCat(closes ? "back to " : "", path.steps[i].detail,
+                                     i == path.cut && (finding.bytes_freed_by_cut != 0U ||
+                                                       finding.verdict != Verdict::kCollectable)
+                                         ? "  ◀ cut here"
+                                         : ""));
+    }
+  }
+  size_t width = 0;
+  for (const auto& [step, detail] : rows)
+    width = std::max(width, std::min(Columns(step), kWidth * 6 / 10));
+  for (const auto& [step, detail] : rows) {
+    page.Line(absl::StrCat(Left(step, width), "   ", detail));
+    page.Mark("◀ cut here", Style::kWarning);
+  }
+  if (!finding.bytes_freed_by_cut) return;
+  const uint64_t freed = *finding.bytes_freed_by_cut;
+  if (freed == 0 && finding.verdict == Verdict::kCollectable) return;
+  page.Line(
+      absl::StrCat(FindingLabel("cut"),
+                   cuts > 2    ? "all must let go, which "
+                   : cuts == 2 ? "both must let go, which "
+                               : "",
+                   "frees ", freed == 0 ? "nothing by itself" : FormatSize(freed),
+                   freed == finding.bytes ? "" : "; another holder or a cycle keeps the rest"));
+}
+
+void Frames(Page& page, const Finding& finding) {
+  std::vector<const analysis::Frame*> frames;
+  for (const analysis::Frame& frame : finding.stack) {
+    if (frame.is_user && (page.in_full() || frames.size() < kMostFrames)) frames.push_back(&frame);
+  }
+  if (finding.stack.empty()) {
+    // In PyTorch's snapshots there are other reasons, which a remark gives.
+    if (!finding.what.ends_with("with no stack"))
+      page.Line(FindingLabel("made") + "before the tracking began, so it has no stack");
+  } else if (frames.empty() && !finding.sites.empty()) {
+    frames.push_back(&finding.sites.front().frame);
+  }
+  size_t width = 0;
+  for (const analysis::Frame* frame : frames) width = std::max(width, Columns(Place(*frame)));
+  for (const analysis::Frame* frame : frames) {
+    page.Line(absl::StrCat(FindingLabel(frame == frames.front() ? "made at" : "from"),
+                           Left(Place(*frame), width), "   ",
+                           Shortened(frame->source.empty() ? frame->function : frame->source,
+                                     kWidth - std::min(kWidth / 2, kLabelWidth + width + 3))));
+  }
+  for (size_t i = 0; i < finding.items.size() && (page.in_full() || i == 0); ++i) {
+    const analysis::Item& item = finding.items[i];
+    if (item.name.empty() && item.shape.empty()) continue;
+    std::vector<std::string> parts = {FormatSize(item.bytes), item.name, item.shape};
+    if (item.role != format::Role::kUnknown)
+      parts.push_back(absl::StrCat("(", analysis::kRoleNames[static_cast<size_t>(item.role)], ")"));
+    std::erase(parts, "");
+    page.Line(FindingLabel(i == 0 ? "largest" : "") + absl::StrJoin(parts, " "));
+  }
+}
+
+}  // namespace
+
+const char* PerFold(const analysis::Finding& finding) {
+  return finding.is_steady ? " a fold" : " in the last fold";
+}
+
+std::string FindingLabel(const std::string& label) { return Left("   " + label, kLabelWidth); }
+
+std::string Branch(size_t step) {
+  return step == 0 ? "" : std::string(std::min<size_t>(step - 1, 8) * 2, ' ') + "└ ";
+}
+
+std::string PlaceAndSource(const analysis::Frame& frame, size_t indent) {
+  const std::string place = Place(frame);
+  return Shortened(absl::StrCat(place, place.empty() ? "" : "   ",
+                                frame.source.empty() ? frame.function : frame.source),
+                   kWidth - std::min(kWidth / 2, indent));
+}
+
+void PrintFindingBody(Page& page, const Finding& finding) {
+  Holders(page, finding);
+  Frames(page, finding);
+  for (const std::string& remark : finding.remarks) page.Wrapped(FindingLabel("note"), remark);
+  page.Wrapped(FindingLabel("fix"), finding.fix);
+  page.Mark("fix", Style::kGood);
+}
+
+}  // namespace vramtrace::report

@@ -1,0 +1,21 @@
+// The lines beneath a finding's heading: what holds it, where it was made, and what to do.
+#pragma once
+
+#include "tracker/analysis/pipeline/result.h"
+#include "tracker/report/text/page.h"
+
+namespace vramtrace::report {
+
+void PrintFindingBody(Page& page, const analysis::Finding& finding);
+
+// What follows its growth in folds: " a fold", or " in the last fold".
+const char* PerFold(const analysis::Finding& finding);
+
+// The first column of those lines, and what comes before each step of a path.
+std::string FindingLabel(const std::string& label);
+std::string Branch(size_t step);
+
+// Such as "train.py:8   loss = step()", to fit a line that is indented so far.
+std::string PlaceAndSource(const analysis::Frame& frame, size_t indent);
+
+}  // namespace vramtrace::report

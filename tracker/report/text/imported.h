@@ -1,0 +1,12 @@
+// The text report on one of PyTorch's own snapshots, or on two.
+#pragma once
+
+#include "tracker/analysis/pipeline/result.h"
+#include "tracker/report/text/page.h"
+
+namespace vramtrace::report {
+
+// `process.imported` is set.
+void PrintImported(Page& page, const analysis::ProcessResult& process);
+
+}  // namespace vramtrace::report

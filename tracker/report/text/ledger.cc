@@ -1,0 +1,115 @@
+#include "tracker/report/text/ledger.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "tracker/common/base/size.h"
+#include "tracker/report/text/finding.h"
+#include "tracker/report/text/headlines.h"
+
+namespace vramtrace::report {
+namespace {
+
+using analysis::Ledger;
+using analysis::LedgerRow;
+
+constexpr size_t kLedgerLabelWidth = 14;
+constexpr size_t kMostOfAKind = 4;
+
+// Leaves out the empty rows, and sums the smaller ones where there are many of a kind.
+std::vector<std::pair<std::string, int64_t>> RowsOf(const Ledger& ledger, bool in_full) {
+  std::vector<std::pair<std::string, int64_t>> rows;
+  std::array<size_t, LedgerRow::kElsewhere + 1> counts = {};
+  for (const LedgerRow& row : ledger.rows) {
+    if (row.bytes == 0) continue;
+    if (++counts[row.kind] <= kMostOfAKind || in_full) {
+      rows.emplace_back(LedgerRowText(row, ledger.card), row.bytes);
+    } else {
+      rows.back() = {absl::StrCat(counts[row.kind] - kMostOfAKind + 1, " more"),
+                     rows.back().second + row.bytes};
+    }
+  }
+  return rows;
+}
+
+std::string Summary(const format::Card& card) {
+  const bool is_renumbered = card.index >= 0 && card.index != card.device;
+  return absl::StrCat(FormatSize(card.total - card.free), " of ", FormatSize(card.total), " in use",
+                      is_renumbered ? absl::StrCat(" on its GPU ", card.index) : "",
+                      card.own >= 0 ? ", " + FormatSize(card.own) + " by this process" : "");
+}
+
+void PrintGap(Page& page, const format::Card& card) {
+  if (!card.gap.empty())
+    page.Wrapped(Left("", kLedgerLabelWidth + 2), card.gap + ".", Style::kFaint);
+}
+
+std::string Label(const std::string& text) { return "  " + Left(text, kLedgerLabelWidth); }
+
+}  // namespace
+
+std::string LedgerRowText(const LedgerRow& row, const format::Card& card) {
+  switch (row.kind) {
+    case LedgerRow::kTensors:
+      return "live tensors";
+    case LedgerRow::kCache:
+      return "cache";
+    case LedgerRow::kFragmentation:
+      return "fragmentation";
+    case LedgerRow::kGraphPools:
+      return "graph pools";
+    case LedgerRow::kAllocator:
+      return row.name;
+    case LedgerRow::kContext:
+      return "context";
+    case LedgerRow::kRemainder:
+      return "unexplained";
+    case LedgerRow::kProcess:
+      return absl::StrCat("process ", row.pid, row.name.empty() ? "" : " (" + row.name + ")");
+    case LedgerRow::kElsewhere:
+      break;
+  }
+  return card.own >= 0 ? "unlisted" : "other processes or unexplained";
+}
+
+void PrintLedger(Page& page, const Ledger& ledger) {
+  page.Line(Label("nvidia-smi") + Summary(ledger.card));
+  for (const auto& [name, bytes] : RowsOf(ledger, page.in_full()))
+    page.Line(absl::StrCat(Right(FormatSize(bytes), kLedgerLabelWidth + 12), "   ", name));
+  PrintGap(page, ledger.card);
+}
+
+void PrintOutlook(Page& page, const analysis::DeviceResult& device) {
+  const auto print = [&](const std::string& label, const auto& news) {
+    page.Wrapped(Label(label), forecast::Sentence(news, device.device));
+    page.Mark(label, Style::kWarning);
+  };
+  if (device.forecast && device.forecast->oom_fold) print("forecast", *device.forecast);
+  if (device.overlap) print("overlap", *device.overlap);
+  if (!device.ledger) return;
+  if (page.in_full()) return PrintLedger(page, *device.ledger);
+  std::vector<std::string> parts;
+  for (const auto& [name, bytes] : RowsOf(*device.ledger, false))
+    parts.push_back(absl::StrCat(name, " ", FormatSize(bytes)));
+  page.Wrapped(Label("nvidia-smi"),
+               absl::StrCat(Summary(device.ledger->card), ": ", absl::StrJoin(parts, ", ")));
+  PrintGap(page, device.ledger->card);
+}
+
+bool PrintIfStray(Page& page, const analysis::DeviceResult& device) {
+  if (!device.ledger || !device.ledger->stray_context) return false;
+  const format::Card& card = device.ledger->card;
+  const int64_t bytes = card.own >= 0 ? card.own : static_cast<int64_t>(card.context);
+  page.Line(absl::StrCat(format::DeviceName(device.device), " has a stray context",
+                         bytes > 0 ? " of " + FormatSize(bytes) : "",
+                         ": the process never used this card."),
+            Style::kHeading);
+  page.Line(Label("made at") +
+            PlaceAndSource(*device.ledger->stray_context, kLedgerLabelWidth + 2));
+  page.Wrapped(Label("fix"),
+               "Choose the device before the first CUDA call, with torch.cuda.set_device() or "
+               "cudaSetDevice(), or hide this one with CUDA_VISIBLE_DEVICES.");
+  page.Line();
+  return true;
+}
+
+}  // namespace vramtrace::report

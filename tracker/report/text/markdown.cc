@@ -1,0 +1,205 @@
+// Whatever has a name from the program goes in a code span or block, where it can make no link,
+// image, HTML or @mention.
+#include "tracker/report/text/markdown.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "tracker/common/base/size.h"
+#include "tracker/report/text/finding.h"
+#include "tracker/report/text/gate.h"
+#include "tracker/report/text/headlines.h"
+#include "tracker/report/text/printable.h"
+
+namespace vramtrace::report {
+namespace {
+
+using analysis::Finding;
+using analysis::ProcessResult;
+
+constexpr size_t kMostHeadlines = 6;
+constexpr size_t kMostTableRows = 15;
+constexpr size_t kMostDetails = 5;
+constexpr size_t kMostColumns = 140;
+constexpr size_t kMostLines = 30;
+
+struct FindingRow {
+  const Finding* finding = nullptr;
+  const gate::Entry* entry = nullptr;
+  size_t processes = 1;
+};
+
+// More backticks than `text` has in a row.
+std::string Ticks(const std::string& text, size_t least) {
+  size_t run = 0;
+  for (const char c : text) {
+    run = c == '`' ? run + 1 : 0;
+    least = std::max(least, run + 1);
+  }
+  return std::string(least, '`');  // NOLINT(modernize-return-braced-init-list)
+}
+
+std::string Cell(const std::string& name) {
+  const std::string text = Shortened(Printable(name), 70);
+  if (text.empty()) return "";
+  const std::string ticks = Ticks(text, 1);
+  const char* pad = ticks.size() > 1 ? " " : "";
+  return absl::StrCat(ticks, pad, absl::StrReplaceAll(text, {{"|", "\\|"}}), pad, ticks);
+}
+
+std::string Block(Page& page) {
+  const std::string text = page.Take(kMostColumns, kMostLines);
+  return absl::StrCat(Ticks(text, 3), "text\n", text, Ticks(text, 3), "\n\n");
+}
+
+// A process's cards, or the host if it has no card or more is left there.
+void AddHeadlines(const ProcessResult& process, const std::string& who, Page& page) {
+  if (!process.ooms.empty()) page.Wrapped(who, OomHeadline(process.ooms.back()));
+  if (process.ending) page.Wrapped(who, EndingHeadline(process, "The process"));
+  const bool has_card = std::any_of(process.devices.begin(), process.devices.end(),
+                                    [](const auto& device) { return device.device >= 0; });
+  for (const analysis::DeviceResult& device : process.devices) {
+    if (!has_card || device.device >= 0 || device.growth.value_or(0) >= 1 << 20)
+      page.Wrapped(who, DeviceHeadline(process, device));
+  }
+}
+
+std::string Headlines(const analysis::Result& result) {
+  Page page(false);
+  const std::optional<analysis::Job> job = analysis::MergeRanks(result);
+  const bool is_job = job && job->ranks.size() > 1;
+  if (is_job) page.Wrapped("", JobHeadline(*job));
+  for (const ProcessResult& process : result.processes) {
+    if ((is_job && process.is_rank) || page.size() >= kMostHeadlines) continue;
+    const bool is_alone = result.processes.size() == 1;
+    AddHeadlines(process, is_alone ? "" : absl::StrCat("process ", process.process.pid, ": "),
+                 page);
+  }
+  for (const std::string& note : result.notes) page.Wrapped("", note);
+  return page.size() != 0 ? Block(page) : "";
+}
+
+// Each id once. What the gate counts comes first, then what grows, and then the largest.
+std::vector<FindingRow> TableRows(const analysis::Result& result,
+                                  const gate::Judgement* judgement) {
+  std::map<std::string, FindingRow> by_id;
+  for (const ProcessResult& process : result.processes) {
+    for (const Finding& finding : process.findings) {
+      const bool grows = finding.bytes_per_fold.value_or(0) > 0;
+      if (finding.verdict == analysis::Verdict::kLibrary && !grows) continue;
+      const auto [row, is_new] = by_id.try_emplace(finding.id, FindingRow{&finding});
+      row->second.processes += is_new ? 0 : 1;
+      if (finding.bytes > row->second.finding->bytes) row->second.finding = &finding;
+    }
+  }
+  for (size_t i = 0; judgement != nullptr && i < judgement->entries.size(); ++i) {
+    const gate::Entry& entry = judgement->entries[i];
+    FindingRow& row = by_id[entry.finding->id];
+    row = {entry.finding, &entry, row.processes};
+  }
+  std::vector<FindingRow> rows;
+  rows.reserve(by_id.size());
+  for (const auto& [id, row] : by_id) rows.push_back(row);
+  const auto weight = [](const FindingRow& row) {
+    const Finding& finding = *row.finding;
+    return std::tuple(row.entry != nullptr && row.entry->counts(),
+                      finding.bytes_per_fold.value_or(finding.bytes_per_step.value_or(0)),
+                      finding.bytes);
+  };
+  std::stable_sort(rows.begin(), rows.end(),
+                   [&](const FindingRow& a, const FindingRow& b) { return weight(a) > weight(b); });
+  return rows;
+}
+
+std::string GrowthText(const Finding& finding) {
+  const int64_t bytes = finding.bytes_per_fold.value_or(finding.bytes_per_step.value_or(0));
+  if (bytes == 0) return finding.bytes_per_fold ? "none" : "";
+  return absl::StrCat(bytes > 0 ? "+" : "", FormatSize(bytes),
+                      finding.bytes_per_fold ? PerFold(finding) : " a step");
+}
+
+std::string StateText(const gate::Entry* entry) {
+  if (entry == nullptr) return "";
+  const std::string name = gate::kStateNames[static_cast<size_t>(entry->state)];
+  if (entry->state != gate::State::kLarger) return entry->counts() ? "**" + name + "**" : name;
+  const gate::Amount& more = entry->amount;
+  return absl::StrCat("**larger** by ", FormatSize(more.growth > 0 ? more.growth : more.leaked));
+}
+
+std::string VerdictText(const Finding& finding) {
+  const bool is_weak = finding.confidence == analysis::Confidence::kWeak &&
+                       finding.verdict != analysis::Verdict::kUnknown;
+  return (is_weak ? "perhaps " : "") + std::string(NameOf(finding.verdict));
+}
+
+std::string Table(const std::vector<FindingRow>& rows, bool has_gate) {
+  std::string text =
+      absl::StrCat(has_gate ? "| Gate " : "", "| Verdict | Size | Growth | Holder or site | Id |\n",
+                   has_gate ? "| --- " : "", "| --- | ---: | ---: | --- | --- |\n");
+  for (size_t i = 0; i < std::min(rows.size(), kMostTableRows); ++i) {
+    const Finding& finding = *rows[i].finding;
+    if (has_gate) absl::StrAppend(&text, "| ", StateText(rows[i].entry), " ");
+    absl::StrAppend(
+        &text, "| ", VerdictText(finding), " on ", format::DeviceName(finding.device),
+        rows[i].processes > 1 ? absl::StrCat(", in ", rows[i].processes, " processes") : "", " | ",
+        FormatSize(finding.bytes), " | ", GrowthText(finding), " | ", Cell(HolderOrSite(finding)),
+        " | ", Cell(finding.id), " |\n");
+  }
+  if (rows.size() > kMostTableRows)
+    absl::StrAppend(&text, "\nAnd ", rows.size() - kMostTableRows, " more.\n");
+  return text + "\n";
+}
+
+std::string Details(const Finding& finding, bool is_open) {
+  Page page(false);
+  page.Line(finding.what);
+  PrintFindingBody(page, finding);
+  return absl::StrCat(is_open ? "<details open>" : "<details>", "<summary>",
+                      FormatSize(finding.bytes), " ", VerdictText(finding), ", <code>", finding.id,
+                      "</code></summary>\n\n", Block(page), "</details>\n\n");
+}
+
+std::string Notes(const analysis::Result& result, const gate::Judgement* judgement) {
+  Page page(false);
+  if (judgement != nullptr) {
+    for (const std::string& note : judgement->notes) page.Wrapped("note: ", note);
+  } else {
+    for (const auto& process : result.unreadable) page.Wrapped("left out: ", process.error);
+  }
+  std::vector<std::string> seen;
+  for (const ProcessResult& process : result.processes) {
+    for (const std::string& note : process.notes) {
+      if (page.size() >= kMostLines || std::count(seen.begin(), seen.end(), note) != 0) continue;
+      page.Wrapped("note: ", seen.emplace_back(note));
+    }
+  }
+  return page.size() != 0 ? Block(page) : "";
+}
+
+}  // namespace
+
+std::string ToMarkdown(const analysis::Result& result, const gate::Judgement* judgement) {
+  std::string text = "### vramtrace\n\n";
+  if (judgement != nullptr) {
+    constexpr std::array kTitles = {"✅ The leak gate passed", "❌ The leak gate failed",
+                                    "⚠️ The leak gate is incomplete"};
+    text = absl::StrCat("### ", kTitles[static_cast<size_t>(judgement->outcome)], "\n\n",
+                        GateSentence(*judgement), "\n\n");
+    Page page(false);
+    for (const std::string& gap : judgement->gaps) page.Wrapped("gap: ", gap);
+    if (page.size() != 0) text += Block(page);
+  }
+  text += Headlines(result);
+  const std::vector<FindingRow> rows = TableRows(result, judgement);
+  if (!rows.empty()) text += Table(rows, judgement != nullptr);
+  const bool has_failed = judgement != nullptr && judgement->outcome == gate::Outcome::kFailed;
+  for (size_t i = 0; i < std::min(rows.size(), kMostDetails); ++i)
+    text += Details(*rows[i].finding, i == 0 && has_failed);
+  text += Notes(result, judgement);
+  text.pop_back();
+  return text;
+}
+
+}  // namespace vramtrace::report

@@ -1,0 +1,234 @@
+#include "tracker/report/text/oom.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "tracker/analysis/advice/oom_advice.h"
+#include "tracker/common/base/size.h"
+#include "tracker/report/text/finding.h"
+#include "tracker/report/text/headlines.h"
+#include "tracker/report/text/ledger.h"
+
+namespace vramtrace::report {
+namespace {
+
+using analysis::Cause;
+using analysis::OomResult;
+using analysis::Remedy;
+
+constexpr size_t kOomLabelWidth = 16;
+constexpr size_t kMostRows = 3;
+
+struct Words {
+  const char* because;
+  const char* without;
+};
+constexpr std::array<Words, analysis::kCauseNames.size()> kWords = {{
+    {"garbage had not been collected", "after gc.collect()"},
+    {"memory has leaked", "without the leaked memory"},
+    {"earlier folds' memory is still held", "without earlier folds' leftovers"},
+    {"libraries' workspaces took the room", "without libraries' workspaces"},
+    {"another allocator in the process has the memory", "without other allocators' memory"},
+    {"another process has the memory", "without the other processes"},
+    {"the free memory is in fragments", "without fragmentation"},
+    {"the work needs more than there is", ""},
+}};
+
+const Words& WordsFor(Cause cause) { return kWords[static_cast<size_t>(cause)]; }
+std::string OomLabel(const std::string& text) { return Left("  " + text, kOomLabelWidth); }
+std::string Sized(const std::string& label, uint64_t bytes) {
+  return OomLabel(label) + Right(FormatSize(bytes), 10) + "   ";
+}
+
+void Headline(Page& page, const OomResult& oom) {
+  page.Wrapped("", OomHeadline(oom), Style::kHeading);
+  page.Mark("ran out of memory", Style::kBad);
+}
+
+void Places(Page& page, std::string start, const std::vector<analysis::Frame>& stack, size_t most) {
+  const size_t indent = Columns(start);
+  size_t count = 0;
+  for (const analysis::Frame& frame : stack) {
+    if (!frame.is_user || (++count > most && !page.in_full())) continue;
+    page.Line(std::exchange(start, Left("", indent)) + PlaceAndSource(frame, indent));
+  }
+  if (count == 0) page.Line(start + (stack.empty() ? "" : PlaceAndSource(stack.front(), indent)));
+}
+
+void Request(Page& page, const OomResult& oom, bool is_brief) {
+  const format::Oom& record = oom.record;
+  Places(page,
+         record.requested != 0 ? Sized("request", record.requested)
+                               : OomLabel("request") + Right("not known", 10) + "   ",
+         oom.stack, is_brief ? 1 : kMostRows);
+  if (record.free < 0) return;
+  if (record.total < 0) return page.Line(Sized("free", record.free) + "on the device");
+  constexpr std::array kLimits = {"", "the budget of ", "the allowed "};
+  page.Line(absl::StrCat(Sized("free", record.free), "of ",
+                         kLimits[std::min<size_t>(static_cast<size_t>(record.limit), 2)],
+                         FormatSize(record.total), ", so ",
+                         FormatSize(static_cast<int64_t>(oom.needed) - record.free), " short"));
+}
+
+// The three that people try first are answered even where there is nothing to remove, unless
+// the file is PyTorch's and cannot tell.
+void Arithmetic(Page& page, const OomResult& oom, bool is_imported) {
+  page.Line(Sized("in use", oom.working_bytes) +
+            (is_imported ? "by tensors" : "by the work itself"));
+  const char* label = "would it fit";
+  for (size_t i = 0; i < static_cast<size_t>(Cause::kWorkingSet); ++i) {
+    const auto cause = static_cast<Cause>(i);
+    const auto found = std::find_if(oom.remedies.begin(), oom.remedies.end(),
+                                    [&](const Remedy& remedy) { return remedy.cause == cause; });
+    if (is_imported && cause != Cause::kFragmentation) continue;
+    if (found == oom.remedies.end() && cause != Cause::kCollectable && cause != Cause::kRetained &&
+        (cause != Cause::kFragmentation || oom.record.device < 0))
+      continue;
+    const Remedy remedy = found != oom.remedies.end() ? *found : Remedy{cause};
+    page.Line(absl::StrCat(Sized(std::exchange(label, ""), remedy.bytes),
+                           remedy.fits ? "yes" : "no ", "  ", WordsFor(cause).without));
+    if (remedy.fits) page.Mark("yes", Style::kGood);
+  }
+  if (oom.needs_several) page.Line(Left("", kOomLabelWidth + 13) + "yes  without all of these");
+}
+
+std::string RoleName(format::Role role) {
+  return absl::StrReplaceAll(analysis::kRoleNames[static_cast<size_t>(role)], {{"_", " "}});
+}
+
+// Sums the parts under the name that `name_of` gives, and prints the largest. "" leaves one out.
+template <class NameOf>
+void Breakdown(Page& page, std::string label, const OomResult& oom, NameOf name_of) {
+  std::map<std::string, uint64_t> sums;
+  for (const analysis::WorkingPart& part : oom.working_set) sums[name_of(part)] += part.bytes;
+  sums.erase("");
+  std::vector<std::pair<std::string, uint64_t>> rows(sums.begin(), sums.end());
+  std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.second > b.second; });
+  for (size_t i = 0; i < rows.size() && (page.in_full() || i <= kMostRows); ++i) {
+    if (!page.in_full() && rows[i].second < oom.working_bytes / 100) break;
+    page.Line(Sized(std::exchange(label, ""), rows[i].second) + rows[i].first);
+  }
+}
+
+void WorkingSet(Page& page, const OomResult& oom) {
+  using Part = analysis::WorkingPart;
+  Breakdown(page, "by role", oom, [](const Part& part) {
+    if (part.role == format::Role::kUnknown && part.model.empty()) return std::string();
+    return RoleName(part.role) + (part.model.empty() ? "" : " of " + part.model);
+  });
+  Breakdown(page, "by layer", oom, [](const Part& part) {
+    return part.layer.empty() ? "" : (part.model.empty() ? "" : part.model + ".") + part.layer;
+  });
+  Breakdown(page, "by line", oom, [](const Part& part) {
+    if (!part.layer.empty()) return std::string();
+    const std::string place = PlaceAndSource(part.site, kOomLabelWidth + 13);
+    return place.empty() ? "blocks with no stack" : place;
+  });
+  // Without folds to compare, a growing list is part of the work, and its name is the answer.
+  if (oom.cause != Cause::kWorkingSet || oom.findings.empty()) return;
+  const analysis::Finding& largest = oom.findings.front();
+  if (largest.holders.empty() || largest.holders.front().steps.empty() ||
+      largest.bytes < oom.working_bytes / 2)
+    return;
+  const analysis::Step& root = largest.holders.front().steps.front();
+  page.Line(absl::StrCat(Sized("held by", largest.bytes), root.text, "   ", root.detail));
+}
+
+void Holders(Page& page, const OomResult& oom) {
+  for (const analysis::Finding& finding : oom.findings) {
+    const bool is_first = &finding == &oom.findings.front();
+    if (!is_first && !page.in_full() &&
+        (finding.bytes < oom.findings.front().bytes / 4 ||
+         (oom.findings.front().bytes_per_step && !finding.bytes_per_step) ||
+         &finding > &oom.findings[1]))
+      break;
+    page.Line(
+        absl::StrCat(
+            FormatSize(finding.bytes), " ", std::string(NameOf(finding.verdict)), ": ",
+            finding.what,
+            finding.bytes_per_step ? ", +" + FormatSize(*finding.bytes_per_step) + " a step" : ""),
+        Style::kHeading);
+    PrintFindingBody(page, finding);
+    page.Line();
+  }
+}
+
+void Pins(Page& page, const OomResult& oom) {
+  for (size_t i = 0; i < oom.pins.size() && (page.in_full() || i < 2); ++i) {
+    const analysis::Pin& pin = oom.pins[i];
+    if (i > 0 && pin.pinned_bytes < oom.pins.front().pinned_bytes / 20) break;
+    page.Line(absl::StrCat(Sized(i == 0 ? "pinned" : "", pin.pinned_bytes), "is kept by ",
+                           FormatSize(pin.bytes), " made at"));
+    Places(page, Left("", kOomLabelWidth + 13), pin.stack, 2);
+  }
+}
+
+void PrintOom(Page& page, const OomResult& oom, bool is_brief, bool is_imported) {
+  Headline(page, oom);
+  page.Line();
+  Request(page, oom, is_brief);
+  const bool is_pile_up = analysis::IsPileUp(oom);
+  const bool has_holders =
+      (oom.cause <= Cause::kLibrary || is_pile_up) && !oom.findings.empty() && !is_brief;
+  if (!is_brief) {
+    Arithmetic(page, oom, is_imported);
+    page.Line();
+    // A remedy that frees a little buys little, where the work nearly fills the device.
+    const bool is_nearly_full = oom.record.total > 0 && oom.working_bytes > oom.record.total * 0.8;
+    if ((!is_pile_up && (oom.cause == Cause::kWorkingSet || is_nearly_full)) || page.in_full())
+      WorkingSet(page, oom);
+    if (!is_pile_up) Pins(page, oom);
+    if (oom.cause == Cause::kOtherAllocator && !is_pile_up && !oom.findings.empty())
+      Places(page, Sized("taken at", oom.findings.front().bytes), oom.findings.front().stack, 2);
+    if (has_holders) Holders(page, oom);
+    if (oom.cause != Cause::kWorkingSet && is_nearly_full && !is_pile_up) {
+      page.Wrapped(OomLabel("note"),
+                   "The work itself nearly fills the device, so a later request may still fail.");
+    }
+  }
+  for (const std::string& remark : oom.remarks) page.Wrapped(OomLabel("note"), remark);
+  if (!has_holders) page.Wrapped(OomLabel("fix"), oom.fix);
+  if (oom.ledger && !is_brief) {
+    if (!has_holders) page.Line();
+    PrintLedger(page, *oom.ledger);
+  }
+  if (!has_holders || oom.ledger) page.Line();
+}
+
+}  // namespace
+
+std::string OomHeadline(const OomResult& oom) {
+  return absl::StrCat(
+      format::DeviceName(oom.record.device), " ran out of memory",
+      oom.fold ? absl::StrCat(" in fold ", *oom.fold) : "", ", ",
+      oom.confidence == analysis::Confidence::kWeak ? "perhaps "
+      : oom.needs_several                           ? "mostly "
+                                                    : "",
+      "because ",
+      analysis::IsPileUp(oom) ? "memory piles up from step to step" : WordsFor(oom.cause).because,
+      ".");
+}
+
+std::string RemedyText(Cause cause) { return WordsFor(cause).without; }
+
+void PrintOoms(Page& page, const analysis::ProcessResult& process, bool is_brief) {
+  std::map<Cause, size_t> causes;
+  for (const OomResult& oom : process.ooms) {
+    ++causes[oom.cause];
+    if (&oom == &process.ooms.back() || (page.in_full() && !oom.record.snapshot.empty()))
+      PrintOom(page, oom, is_brief, process.imported != nullptr);
+  }
+  if (process.oom_count < 2) return;
+  std::vector<std::string> parts;
+  parts.reserve(causes.size());
+  for (const auto& [cause, count] : causes)
+    parts.push_back(absl::StrCat(count, " ", analysis::kCauseNames[static_cast<size_t>(cause)]));
+  page.Wrapped("", absl::StrCat("That was the last of ", process.oom_count, " failed allocations (",
+                                absl::StrJoin(parts, ", "), ")."));
+  page.Line();
+}
+
+}  // namespace vramtrace::report

@@ -1,0 +1,13 @@
+// Why a process ran out of memory.
+#pragma once
+
+#include "tracker/analysis/pipeline/result.h"
+#include "tracker/report/text/page.h"
+
+namespace vramtrace::report {
+
+// The last failure, or on a page in full every one that has a snapshot. A brief one has only its
+// cause, its request and the fix.
+void PrintOoms(Page& page, const analysis::ProcessResult& process, bool is_brief);
+
+}  // namespace vramtrace::report

@@ -1,0 +1,389 @@
+#include "tracker/report/text/ranks.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "tracker/common/base/size.h"
+#include "tracker/report/text/ending.h"
+#include "tracker/report/text/finding.h"
+#include "tracker/report/text/headlines.h"
+#include "tracker/report/text/oom.h"
+
+namespace vramtrace::report {
+namespace {
+
+using analysis::Difference;
+using analysis::Job;
+using analysis::JobRank;
+using analysis::MergedFinding;
+using analysis::Verdict;
+using Ranks = std::vector<const JobRank*>;
+using Shown = std::vector<const MergedFinding*>;
+
+constexpr size_t kMostSpans = 4;
+constexpr size_t kMostDifferences = 5;
+constexpr size_t kMostSingleRows = 3;
+constexpr size_t kMostJobFindings = 3;
+constexpr size_t kMostNotes = 2;
+// A finding after the first is printed only if fewer lines than this are above it.
+constexpr size_t kLinesForAnother = 28;
+
+std::string RankSigned(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }
+std::string Count(size_t count, const char* noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+const char* Unit(const Job& job) { return job.is_by_step ? "step" : "fold"; }
+const char* Period(const Job& job, const analysis::Finding& finding) {
+  return job.is_by_step ? " a step" : PerFold(finding);
+}
+
+std::vector<int32_t> NumbersOf(const MergedFinding& merged) {
+  std::vector<int32_t> numbers;
+  numbers.reserve(merged.shares.size());
+  for (const analysis::Share& share : merged.shares) numbers.push_back(share.rank->number);
+  return numbers;
+}
+
+std::string Whom(const Job& job, const std::vector<int32_t>& ranks, bool in_full = false) {
+  const bool is_all =
+      ranks.size() > 1 && ranks.size() == job.ranks.size() && job.ranks.size() >= job.world_size;
+  return is_all ? "every rank" : RanksText(ranks, in_full);
+}
+
+std::string Headline(const Job& job) {
+  const size_t size = std::max<size_t>(job.world_size, job.ranks.size());
+  const std::string start = absl::StrCat(
+      job.ranks.size() < size ? absl::StrCat(job.ranks.size(), " of ") : "", Count(size, "rank"),
+      job.hosts > 1 ? " on " + Count(job.hosts, "host") : "", ": ");
+  std::vector<int32_t> growing;
+  int64_t least = INT64_MAX;
+  int64_t most = 0;
+  uint64_t kept = 0;
+  bool has_growth = false;
+  bool has_fold = false;
+  bool is_steady = true;
+  for (const JobRank& rank : job.ranks) most = std::max(most, rank.growth.value_or(0));
+  for (const JobRank& rank : job.ranks) {
+    has_growth |= rank.growth.has_value();
+    has_fold |= !rank.process->folds.empty();
+    kept = std::max(kept, rank.kept);
+    // Beside a real leak, a few scalars are not the news.
+    if (rank.growth.value_or(0) <= most / 1000) continue;
+    growing.push_back(rank.number);
+    least = std::min(least, *rank.growth);
+    is_steady &= rank.is_steady;
+  }
+  if (!growing.empty()) {
+    const std::string whom = Whom(job, growing);
+    const std::string amount =
+        (FormatSize(least) == FormatSize(most) ? "" : FormatSize(least) + " to ") +
+        FormatSize(most);
+    if (!is_steady)
+      return absl::StrCat(start, whom, " grew by ", amount, " in the last fold, but not in each.");
+    return absl::StrCat(start, whom, whom.starts_with("ranks") ? " grow by " : " grows by ", amount,
+                        " each ", Unit(job), ".");
+  }
+  if (!has_fold) return start + "none has finished a fold.";
+  const std::string amount = kept == 0 ? "nothing" : "up to " + FormatSize(kept) + " a rank";
+  return start + (has_growth ? "none grows, and " + amount + " outlives the last fold."
+                             : amount + " is held at the end.");
+}
+
+std::string LeakText(const Job& job, const Difference& difference, const Shown& shown) {
+  const MergedFinding& merged = *difference.finding;
+  const analysis::Share* worst = nullptr;
+  for (const analysis::Share& share : merged.shares) {
+    if (std::binary_search(difference.ranks.begin(), difference.ranks.end(), share.rank->number) &&
+        (worst == nullptr || share.finding->bytes > worst->finding->bytes))
+      worst = &share;
+  }
+  if (worst == nullptr) return "";
+  const analysis::Finding& finding = *worst->finding;
+  const bool grows = worst->growth() > 0;
+  const auto place = std::find(shown.begin(), shown.end(), &merged);
+  const std::string amount = absl::StrCat(
+      difference.ranks.size() > 1 ? "up to " : "",
+      grows ? RankSigned(*worst->growth()) + Period(job, finding) : FormatSize(finding.bytes));
+  const std::string name = place != shown.end()
+                               ? absl::StrCat("finding ", place - shown.begin() + 1)
+                               : Shortened(finding.what, 30);
+  if (difference.kind == Difference::kLeaksAlone)
+    return absl::StrCat(name, ", which no other rank has: ", amount);
+  return absl::StrCat(
+      "more of ", name, ": ", amount, ", against a median of ",
+      grows ? RankSigned(merged.median_growth.value_or(0)) : FormatSize(merged.median_bytes));
+}
+
+std::string DifferenceText(const Job& job, const Difference& difference, const Shown& shown) {
+  const JobRank* first = job.Find(difference.ranks.front());
+  const analysis::ProcessResult* only =
+      difference.ranks.size() == 1 && first != nullptr ? first->process : nullptr;
+  switch (difference.kind) {
+    case Difference::kOutOfMemory:
+      return std::all_of(difference.ranks.begin(), difference.ranks.end(),
+                         [&](int32_t number) {
+                           const std::vector<analysis::OomResult>& ooms =
+                               job.Find(number)->process->ooms;
+                           return !ooms.empty() && ooms.back().was_survived;
+                         })
+                 ? "ran out of memory, and went on"
+                 : "ran out of memory";
+    case Difference::kLeaksAlone:
+    case Difference::kLeaksMore:
+      return LeakText(job, difference, shown);
+    case Difference::kExited:
+      return "exited, while most were killed: a launcher does that once one rank has failed";
+    case Difference::kKilled:
+      return "killed or crashed " +
+             (only != nullptr ? PlaceText(only->ending->open_folds, only->folds.size()) : "");
+    case Difference::kBehind:
+      return "finished fewer folds than the others";
+    case Difference::kUnreadable:
+      return "unreadable; the error is below";
+    case Difference::kMissing:
+      return "missing: not started, not tracked, allocated nothing, or wrote elsewhere";
+  }
+  return "";
+}
+
+void Differences(Page& page, const Job& job, const Shown& shown) {
+  // A second leak of the same kind gives way to a difference of another kind.
+  std::set<const Difference*> chosen;
+  for (const bool is_first_pass : {true, false}) {
+    std::set<Difference::Kind> kinds;
+    for (const Difference& difference : job.differences) {
+      if (is_first_pass ? kinds.insert(difference.kind).second
+                        : page.in_full() || chosen.size() < kMostDifferences)
+        chosen.insert(&difference);
+    }
+  }
+  size_t width = 0;
+  for (const Difference* difference : chosen)
+    width = std::max(width, std::min<size_t>(Columns(Whom(job, difference->ranks)), 24));
+  for (const Difference* difference : chosen) {
+    const std::string whom = Whom(job, difference->ranks, page.in_full());
+    page.Wrapped(absl::StrCat("  ", Left(Whom(job, difference->ranks), width), "   "),
+                 DifferenceText(job, *difference, shown));
+    page.Mark(Whom(job, difference->ranks), Style::kBad);
+    if (whom != Whom(job, difference->ranks)) page.Wrapped("    ", whom);
+  }
+  if (chosen.size() < job.differences.size())
+    page.Line(
+        absl::StrCat("  and ", job.differences.size() - chosen.size(), " smaller differences"));
+  if (job.differences.empty()) page.Line("  No rank stands out.");
+  page.Line();
+}
+
+// The figure if all the ranks have it, or else its range.
+template <class Get, class Print>
+std::string Spread(const Ranks& ranks, const Get& get, const Print& print) {
+  std::set<int64_t> values;
+  for (const JobRank* rank : ranks) {
+    if (const std::optional<int64_t> value = get(*rank)) values.insert(*value);
+  }
+  if (values.empty()) return "-";
+  const std::string least = print(*values.begin());
+  const std::string most = print(*values.rbegin());
+  return least == most ? least : least + " to " + most;
+}
+
+void Table(Page& page, const Job& job) {
+  std::vector<Ranks> groups;
+  std::set<const JobRank*> single;
+  for (const Difference& difference : job.differences) {
+    if (difference.ranks.size() * 2 > job.ranks.size()) continue;
+    for (const int32_t number : difference.ranks) {
+      const JobRank* rank = job.Find(number);
+      if (rank != nullptr && single.size() < kMostSingleRows && single.insert(rank).second)
+        groups.push_back({rank});
+    }
+  }
+  groups.emplace_back();
+  for (const JobRank& rank : job.ranks) {
+    if (!single.contains(&rank)) groups.back().push_back(&rank);
+  }
+  std::vector<std::vector<std::string>> rows = {
+      {"", "folds", "peak", "kept", absl::StrCat("a ", Unit(job))}};
+  for (const Ranks& ranks : groups) {
+    if (ranks.empty()) continue;
+    const auto size = [&](uint64_t JobRank::*field) {
+      const auto get = [&](const JobRank& rank) {
+        return rank.process->folds.empty() && rank.*field == 0
+                   ? std::nullopt
+                   : std::optional<int64_t>(rank.*field);
+      };
+      return Spread(ranks, get, FormatSize);
+    };
+    const JobRank& first = *ranks.front();
+    rows.push_back(
+        {ranks.size() > 1 ? absl::StrCat(single.empty() ? "each of " : "the other ", ranks.size())
+         : job.hosts > 1
+             ? Shortened(absl::StrCat("rank ", first.number, " on ", first.process->process.host),
+                         28)
+             : absl::StrCat("rank ", first.number),
+         Spread(
+             ranks, [](const JobRank& rank) { return std::ssize(rank.process->folds); },
+             [](int64_t count) { return absl::StrCat(count); }),
+         size(&JobRank::peak), size(&JobRank::kept),
+         Spread(
+             ranks, [](const JobRank& rank) { return rank.growth; }, RankSigned)});
+  }
+  page.Table(rows);
+  page.Line();
+}
+
+// Those that set a rank apart come first, since they are what the job's report is for.
+Shown OrderFindings(const Job& job, bool in_full) {
+  Shown shown;
+  for (const Difference& difference : job.differences) {
+    if (difference.finding != nullptr) shown.push_back(difference.finding);
+  }
+  uint64_t largest = 0;
+  for (const MergedFinding& merged : job.findings) {
+    const analysis::Finding& finding = *merged.largest.finding;
+    if (!in_full && finding.verdict == Verdict::kLibrary && finding.rule == "library") continue;
+    largest = std::max(largest, finding.bytes);
+    if (std::find(shown.begin(), shown.end(), &merged) != shown.end()) continue;
+    // What every rank loses on a far larger scale still leads.
+    const auto place = std::find_if(shown.begin(), shown.end(), [&](const MergedFinding* other) {
+      return finding.bytes / 10 > other->largest.finding->bytes;
+    });
+    if (in_full || finding.bytes >= largest / 200) shown.insert(place, &merged);
+  }
+  return shown;
+}
+
+void PrintFinding(Page& page, const Job& job, const MergedFinding& merged, size_t number) {
+  const analysis::Finding& finding = *merged.largest.finding;
+  const bool is_weak =
+      finding.confidence == analysis::Confidence::kWeak && finding.verdict != Verdict::kUnknown;
+  const bool is_even = std::all_of(merged.shares.begin(), merged.shares.end(), [&](auto& share) {
+    return FormatSize(share.finding->bytes) == FormatSize(finding.bytes);
+  });
+  const std::string verdict(NameOf(finding.verdict));
+  page.Line(absl::StrCat(number, ". ", is_even ? "" : "up to ", FormatSize(finding.bytes), " ",
+                         is_weak ? "perhaps " : "", verdict, " in ", Whom(job, NumbersOf(merged)),
+                         ": ", finding.what),
+            Style::kHeading);
+  page.Mark(verdict, StyleOf(finding.verdict));
+  const std::optional<int64_t> growth = merged.largest.growth();
+  page.Line(absl::StrCat(merged.shares.size() > 1 ? "   as in    " : "   in       ", "rank ",
+                         merged.largest.rank->number, ", on ", format::DeviceName(finding.device),
+                         !growth       ? ""
+                         : growth == 0 ? ", once"
+                                       : ", " + RankSigned(*growth) + Period(job, finding)));
+  PrintFindingBody(page, finding);
+  page.Line();
+}
+
+void Notes(Page& page, const Job& job) {
+  std::map<std::string_view, std::vector<int32_t>> ranks;
+  std::vector<std::string_view> notes;
+  for (const JobRank& rank : job.ranks) {
+    for (const std::string& note : rank.process->notes) {
+      std::vector<int32_t>& theirs = ranks[note];
+      if (theirs.empty()) notes.push_back(note);
+      if (theirs.empty() || theirs.back() != rank.number) theirs.push_back(rank.number);
+    }
+  }
+  for (size_t i = 0; i < std::min(notes.size(), kMostNotes); ++i) {
+    page.Wrapped("note: ",
+                 absl::StrCat("In ", Whom(job, ranks[notes[i]]), ": ", std::string(notes[i])));
+  }
+  if (notes.size() > kMostNotes)
+    page.Line(absl::StrCat("note: and ", notes.size() - kMostNotes, " more"));
+}
+
+// The first failure that a rank did not get over, since the others may only follow from it.
+void FirstOom(Page& page, const Job& job) {
+  const JobRank* first = nullptr;
+  const auto time = [](const JobRank& rank) {
+    return rank.process->process.start_time + rank.process->ooms.back().record.time;
+  };
+  for (const JobRank& rank : job.ranks) {
+    if (rank.process->ooms.empty() || rank.process->ooms.back().was_survived) continue;
+    if (first == nullptr || time(rank) < time(*first)) first = &rank;
+  }
+  if (first == nullptr || page.in_full()) return;
+  page.Line(absl::StrCat("In rank ", first->number, ":"), Style::kHeading);
+  PrintOoms(page, *first->process, true);
+}
+
+// The rank whose end says most: one that was killed alone, or else the fullest.
+const JobRank* RankToShowEnding(const Job& job) {
+  const JobRank* best = nullptr;
+  const auto merit = [](const JobRank& rank) {
+    const analysis::Ending& ending = *rank.process->ending;
+    return std::pair(ending.life == analysis::Life::kKilled,
+                     ending.devices.empty() ? 0 : ending.devices.front().bytes);
+  };
+  for (const JobRank& rank : job.ranks) {
+    // For one that failed, the cause has said more than its last blocks would.
+    if (!rank.process->ooms.empty() && !rank.process->ooms.back().was_survived) return nullptr;
+    if (rank.process->ending && (best == nullptr || merit(rank) > merit(*best))) best = &rank;
+  }
+  return best;
+}
+
+}  // namespace
+
+std::string JobHeadline(const Job& job) { return Headline(job); }
+
+std::string RanksText(const std::vector<int32_t>& ranks, bool in_full) {
+  std::vector<std::string> spans;
+  size_t next = 0;
+  while (next < ranks.size() && (in_full || spans.size() < kMostSpans)) {
+    const size_t first = next++;
+    while (next < ranks.size() && ranks[next] - 1 == ranks[next - 1]) ++next;
+    spans.push_back(next - first == 1 ? absl::StrCat(ranks[first])
+                                      : absl::StrCat(ranks[first], "-", ranks[next - 1]));
+  }
+  return absl::StrCat(
+      ranks.size() == 1 ? "rank " : "ranks ", absl::StrJoin(spans, ", "),
+      next < ranks.size() ? absl::StrCat(" and ", ranks.size() - next, " more") : "");
+}
+
+void PrintJob(Page& page, const Job& job) {
+  const Shown ordered = OrderFindings(job, page.in_full());
+  const JobRank* stopped = page.in_full() ? nullptr : RankToShowEnding(job);
+  // How many fit decides which of them the lines above may name by number.
+  Page trial(page.in_full());
+  Differences(trial, job, ordered);
+  Table(trial, job);
+  FirstOom(trial, job);
+  if (stopped != nullptr) PrintEnding(trial, *stopped->process, "", 1);
+  Shown shown;
+  for (const MergedFinding* merged : ordered) {
+    if (!page.in_full() && !shown.empty() &&
+        (shown.size() == kMostJobFindings || trial.size() >= kLinesForAnother))
+      break;
+    shown.push_back(merged);
+    PrintFinding(trial, job, *merged, shown.size());
+  }
+
+  page.Wrapped("", Headline(job), Style::kHeading);
+  page.Line();
+  Differences(page, job, shown);
+  Table(page, job);
+  FirstOom(page, job);
+  for (size_t i = 0; i < shown.size(); ++i) PrintFinding(page, job, *shown[i], i + 1);
+  if (page.in_full()) return;
+  if (stopped != nullptr) {
+    PrintEnding(page, *stopped->process, absl::StrCat("Rank ", stopped->number),
+                shown.empty() ? 4 : 1);
+  }
+  Notes(page, job);
+  page.Line(
+      absl::StrCat(shown.size() < ordered.size()
+                       ? Count(ordered.size() - shown.size(), "more finding") + ". "
+                       : "",
+                   "`vramtrace report` shows one rank with --rank N, and everything with --all."),
+      Style::kFaint);
+  page.Line();
+}
+
+}  // namespace vramtrace::report

@@ -1,0 +1,12 @@
+// The answer to vramtrace.why().
+#pragma once
+
+#include <string>
+
+#include "tracker/analysis/graph/why.h"
+
+namespace vramtrace::report {
+
+std::string ToText(const analysis::Why& why);
+
+}  // namespace vramtrace::report

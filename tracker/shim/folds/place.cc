@@ -1,0 +1,75 @@
+#include "tracker/shim/folds/place.h"
+
+#include <algorithm>
+
+#include "tracker/shim/stack/trail.h"
+
+namespace vramtrace::folds {
+namespace {
+
+uint64_t FunctionOf(const Call& call) { return call.flow ? call.flow->id : 0; }
+
+bool IsAlike(const Call& a, const Call& b) {
+  return FunctionOf(a) == FunctionOf(b) && a.position == b.position;
+}
+
+bool IsTopLevel(const Call& call) { return call.flow && call.flow->function == "<module>"; }
+
+// A compiler that unrolls a loop leaves several calls of the function that builds and trains.
+bool IsUnrolled(const Place& earlier, const Place& now) {
+  const size_t shared = SharedCalls(earlier, now);
+  return shared < earlier.shared_with_training && earlier.calls.size() == now.calls.size() &&
+         shared < now.calls.size() &&
+         std::equal(now.calls.begin() + shared + 1, now.calls.end(),
+                    earlier.calls.begin() + shared + 1, IsAlike);
+}
+
+}  // namespace
+
+Place NativePlace(std::span<const uintptr_t> return_addresses) {
+  Place place{.text = "a torch::nn::Module is built"};
+  for (auto at = return_addresses.rbegin(); at != return_addresses.rend(); ++at)
+    place.calls.push_back({*at});
+  return place;
+}
+
+size_t SharedCalls(const Place& a, const Place& b) {
+  return std::mismatch(a.calls.begin(), a.calls.end(), b.calls.begin(), b.calls.end(), IsAlike)
+             .first -
+         a.calls.begin();
+}
+
+uint64_t Place::Key() const {
+  uint64_t key = 0;
+  for (const Call& call : calls) {
+    key = stack::Mix(key, FunctionOf(call));
+    if (call.is_in_module) break;
+    key = stack::Mix(key, call.position);
+  }
+  return key;
+}
+
+std::optional<Loop> FindLoop(const Place& earlier, const Place& now) {
+  const std::vector<Call>& before = earlier.calls;
+  const auto [then, here] = std::mismatch(
+      before.begin(), before.end(), now.calls.begin(), now.calls.end(),
+      [](auto& a, auto& b) { return a.invocation != 0 && a.invocation == b.invocation; });
+  if (then == before.begin()) {
+    const bool is_same = earlier.Key() == now.Key() || IsUnrolled(earlier, now);
+    return is_same ? std::optional(Loop{}) : std::nullopt;
+  }
+  const Loop loop{static_cast<size_t>(then - before.begin()) - 1};
+  const uint64_t from = then[-1].position;
+  const uint64_t to = here[-1].position;
+  if (from != to)
+    return here[-1].flow->NeedsAnotherPass(from, to) ? std::optional(loop) : std::nullopt;
+  // A shell that runs one cell after another is not the program's loop.
+  const auto [a, b] = std::mismatch(then, before.end(), here, now.calls.end(), IsAlike);
+  const bool is_other_script = std::any_of(a, before.end(), IsTopLevel) &&
+                               std::any_of(b, now.calls.end(), IsTopLevel) &&
+                               FunctionOf(*std::find_if(a, before.end(), IsTopLevel)) !=
+                                   FunctionOf(*std::find_if(b, now.calls.end(), IsTopLevel));
+  return is_other_script ? std::nullopt : std::optional(loop);
+}
+
+}  // namespace vramtrace::folds

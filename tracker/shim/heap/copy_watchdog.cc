@@ -1,0 +1,62 @@
+#include "tracker/shim/heap/copy_watchdog.h"
+
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "tracker/shim/runtime/room_watch.h"
+
+namespace vramtrace::heap {
+namespace {
+
+using namespace std::chrono_literals;
+using Duration = CopyWatchdog::Duration;
+
+// Each page that the program writes is now held twice, so it can use up the room this fast.
+constexpr int64_t kBytesPerMicrosecond = 16'000;
+constexpr Duration kShortestInterval = 4ms;
+constexpr Duration kLongestInterval = 200ms;
+
+// It holds all the memory of a program that is gone.
+constexpr Duration kLongestAlone = 20s;
+// With less work than this in that time, it waits for a lock whose holder was not copied.
+constexpr Duration kLeastWork = 100ms;
+constexpr Duration kLongestIdle = 10s;
+// Far beyond any search. A structure that another thread had half changed may make one endless.
+constexpr Duration kCpuTime = 60s;
+constexpr Duration kCpuTimePerGib = 30s;
+
+Duration CpuTime() {
+  timespec time{};
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec / 1000);
+}
+
+}  // namespace
+
+CopyWatchdog::CopyWatchdog(const HostMemory& memory, pid_t program)
+    : memory_(memory),
+      program_(static_cast<int>(syscall(SYS_pidfd_open, program, 0))),
+      most_cpu_time_(kCpuTime + kCpuTimePerGib * (memory.AnonymousBytes() >> 30)) {}
+
+CopyWatchdog::Verdict CopyWatchdog::Look() {
+  idle_ += interval_;
+  work_while_idle_ += CpuTime() - cpu_time_;
+  if (work_while_idle_ > kLeastWork) idle_ = work_while_idle_ = {};
+  if (pollfd end{program_, POLLIN}; program_ < 0 || poll(&end, 1, 0) > 0) alone_ += interval_;
+
+  const HostMemory::Room room = memory_.Physical();
+  if (!room.Has(RoomWatch::kReserve)) return Verdict::kNoRoom;
+  const Duration safe((room.free - RoomWatch::kReserve) / kBytesPerMicrosecond);
+  interval_ =
+      room.free < 0 ? kLongestInterval : std::clamp(safe, kShortestInterval, kLongestInterval);
+  cpu_time_ = CpuTime();
+  const bool is_overdue =
+      idle_ > kLongestIdle || alone_ > kLongestAlone || cpu_time_ > most_cpu_time_;
+  return is_overdue ? Verdict::kOverdue : Verdict::kGoOn;
+}
+
+}  // namespace vramtrace::heap

@@ -1,0 +1,348 @@
+#include "tracker/shim/heap/holder_search.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <span>
+#include <unordered_set>
+
+#include "tracker/shim/heap/libtorch_layout.h"
+#include "tracker/shim/heap/malloc_facts.h"
+#include "tracker/shim/heap/memory_map.h"
+#include "tracker/shim/runtime/safe_read.h"
+
+namespace vramtrace::heap {
+namespace {
+
+using format::Evidence;
+using format::NodeClass;
+using format::NodeKind;
+using Edges = std::vector<RawEdge>;
+
+constexpr size_t kSharedObjectOffset = 16;
+
+// What a chunk's first words say of it.
+struct Chunk {
+  const DynamicType* type = nullptr;
+  NodeClass node_class = NodeClass::kOther;
+  int64_t strong = -1;
+  uint32_t weak = 0;
+};
+
+bool IsSure(const RawEdge& edge) {
+  return edge.evidence != Evidence::kScanned && edge.evidence != Evidence::kLeftover;
+}
+
+class Search {
+ public:
+  Search(const RawGraph& graph, Rtti& rtti) : graph_(graph), rtti_(rtti) {
+    starts_.resize(graph.nodes.size() + 2);
+    for (size_t i = 0; i < graph.edges.size(); ++i) ++starts_[graph.edges[i].to + 2];
+    for (size_t i = 2; i < starts_.size(); ++i) starts_[i] += starts_[i - 1];
+    incoming_.resize(graph.edges.size());
+    for (uint32_t i = 0; i < graph.edges.size(); ++i)
+      incoming_[starts_[graph.edges[i].to + 1]++] = i;
+    for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+      const auto is_base = [&](uint32_t index) { return IsBaseOfMapping(graph.edges[index]); };
+      if (graph.nodes[id].is_unclaimed && std::ranges::none_of(Incoming(id), is_base))
+        foreign_.insert(id);
+    }
+  }
+
+  Edges HoldersOf(NodeId id) {
+    Edges edges;
+    for (const uint32_t index : Incoming(id)) {
+      if (!IsLive(graph_.edges[index])) continue;
+      RawEdge& edge = edges.emplace_back(graph_.edges[index]);
+      // What a vector has in use was written there, however large its storage is.
+      if (edge.evidence == Evidence::kLeftover && graph_.nodes[edge.from].used != UINT32_MAX)
+        edge.evidence = Evidence::kScanned;
+    }
+    const RawNode& node = graph_.nodes[id];
+    if (node.is_unclaimed) {
+      std::erase_if(edges, [&](const RawEdge& edge) { return !IsBaseOfMapping(edge); });
+    } else if (node.kind == NodeKind::kPython) {
+      JudgePython(id, edges);
+    } else if (node.kind != NodeKind::kNative) {
+      JudgeBlock(edges);
+    } else if (const Chunk chunk = Read(id); chunk.strong >= 0) {
+      JudgeCounted(id, chunk, edges);
+    } else {
+      JudgeUncounted(id, chunk, edges);
+    }
+    return edges;
+  }
+
+  format::Node Describe(NodeId id) {
+    if (const auto known = graph_.records.find(id); known != graph_.records.end()) {
+      return known->second;
+    }
+    const RawNode& raw = graph_.nodes[id];
+    if (raw.kind == NodeKind::kPython) return {.kind = raw.kind};
+    if (raw.kind == NodeKind::kBlock) return {.kind = raw.kind, .id = raw.first, .size = raw.size};
+    const Chunk chunk = Read(id);
+    format::Node node{.node_class = chunk.node_class,
+                      .type = chunk.type != nullptr ? chunk.type->name : "",
+                      .size = raw.size,
+                      .strong = chunk.strong,
+                      .weak = chunk.weak};
+    if (chunk.type != nullptr && chunk.type->holds_object) node.object_class = ClassOf(id);
+    if (chunk.node_class == NodeClass::kTensor) {
+      const TensorShape shape = ShapeOfTensor(raw.address).value_or(TensorShape{});
+      node.name = shape.text;
+      node.size = shape.bytes;
+    }
+    return node;
+  }
+
+ private:
+  std::span<const uint32_t> Incoming(NodeId id) const {
+    return {incoming_.data() + starts_[id], incoming_.data() + starts_[id + 1]};
+  }
+
+  const RawEdge* FindEdge(NodeId from, NodeId to) const {
+    for (const uint32_t index : Incoming(to)) {
+      if (graph_.edges[index].from == from) return &graph_.edges[index];
+    }
+    return nullptr;
+  }
+
+  Chunk Read(NodeId id) {
+    const RawNode& node = graph_.nodes[id];
+    const DynamicType* type = node.kind == NodeKind::kNative ? rtti_.TypeOf(node.first) : nullptr;
+    // A vector's storage starts with its first element, whose type is not the chunk's.
+    if (type == nullptr || type->offset_to_top != 0 || node.used != UINT32_MAX) return {};
+    Chunk chunk{type, type->node_class};
+    if (type->node_class != NodeClass::kControlBlock && type->counted_base < 0) return chunk;
+    const uint64_t counts =
+        type->counted_base > 0
+            ? SafeLoad<uint64_t>(node.address + type->counted_base + 8).value_or(0)
+            : node.second;
+    if (counts == 0) return chunk;  // It could be counted, but something else owns it.
+    chunk.strong = static_cast<uint32_t>(counts);
+    const auto weak = static_cast<uint32_t>((counts & ~kHasPythonObject) >> 32);
+    chunk.weak = weak - std::min<uint32_t>(weak, chunk.strong > 0 ? 1 : 0);
+    return chunk;
+  }
+
+  // The type of a chunk, or of the object that it owns if it is a control block.
+  const DynamicType* ObjectTypeOf(NodeId id) {
+    const Chunk chunk = Read(id);
+    if (chunk.node_class != NodeClass::kControlBlock) return chunk.type;
+    const auto words =
+        SafeLoad<std::array<uintptr_t, 2>>(graph_.nodes[id].address + kSharedObjectOffset);
+    if (!words) return nullptr;
+    if (chunk.type->holds_object) return rtti_.TypeOf((*words)[0]);
+    for (const uintptr_t word : *words) {  // A deleter may come before the pointer.
+      if (const DynamicType* type = rtti_.TypeOf(SafeLoad<uintptr_t>(word).value_or(0)))
+        return type;
+    }
+    return nullptr;
+  }
+
+  NodeClass ClassOf(NodeId id) {
+    const DynamicType* type = ObjectTypeOf(id);
+    return type != nullptr ? type->node_class : NodeClass::kOther;
+  }
+
+  // Whoever maps memory keeps its address. A stack may have one that the driver or the shim left.
+  bool IsBaseOfMapping(const RawEdge& edge) const {
+    const RawNode& source = graph_.nodes[edge.from];
+    return edge.target_offset % kPage == 0 && edge.evidence != Evidence::kLeftover &&
+           !source.is_unclaimed && source.kind != NodeKind::kNativeFrame;
+  }
+
+  // A vector ends where it says.
+  bool IsLive(const RawEdge& edge) const {
+    const RawNode& source = graph_.nodes[edge.from];
+    if (source.is_unclaimed) return !foreign_.contains(edge.from);
+    return source.kind != NodeKind::kNative || edge.offset < source.used;
+  }
+
+  static void KeepSureIfAny(Edges& edges) {
+    if (std::any_of(edges.begin(), edges.end(), IsSure)) std::erase_if(edges, std::not_fn(IsSure));
+  }
+
+  // A pointer into the middle is most often a cursor or a link back, not what keeps the memory.
+  // A holder's own cursors stay, since they say which of a container's slots are in use.
+  template <class IsStart>
+  static void KeepStartsIfAny(Edges& edges, const IsStart& is_start) {
+    std::unordered_set<NodeId> holders;
+    for (const RawEdge& edge : edges) {
+      if (is_start(edge)) holders.insert(edge.from);
+    }
+    if (holders.empty()) return;
+    std::erase_if(edges, [&](const RawEdge& edge) { return !holders.contains(edge.from); });
+  }
+
+  void JudgeBlock(Edges& edges) {
+    for (RawEdge& edge : edges) {
+      const uintptr_t source = graph_.nodes[edge.from].address;
+      if (edge.offset == kStorageData && edge.target_offset == 0 &&
+          Read(edge.from).node_class == NodeClass::kStorage &&
+          SafeLoad<uintptr_t>(source + kStorageContext).value_or(0) != 0) {
+        edge.evidence = Evidence::kExact;
+      }
+    }
+    KeepSureIfAny(edges);
+    // A pointer into the middle may be all that a pool keeps, but is more often an old argument.
+    for (RawEdge& edge : edges) {
+      if (edge.target_offset != 0) edge.evidence = Evidence::kLeftover;
+    }
+  }
+
+  void JudgeUncounted(NodeId id, const Chunk& chunk, Edges& edges) {
+    std::erase_if(edges, [&](const RawEdge& edge) { return edge.from == id; });
+    for (RawEdge& edge : edges) {
+      if (edge.target_offset != 0) continue;
+      const Chunk source = Read(edge.from);
+      const bool is_shared =
+          source.node_class == NodeClass::kControlBlock && !source.type->holds_object;
+      const bool is_meta =
+          source.node_class == NodeClass::kTensor && chunk.node_class == NodeClass::kAutogradMeta;
+      if (is_shared || is_meta) edge.evidence = Evidence::kExact;
+    }
+    KeepSureIfAny(edges);
+    const uintptr_t address = graph_.nodes[id].address;
+    KeepStartsIfAny(edges, [&](const RawEdge& edge) {
+      if (edge.target_offset == 0) return true;
+      if (chunk.type == nullptr) return false;
+      const DynamicType* base =
+          rtti_.TypeOf(SafeLoad<uintptr_t>(address + edge.target_offset).value_or(0));
+      return base != nullptr && base->offset_to_top == -int64_t{edge.target_offset};
+    });
+  }
+
+  // Whether the chunk is an autograd node, or a vector of one.
+  bool IsInAutogradNode(NodeId id) {
+    if (graph_.nodes[id].used == UINT32_MAX) return ClassOf(id) == NodeClass::kAutogradNode;
+    const std::span<const uint32_t> incoming = Incoming(id);
+    return std::any_of(incoming.begin(), incoming.end(), [&](uint32_t index) {
+      const RawEdge& edge = graph_.edges[index];
+      return edge.evidence == Evidence::kExact && ClassOf(edge.from) == NodeClass::kAutogradNode;
+    });
+  }
+
+  enum class Hold { kNo, kPerhaps, kYes };
+
+  // What LibTorch's classes are known to keep of one another.
+  Hold KnownHold(NodeId from, NodeId to, const DynamicType& target) {
+    const NodeClass source = Read(from).node_class;
+    const NodeClass kind = target.node_class;
+    if (kind != NodeClass::kTensor && kind != NodeClass::kStorage &&
+        kind != NodeClass::kAutogradNode) {
+      return Hold::kPerhaps;
+    }
+    if (graph_.nodes[from].kind == NodeKind::kPython) {
+      // A wrapper borrows from an object that owns it: one with the old flag, or a PyNode.
+      const RawEdge* back = graph_.nodes[from].second > 0 ? FindEdge(to, from) : nullptr;
+      const bool is_twin = (graph_.nodes[to].second & kHasPythonObject) != 0;
+      const bool is_python_node = target.name == "N5torch8autograd6PyNodeE";
+      const bool borrows = (back != nullptr && back->target_offset == 1) ||
+                           (is_python_node && !is_twin && Read(to).weak > 0);
+      return borrows ? Hold::kNo : Hold::kYes;
+    }
+    if (kind == NodeClass::kStorage)
+      return source == NodeClass::kTensor ? Hold::kYes : Hold::kPerhaps;
+    if (source == NodeClass::kAutogradMeta) {
+      return target.name == "N5torch8autograd14AccumulateGradE" ? Hold::kNo : Hold::kYes;
+    }
+    if (!IsInAutogradNode(from)) return Hold::kPerhaps;
+    // A node's pointers to itself, and to its own control block, are weak.
+    return from == to || (kind == NodeClass::kAutogradNode && Read(from).strong < 0 &&
+                          graph_.nodes[from].used == UINT32_MAX && FindEdge(to, from) != nullptr)
+               ? Hold::kNo
+               : Hold::kYes;
+  }
+
+  void JudgeCounted(NodeId id, const Chunk& chunk, Edges& edges) {
+    const DynamicType* object = ObjectTypeOf(id);
+    Edges kept;
+    for (RawEdge edge : edges) {
+      if (edge.target_offset != 0 && edge.target_offset != chunk.type->counted_base) continue;
+      const Hold hold = object != nullptr ? KnownHold(edge.from, id, *object) : Hold::kPerhaps;
+      if (hold == Hold::kYes) edge.evidence = Evidence::kExact;
+      if (hold != Hold::kNo) kept.push_back(edge);
+    }
+    edges = std::move(kept);
+    // An autograd node that was never cleared may have an old word in a field that it does not use.
+    if (is_heap_old && std::count_if(edges.begin(), edges.end(), IsSure) > chunk.strong) {
+      for (RawEdge& edge : edges) {
+        if (ClassOf(edge.from) == NodeClass::kAutogradNode) edge.evidence = Evidence::kLeftover;
+      }
+    }
+    if (std::count_if(edges.begin(), edges.end(), IsSure) >= chunk.strong) KeepSureIfAny(edges);
+  }
+
+  void JudgePython(NodeId id, Edges& edges) {
+    auto unexplained = static_cast<int64_t>(graph_.nodes[id].second);
+    if (unexplained <= 0) return;  // The scan then made no edge to it.
+    std::vector<NodeId> sure_sources;
+    for (const RawEdge& edge : edges) {
+      if (IsSure(edge)) sure_sources.push_back(edge.from);
+    }
+    std::sort(sure_sources.begin(), sure_sources.end());
+    std::erase_if(edges, [&](RawEdge& edge) {
+      if (IsSure(edge)) return false;
+      if (std::binary_search(sure_sources.begin(), sure_sources.end(), edge.from)) return true;
+      const Chunk source = Read(edge.from);
+      const bool keeps_twin =
+          source.strong > 0 && (graph_.nodes[edge.from].second & kHasPythonObject) != 0;
+      const bool is_old_twin =
+          source.node_class == NodeClass::kTensor || source.node_class == NodeClass::kStorage;
+      if ((!keeps_twin && !is_old_twin) || FindEdge(id, edge.from) == nullptr) {
+        return edge.target_offset != 0;
+      }
+      if (keeps_twin ? source.strong == 1 : edge.target_offset == 0) return true;
+      edge.evidence = Evidence::kTwin;
+      --unexplained;
+      return false;
+    });
+    if (unexplained <= 0) std::erase_if(edges, std::not_fn(IsSure));
+  }
+
+  const RawGraph& graph_;
+  Rtti& rtti_;
+  std::vector<uint32_t> starts_;        // Where each node's part of `incoming_` begins.
+  std::vector<uint32_t> incoming_;      // Indices of edges.
+  std::unordered_set<NodeId> foreign_;  // Mappings that the program has no address of.
+};
+
+}  // namespace
+
+std::vector<NodeId> KeepHolders(const RawGraph& graph, Rtti& rtti, format::Snapshot& snapshot,
+                                NodeId subject) {
+  Search search(graph, rtti);
+  std::vector<NodeId> kept;
+  std::vector<NodeId> number(graph.nodes.size(), kNoNode);
+  const auto keep = [&](NodeId id) {
+    if (number[id] == kNoNode) {
+      number[id] = kept.size();
+      kept.push_back(id);
+    }
+    return number[id];
+  };
+  for (NodeId id = 0; id < graph.target_count; ++id) keep(id);
+  if (subject != kNoNode) keep(subject);
+  // All frames are kept, in order, since what a frame holds may depend on the call that it makes.
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    if (graph.nodes[id].kind == NodeKind::kNativeFrame) keep(id);
+  }
+  for (NodeId next = 0; next < kept.size(); ++next) {
+    snapshot.nodes.push_back(search.Describe(kept[next]));
+    if (format::IsRoot(graph.nodes[kept[next]].kind)) continue;
+    for (const RawEdge& edge : search.HoldersOf(kept[next])) {
+      const bool from_frame = graph.nodes[edge.from].kind == NodeKind::kNativeFrame;
+      snapshot.edges.push_back(
+          {.from = keep(edge.from),
+           .to = next,
+           .evidence = edge.evidence,
+           .offset = from_frame ? int64_t{static_cast<int32_t>(edge.offset)} : int64_t{edge.offset},
+           .target_offset = edge.target_offset,
+           .in_register = edge.in_register});
+    }
+  }
+  return kept;
+}
+
+}  // namespace vramtrace::heap

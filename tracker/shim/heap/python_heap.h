@@ -1,0 +1,44 @@
+// The interpreter's side of a search for holders. Its functions are called in this order.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tracker/common/format/snapshot.h"
+#include "tracker/shim/heap/heap_map.h"
+#include "tracker/shim/heap/raw_graph.h"
+
+namespace vramtrace::heap {
+
+class PythonHeap {
+ public:
+  // Gets null, and the reason, if the interpreter cannot be read.
+  using Work = std::function<void(PythonHeap* heap, const std::string& gap)>;
+
+  virtual ~PythonHeap() = default;
+
+  // The types whose objects hold no pointers, and may fill a chunk.
+  virtual std::vector<uintptr_t> OpaqueTypes() const = 0;
+
+  // Marks every object that could hold a block in `heap`, and adds the roots to `graph`.
+  virtual void Survey(const stack::ModuleList& modules, HeapMap& heap, RawGraph& graph) = 0;
+
+  // Appends the marked objects that `object` refers to, but for barren ones. Returns the part of it
+  // that is an extension's own, and may point anywhere.
+  virtual Range ListReferents(uintptr_t object, std::deque<uintptr_t>& referents) = 0;
+
+  // Adds the leading objects and their exact edges, and says what else to scan.
+  virtual void AddLeading() = 0;
+
+  // Fills in the types and the edges' names. `raw_ids` has the raw node of each of the snapshot's.
+  virtual void Describe(std::span<const NodeId> raw_ids, format::Snapshot& snapshot) = 0;
+};
+
+// Set where the process has an interpreter. It calls `work` on a thread that holds the GIL.
+using WithPythonHeap = void (*)(const PythonHeap::Work& work);
+inline constinit WithPythonHeap with_python_heap = nullptr;
+
+}  // namespace vramtrace::heap

@@ -1,0 +1,15 @@
+// What stands in for the search of a heap that cannot be walked, as tcmalloc's and jemalloc's.
+#pragma once
+
+#include "tracker/shim/heap/raw_graph.h"
+#include "tracker/shim/heap/rtti.h"
+#include "tracker/shim/heap/scanner.h"
+
+namespace vramtrace::heap {
+
+// Adds the tensors, storages and autograd nodes that Python's objects lead to. No chunk's size is
+// known and none was cleared, so it reads only fields that are known to be set. What autograd has
+// saved for a backward pass is not among them.
+void FollowTorchObjects(RawGraph& graph, Rtti& rtti, Scanner& scanner);
+
+}  // namespace vramtrace::heap

@@ -1,0 +1,85 @@
+// Where small CPU tensors wait while several threads want the recorder at once, so that each takes
+// its lock for many events rather than for one. An address always goes to the same lane, so its
+// events keep their order. malloc gives each thread its own addresses, and so mostly its own lane.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "tracker/shim/runtime/mutex.h"
+#include "tracker/shim/runtime/word_map.h"
+
+namespace vramtrace::recorder {
+
+// But for the two that defer, call its functions with the recorder's lock held.
+class Backlog {
+ public:
+  // What waits is lost if the process is killed, so it must be little.
+  static constexpr uint64_t kLargestTensor = 64 << 10;
+  static constexpr size_t kLaneEvents = 128;
+
+  struct Event {
+    uintptr_t address;
+    uint32_t size;
+    uint32_t stack;  // 0 for a free.
+  };
+
+  Backlog() = default;
+  Backlog(const Backlog&) = delete;
+  Backlog& operator=(const Backlog&) = delete;
+  ~Backlog() { delete lanes_.load(); }
+
+  // Each returns false if the event must be recorded at once, after its lane's.
+  bool DeferAdd(uintptr_t address, uint64_t size, uint64_t stack_hash);
+  bool DeferRemove(uintptr_t address);
+
+  // Lets the lane of `address` defer tensors from this stack.
+  void Learn(uintptr_t address, uint64_t stack_hash, uint32_t stack);
+  void ForgetStacks();
+
+  // For a copy of the process, where a thread that is gone may hold a lane.
+  void ForgetLocks() ABSL_NO_THREAD_SAFETY_ANALYSIS;
+
+  // Sets of lanes are masks.
+  static uint64_t LaneOf(uintptr_t address) { return uint64_t{1} << IndexOf(address); }
+  uint64_t waiting() const { return waiting_.load(std::memory_order_relaxed); }
+
+  template <class Apply>
+  void Drain(uint64_t lanes, const Apply& apply) {
+    for (lanes &= waiting(); lanes != 0; lanes &= lanes - 1) {
+      const int index = std::countr_zero(lanes);
+      Lane& lane = (*lanes_.load(std::memory_order_relaxed))[index];
+      const MutexLock lock(lane.mutex);
+      waiting_.fetch_and(~(uint64_t{1} << index), std::memory_order_relaxed);
+      for (const Event& event : std::span(lane.events.data(), std::exchange(lane.count, 0)))
+        apply(event);
+    }
+  }
+
+ private:
+  struct Lane {
+    Mutex mutex;
+    size_t count = 0;
+    WordMap<uint32_t> stacks;
+    std::array<uintptr_t, 61> small = {};  // Recent tensors. A free does not tell its size.
+    std::array<Event, kLaneEvents> events;
+
+    uintptr_t& SlotOf(uintptr_t address) { return small[address / 64 % small.size()]; }
+  };
+  using Lanes = std::array<Lane, 61>;
+
+  // glibc's arenas are 64 MiB each.
+  static size_t IndexOf(uintptr_t address) { return (address >> 26) % std::tuple_size_v<Lanes>; }
+  void Push(Lane& lane, const Event& event);
+
+  std::atomic<uint64_t> waiting_ = 0;
+  [[maybe_unused]] std::array<char, 64> apart_;  // The one above changes, and all read the next.
+  std::atomic<Lanes*> lanes_ = nullptr;
+  [[maybe_unused]] std::array<char, 64> also_apart_;
+};
+
+}  // namespace vramtrace::recorder

@@ -1,0 +1,215 @@
+#include "tracker/shim/recorder/block_table.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tracker/common/format/pages.h"
+
+namespace vramtrace::recorder {
+namespace {
+
+using format::Block;
+
+uint64_t FootprintOf(const Block& block) {
+  if (block.kind == format::BlockKind::kManaged) return 0;  // The driver pages it out to make room.
+  return block.kind == format::BlockKind::kStreamOrdered ? block.size
+                                                         : format::RoundedByDriver(block.size);
+}
+
+}  // namespace
+
+BlockTable::DeviceState& BlockTable::AddDevice(format::Device device) {
+  return devices_.emplace_back(DeviceState{device});
+}
+
+[[gnu::noinline]] void BlockTable::ForgetOwner(uint64_t block) {
+  owners_freed_ += owners_.erase(block);
+}
+
+std::optional<Block> BlockTable::Add(const Block& block) {
+  const bool is_tensor = block.kind == format::BlockKind::kTensor;
+  const std::optional<Block> replaced =
+      Remove(is_tensor ? Level::kTensor : Level::kDriver, block.address);
+  if (is_tensor) {
+    AddTensor(block, StateOf(block.device).allocator_total);
+    return replaced;
+  }
+  driver_.emplace(block.address, block);
+  DeviceState& state = StateOf(block.device);
+  state.from_driver += FootprintOf(block);
+  if (!block.is_segment) CountIn(block, state);
+  return replaced;
+}
+
+std::optional<Block> BlockTable::Remove(Level level, uintptr_t address) {
+  if (level == Level::kTensor) {
+    const std::optional<Block> tensor = tensors_.Find(address);
+    if (tensor) RemoveTensor(address, StateOf(tensor->device).allocator_total);
+    return tensor;
+  }
+  const auto node = driver_.extract(address);
+  if (!node) return std::nullopt;
+  const Block& block = node.mapped();
+  DeviceState& state = StateOf(block.device);
+  state.from_driver -= FootprintOf(block);
+  if (!block.is_segment) CountOut(block, state);
+  return block;
+}
+
+std::vector<Block> BlockTable::MarkSegments(const Block& tensor) {
+  std::vector<Block> marked;
+  const Block* first = DriverBlockAround(tensor.address);
+  for (auto entry = driver_.lower_bound(first != nullptr ? first->address : tensor.address);
+       entry != driver_.end() && entry->first < tensor.address + tensor.size; ++entry) {
+    Block& block = entry->second;
+    if (block.is_segment) continue;
+    block.is_segment = true;
+    DeviceState& state = StateOf(block.device);
+    state.live -= block.size;
+    if (block.id >= first_young_) state.young -= block.size;
+    marked.push_back(block);
+  }
+  return marked;
+}
+
+const Block* BlockTable::DriverBlockAround(uintptr_t address) const {
+  auto after = driver_.upper_bound(address);
+  if (after == driver_.begin()) return nullptr;
+  const Block& block = (--after)->second;
+  return address - block.address < block.size ? &block : nullptr;
+}
+
+format::Owner* BlockTable::OwnerAt(uintptr_t address) {
+  const std::optional<Block> tensor = tensors_.Find(address);
+  const Block* block = tensor ? &*tensor : DriverBlockAround(address);
+  if (block == nullptr || block->is_segment || block->address != address) return nullptr;
+  last_owned_ = std::max(last_owned_, block->id);
+  return &owners_.try_emplace(block->id, format::Owner{block->id}).first->second;
+}
+
+std::vector<format::Usage> BlockTable::Take(uint64_t DeviceState::*peak) {
+  std::vector<format::Usage> usages;
+  for (DeviceState& state : devices_) {
+    state.fold_peak = std::max(state.fold_peak, state.peak);
+    state.sample_peak = std::max(state.sample_peak, std::exchange(state.peak, 0));
+    usages.push_back(
+        {state.device, state.live, std::max(std::exchange(state.*peak, 0), state.live)});
+  }
+  return usages;
+}
+
+uint64_t BlockTable::FootprintOn(format::Device device) const {
+  for (const DeviceState& state : devices_) {
+    if (state.device == device) return device == format::kCpu ? state.live : state.from_driver;
+  }
+  return 0;
+}
+
+uint64_t BlockTable::SegmentBytesOn(format::Device device) const {
+  uint64_t bytes = 0;
+  for (const auto& [address, block] : driver_) {
+    if (block.device == device && block.is_segment) bytes += block.size;
+  }
+  return bytes;
+}
+
+std::vector<format::Device> BlockTable::Devices() const {
+  std::vector<format::Device> devices;
+  devices.reserve(devices_.size());
+  for (const DeviceState& state : devices_) devices.push_back(state.device);
+  return devices;
+}
+
+void BlockTable::NoteMostCarvedSegment(format::Usage& usage) const {
+  std::unordered_map<const Block*, std::pair<uint64_t, uint64_t>> young_and_all;
+  tensors_.ForEach([&](const Block& tensor) {
+    const Block* segment =
+        tensor.device == usage.device ? DriverBlockAround(tensor.address) : nullptr;
+    if (segment == nullptr || segment->kind == format::BlockKind::kVirtual) return;
+    young_and_all[segment].first += tensor.id >= first_young_ ? tensor.size : 0;
+    young_and_all[segment].second += tensor.size;
+  });
+  for (const auto& [segment, bytes] : young_and_all) {
+    if (std::pair(bytes.first, segment->size) <= std::pair(usage.carved, usage.segment)) continue;
+    usage.carved = bytes.first;
+    usage.segment = segment->size;
+    usage.segment_free = segment->size - std::min(segment->size, bytes.second);
+  }
+}
+
+void BlockTable::EndGeneration(uint64_t end_block, std::vector<format::Usage>& usages) {
+  for (format::Usage& usage : usages) {
+    DeviceState& state = StateOf(usage.device);
+    usage.own_peak = state.live - state.young + std::max(state.young_peak, state.young);
+    usage.overlap = state.overlap;
+    if (usage.device >= 0 && state.young != 0) NoteMostCarvedSegment(usage);
+  }
+  for (DeviceState& state : devices_) state.young = state.young_peak = state.overlap = 0;
+  first_young_ = end_block;
+}
+
+void BlockTable::ForgetGenerations() {
+  for (DeviceState& state : devices_) {
+    state.young = state.young_peak = state.live;
+    state.overlap = 0;
+  }
+  first_young_ = 0;
+}
+
+uint64_t BlockTable::LiveBytes() const {
+  uint64_t bytes = 0;
+  for (const DeviceState& state : devices_) bytes += state.live;
+  return bytes;
+}
+
+std::vector<Block> BlockTable::BlocksSince(uint64_t id) const {
+  std::vector<Block> blocks;
+  const auto add = [&](const Block& block) {
+    if (block.id >= id && !block.is_segment) blocks.push_back(block);
+  };
+  tensors_.ForEachSince(id, add);
+  for (const auto& [address, block] : driver_) add(block);
+  return blocks;
+}
+
+uint64_t BlockTable::FootprintOutsidePools() const {
+  uint64_t bytes = 0;
+  tensors_.ForEach(
+      [&](const Block& block) { bytes += block.device == format::kCpu ? block.size : 0; });
+  for (const auto& [address, block] : driver_) {
+    if (block.kind != format::BlockKind::kStreamOrdered) bytes += block.size;
+  }
+  return bytes;
+}
+
+bool BlockTable::Has(const Block& block) {
+  if (block.kind == format::BlockKind::kTensor)
+    return tensors_.Find(block.address).value_or(Block()).id == block.id;
+  const auto found = driver_.find(block.address);
+  return found != driver_.end() && found->second.id == block.id;
+}
+
+bool BlockTable::HasCardTensorOrBlockIn(uint64_t first, uint64_t end) const {
+  const auto is_in = [&](const Block& block) {
+    return block.id >= first && block.id < end && !block.is_segment;
+  };
+  return std::ranges::any_of(driver_, [&](const auto& entry) { return is_in(entry.second); }) ||
+         tensors_.Any([&](const Block& tensor) { return tensor.device >= 0 || is_in(tensor); });
+}
+
+std::vector<format::Owner> BlockTable::Owners() const {
+  std::vector<format::Owner> owners;
+  owners.reserve(owners_.size());
+  for (const auto& [id, owner] : owners_) owners.push_back(owner);
+  return owners;
+}
+
+std::vector<format::AllocatorTotals> BlockTable::Totals() const {
+  std::vector<format::AllocatorTotals> totals;
+  for (const DeviceState& state : devices_) {
+    if (state.allocator_total != kNoTotal) totals.push_back({state.device, state.allocator_total});
+  }
+  return totals;
+}
+
+}  // namespace vramtrace::recorder

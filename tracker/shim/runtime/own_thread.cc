@@ -1,0 +1,50 @@
+#include "tracker/shim/runtime/own_thread.h"
+
+#include <linux/futex.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+#include <string>
+
+#include "tracker/shim/runtime/safe_read.h"
+
+namespace vramtrace {
+namespace {
+
+constexpr char kName[] = "vramtrace-shim";
+
+}  // namespace
+
+std::optional<pthread_t> StartOwnThread(void* (*body)(void*), void* argument) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  sigset_t all;
+  sigfillset(&all);
+  pthread_attr_setsigmask_np(&attributes, &all);
+  pthread_t thread = 0;
+  const int error = pthread_create(&thread, &attributes, body, argument);
+  pthread_attr_destroy(&attributes);
+  return error == 0 ? std::optional(thread) : std::nullopt;
+}
+
+void NameOwnThread() { prctl(PR_SET_NAME, kName); }
+
+bool IsOwnThread(pid_t thread) {
+  return ReadProcFile("/proc/self/task/" + std::to_string(thread) + "/comm").starts_with(kName);
+}
+
+void AwaitEndOfThread(pid_t thread) {
+  for (int i = 0; i < 1000 && tgkill(getpid(), thread, 0) == 0; ++i) usleep(20);
+}
+
+void WaitWhile(const std::atomic<uint32_t>& word, uint32_t value, std::chrono::milliseconds limit) {
+  const timespec timeout{limit.count() / 1000, limit.count() % 1000 * 1'000'000};
+  syscall(SYS_futex, &word, FUTEX_WAIT, value, &timeout);
+}
+
+void WakeAll(const std::atomic<uint32_t>& word) { syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX); }
+
+}  // namespace vramtrace

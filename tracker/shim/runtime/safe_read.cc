@@ -1,0 +1,148 @@
+#include "tracker/shim/runtime/safe_read.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+
+#include "tracker/shim/runtime/file_thread.h"
+#include "tracker/shim/runtime/lasting_reader.h"
+#include "tracker/shim/runtime/reading_scope.h"
+
+namespace vramtrace {
+namespace {
+
+enum class Way : uint8_t { kUndecided, kSystemCall, kFile, kLastingFile };
+
+// The program may close or reuse any descriptor, so one that outlasts a scope is checked.
+constinit thread_local struct {
+  uint16_t scopes;
+  Way way;
+  bool keeps_file;
+  int fd;
+  pid_t thread;
+} reader = {};
+
+constinit std::atomic<bool> is_call_forbidden = false;
+
+constinit bool is_reading_directly = false;
+constinit volatile bool is_copying = false;
+
+// One instruction, which counts down the bytes that are left, so that a handler can step over it.
+constexpr int kCopyInstructionBytes = 2;
+size_t CopyUntilFault(uintptr_t address, void* out, size_t size) {
+  size_t left = size;
+  is_copying = true;
+  asm volatile("rep movsb" : "+S"(address), "+D"(out), "+c"(left) : : "memory");
+  is_copying = false;
+  return size - left;
+}
+
+// Only one thread at a time keeps it.
+constinit struct {
+  int fd = -1;
+  dev_t device = 0;
+  ino_t inode = 0;
+
+  bool IsOurs() const {
+    struct stat info = {};
+    return fd >= 0 && fstat(fd, &info) == 0 && info.st_dev == device && info.st_ino == inode;
+  }
+} lasting;
+
+void Keep() {
+  constexpr int kHighNumber = 900;  // Under the usual limit of 1,024.
+  struct stat info = {};
+  lasting.fd = -1;
+  if (fstat(reader.fd, &info) == 0)
+    lasting = {fcntl(reader.fd, F_DUPFD_CLOEXEC, kHighNumber), info.st_dev, info.st_ino};
+}
+
+void UseFile() {
+  const bool is_kept = reader.keeps_file && lasting.IsOurs();
+  reader.way = is_kept ? Way::kLastingFile : Way::kFile;
+  reader.fd = is_kept ? lasting.fd : open("/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+  if (reader.keeps_file && !is_kept) Keep();
+}
+
+// A child that gives up its rights must not be left a way into its parent's memory.
+[[gnu::constructor(101)]] void CloseInChildren() {
+  pthread_atfork(nullptr, nullptr, [] {
+    if (lasting.IsOurs()) close(lasting.fd);
+    lasting.fd = -1;
+  });
+}
+
+}  // namespace
+
+void KeepReadingFile() { reader.keeps_file = true; }
+
+ReadingScope::ReadingScope() { ++reader.scopes; }
+
+ReadingScope::~ReadingScope() {
+  if (--reader.scopes != 0) return;
+  if (reader.way == Way::kFile && reader.fd >= 0) close(reader.fd);
+  reader.way = Way::kUndecided;
+}
+
+void ReadDirectly() { is_reading_directly = true; }
+
+bool IsReadingDirectly() { return is_reading_directly; }
+
+bool EndFaultyRead(void* context) {
+  if (!is_copying) return false;
+  static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP] += kCopyInstructionBytes;
+  return true;
+}
+
+size_t SafeRead(uintptr_t address, void* out, size_t size) {
+  if (is_reading_directly) return CopyUntilFault(address, out, size);
+  const ReadingScope scope;
+  if (reader.way == Way::kUndecided) {
+    reader.way = Way::kSystemCall;
+    reader.thread = gettid();
+    // A seccomp filter may come at any time, and cannot be asked whether it kills for the call.
+    if (is_call_forbidden || prctl(PR_GET_SECCOMP) > 0) UseFile();
+  }
+  if (reader.way == Way::kSystemCall) {
+    const iovec local{out, size};
+    const iovec remote{reinterpret_cast<void*>(address), size};
+    // By thread id, because the main thread may have exited.
+    const ssize_t count = process_vm_readv(reader.thread, &local, 1, &remote, 1, 0);
+    if (count >= 0) return count;
+    if (errno != EPERM && errno != ENOSYS && errno != EACCES) return 0;
+    is_call_forbidden = true;
+    UseFile();
+  }
+  return std::max<ssize_t>(pread(reader.fd, out, size, static_cast<off_t>(address)), 0);
+}
+
+std::string SafeString(uintptr_t address, size_t limit) {
+  std::string text(limit + 1, '\0');
+  text.resize(SafeRead(address, text.data(), text.size()));
+  const size_t end = text.find('\0');
+  return end == std::string::npos ? "" : text.substr(0, end);
+}
+
+std::string ReadProcFile(const std::string& path) {
+  std::string text;
+  WithOwnDescriptors([&] {
+    const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return;
+    char buffer[1024];
+    for (ssize_t count = 0; (count = read(fd, buffer, sizeof buffer)) > 0;) {
+      text.append(buffer, count);
+    }
+    close(fd);
+  });
+  return text;
+}
+
+}  // namespace vramtrace

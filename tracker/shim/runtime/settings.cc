@@ -1,0 +1,57 @@
+#include "tracker/shim/runtime/settings.h"
+
+#include <unistd.h>
+
+#include <climits>
+#include <cstdlib>
+
+#include "tracker/common/base/job.h"
+#include "tracker/common/base/size.h"
+#include "tracker/shim/runtime/guard.h"
+
+namespace vramtrace {
+namespace {
+
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+Settings ReadSettings() {
+  Settings settings{.output = Variable("VRAMTRACE_OUTPUT"),
+                    .fold_function = Variable("VRAMTRACE_FOLD"),
+                    .fold_range = Variable("VRAMTRACE_FOLD_RANGE")};
+  settings.is_default_output = settings.output.empty();
+  if (settings.is_default_output) {
+    const Job job = FindJob();
+    settings.output = job.is_name_unique ? "vramtrace-job-" + job.name : DefaultOutputName();
+  }
+  while (settings.output.size() > 1 && settings.output.back() == '/') settings.output.pop_back();
+  if (char folder[PATH_MAX]; settings.output[0] != '/' && getcwd(folder, PATH_MAX) != nullptr) {
+    settings.output = folder + ("/" + settings.output);
+  }
+  if (const std::string text = Variable("VRAMTRACE_MAX_LOG"); !text.empty()) {
+    const std::optional<uint64_t> size = ParseSize(text);
+    if (!size) Warn("VRAMTRACE_MAX_LOG=" + text + " is not a size such as 512MiB; using 1GiB");
+    settings.max_log_bytes = size.value_or(settings.max_log_bytes);
+  }
+  if (const std::string text = Variable("VRAMTRACE_BUDGET"); !text.empty()) {
+    settings.budget = ParseSize(text).value_or(0);
+    if (settings.budget == 0)
+      Warn("VRAMTRACE_BUDGET=" + text + " is not a size such as 16GB; running with no budget");
+  }
+  settings.finds_folds = Variable("VRAMTRACE_FIND_FOLDS") != "0" &&
+                         settings.fold_function.empty() && settings.fold_range.empty();
+  settings.is_listening = Variable("VRAMTRACE_LISTEN") != "0";
+  settings.may_copy = Variable("VRAMTRACE_COPY") != "0";
+  return settings;
+}
+
+}  // namespace
+
+const Settings& GetSettings() {
+  static const Settings& settings = *new Settings(ReadSettings());
+  return settings;
+}
+
+}  // namespace vramtrace

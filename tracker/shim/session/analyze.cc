@@ -1,0 +1,180 @@
+// vramtrace_analyze. The CLI does the work in a process of its own, so that reading DWARF can
+// neither harm the program nor add to the heap that later snapshots search.
+#include "tracker/shim/session/analyze.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <vramtrace/c_api.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <nlohmann/json.hpp>
+
+#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/session/marked_folds.h"
+#include "tracker/shim/session/pending.h"
+#include "tracker/shim/session/session.h"
+
+namespace vramtrace::session {
+namespace {
+
+using nlohmann::json;
+
+struct OwnedReport : vramtrace_report {
+  OwnedReport() : vramtrace_report{"", "", "", 0, nullptr} {}
+
+  const char* Keep(std::string text) { return strings.emplace_back(std::move(text)).c_str(); }
+  const char* Keep(const nlohmann::json& text) {
+    return Keep(text.is_string() ? text.get<std::string>() : "");
+  }
+
+  std::deque<std::string> strings;
+  std::deque<std::vector<const char*>> paths;
+  std::deque<vramtrace_finding> items;
+  std::vector<const vramtrace_finding*> pointers;
+};
+
+std::string CliPath() {
+  const std::string shim = stack::CurrentModules()->Find(AddressOf(&CliPath))->file.path;
+  const std::string path = stack::RealPath(shim);
+  return path.substr(0, path.rfind('/')) + "/../bin/vramtrace";
+}
+
+// Returns all that the CLI printed, errors included.
+std::string RunCli(std::vector<std::string> words) {
+  std::string cli = CliPath();
+  std::string subcommand = "analyze";
+  std::vector<char*> arguments = {cli.data(), subcommand.data()};
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  char* const environment[] = {nullptr};
+  int output[2];
+  if (pipe2(output, O_CLOEXEC) != 0)
+    return std::string("cannot make a pipe: ") + std::strerror(errno);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output[1], STDERR_FILENO);
+  pid_t child = 0;
+  const int error =
+      posix_spawn(&child, cli.c_str(), &actions, nullptr, arguments.data(), environment);
+  posix_spawn_file_actions_destroy(&actions);
+  close(output[1]);
+  std::string text;
+  char buffer[1024];
+  for (ssize_t count = 0;
+       (count = TEMP_FAILURE_RETRY(read(output[0], buffer, sizeof buffer))) > 0;) {
+    text.append(buffer, count);
+  }
+  close(output[0]);
+  if (error != 0) return "cannot run " + cli + ": " + std::strerror(error);
+  TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+  return text;
+}
+
+std::string SiteOf(const json& finding) {
+  for (const json& frame : finding.at("stack")) {
+    if (frame.at("user") == true && frame.at("file").is_string()) {
+      return frame["file"].get<std::string>() + ":" + frame.at("line").dump();
+    }
+  }
+  return "";
+}
+
+void AddFinding(const json& finding, OwnedReport& report) {
+  std::vector<const char*>& paths = report.paths.emplace_back();
+  for (const json& path : finding.at("holders")) {
+    std::string lines;
+    for (std::string step : path.get<std::vector<std::string>>()) {
+      std::replace(step.begin(), step.end(), '\n', ' ');
+      lines += step + "\n";
+    }
+    paths.push_back(report.Keep(lines));
+  }
+  const json& growth = finding.at("bytes_per_fold");
+  report.pointers.push_back(&report.items.emplace_back(vramtrace_finding{
+      report.Keep(finding.at("id")), report.Keep(finding.at("verdict")),
+      report.Keep(finding.at("device")), finding.at("bytes").get<uint64_t>(),
+      growth.is_null() ? 0 : growth.get<int64_t>(), report.Keep(finding.at("owner")),
+      report.Keep(SiteOf(finding)), report.Keep(finding.at("fix")), paths.size(), paths.data()}));
+}
+
+Question AboutProcess() {
+  recorder::Recorder& recorder = recorder::Recorder::Get();
+  const std::vector<format::Fold> folds = recorder.Folds();
+  const bool has_ended_fold = std::any_of(folds.begin(), folds.end(), [](auto& fold) {
+    return fold.end_block != 0 && fold.boundary.empty();
+  });
+  TakeLateGraph("analysis");
+  AwaitSnapshots();
+  return {{has_ended_fold ? recorder.Folder() : TakeSnapshot("analysis")}};
+}
+
+Question AboutFold(uint32_t id) {
+  recorder::Recorder& recorder = recorder::Recorder::Get();
+  const std::vector<format::Fold> folds = recorder.Folds();
+  if (id == 0) return {.error = "this fold began inside another, and is part of that one"};
+  if (id > folds.size()) return {.error = "there is no fold " + std::to_string(id)};
+  const format::Fold& fold = folds[id - 1];
+  if (fold.end_block == 0) return {.error = "the fold '" + fold.name + "' has not ended"};
+  TakeLateGraph("analysis", id);
+  AwaitSnapshots();
+  return {{recorder.Folder() + "/" + fold.snapshot, "blocks", std::to_string(fold.first_block),
+           std::to_string(fold.end_block)}};
+}
+
+void Analyze(const Question& question, OwnedReport& report) {
+  std::string output = question.error.empty() ? RunCli(question.arguments) : question.error;
+  if (question.removes_file) unlink(question.arguments.front().c_str());
+  const size_t split = output.find('\0');
+  if (split == std::string::npos) {
+    output.erase(output.find_last_not_of('\n') + 1);
+    report.text = report.error =
+        report.Keep(output.empty() ? "the analysis printed nothing" : output);
+    return;
+  }
+  report.json = report.Keep(output.substr(0, split));
+  report.text = report.Keep(output.substr(split + 1));
+  const json parsed = json::parse(report.json, nullptr, false);
+  if (parsed.is_discarded()) {
+    report.error = "the analysis printed malformed JSON";
+    return;
+  }
+  for (const json& process : parsed.at("processes")) {
+    for (const json& finding : process.at("findings")) AddFinding(finding, report);
+  }
+  report.finding_count = report.pointers.size();
+  report.findings = report.pointers.data();
+}
+
+}  // namespace
+
+const vramtrace_report* Answer(const std::function<Question()>& ask) {
+  auto* report = new (std::nothrow) OwnedReport;
+  if (report == nullptr) return nullptr;
+  bool is_done = false;
+  Guarded([&] {
+    Analyze(ask(), *report);
+    is_done = true;
+  });
+  if (!is_done) report->text = report->error = "tracking has stopped in this process";
+  return report;
+}
+
+}  // namespace vramtrace::session
+
+const vramtrace_report* vramtrace_analyze() {
+  return vramtrace::session::Answer(vramtrace::session::AboutProcess);
+}
+
+const vramtrace_report* vramtrace_analyze_fold(uint32_t fold) {
+  return vramtrace::session::Answer([fold] { return vramtrace::session::AboutFold(fold); });
+}
+
+void vramtrace_report_free(const vramtrace_report* report) {
+  delete static_cast<const vramtrace::session::OwnedReport*>(report);
+}

@@ -1,0 +1,53 @@
+// Folds that nobody marked, and the steps of a run that has none. Call these inside Guarded().
+// Those that may take a snapshot say so, and must not be called under an allocator's lock.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+
+#include "tracker/common/format/records.h"
+#include "tracker/shim/folds/place.h"
+
+namespace vramtrace::session::found {
+
+namespace internal {
+inline constinit std::atomic<bool> is_on = false;
+inline constinit std::atomic<bool> has_trained = false;
+}  // namespace internal
+
+// These two need no Guarded().
+inline bool IsOn() { return internal::is_on.load(std::memory_order_relaxed); }
+inline bool WantsModelCalls() {
+  return IsOn() && !internal::has_trained.load(std::memory_order_relaxed);
+}
+
+// If the parameter begins a fold, takes the snapshot of the one before and returns their loop.
+std::optional<folds::Loop> AddParameter(uintptr_t tensor, const folds::Place& place);
+void AddGradient(uintptr_t tensor, uint32_t (*version_of)(uintptr_t tensor));
+
+// Revises the folds whose snapshots have been written since, and warns of what they foretell.
+void SettleFolds();
+
+// Call as the program starts a backward pass.
+void AddBackwardPass(bool may_snapshot);
+// Returns whether TakeStepSnapshot is due.
+bool AddModelCall();
+void TakeStepSnapshot();
+
+// Later blocks are not the open fold's. Returns whether EndLoopIfLeft is due.
+bool LeaveLoop();
+// Each takes the snapshot of this thread's open fold.
+void EndLoopIfLeft();
+void EndLoop();
+
+// Takes the open fold's snapshot, and ends the search. Returns whether any fold was found.
+bool EndAtExit();
+
+// Ends the search, and withdraws what it has found, so that a marked fold is the first.
+void GiveWay();
+
+// Empty if there are folds.
+format::Steps StepsSoFar();
+
+}  // namespace vramtrace::session::found

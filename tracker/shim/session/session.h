@@ -1,0 +1,49 @@
+// Folds and snapshots, whoever marks them. Call these inside Guarded(), and never from a hook that
+// runs under an allocator's lock.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tracker/common/format/pressure.h"
+
+namespace vramtrace::session {
+
+// What the hooks add to a snapshot or to Reclaim(). Each is set by a constructor, or is null.
+struct Probes {
+  std::vector<format::Pool> (*live_pools)() = nullptr;
+  std::vector<format::Device> (*devices_with_context)() = nullptr;
+  std::optional<format::Card> (*read_card)(format::Device) = nullptr;
+  uint64_t (*context_bytes)(format::Device) = nullptr;
+  // These two call back into the program, so they run outside Guarded().
+  void (*trim_pools)() = nullptr;
+  void (*reclaim_in_python)() = nullptr;
+};
+inline constinit Probes probes;
+
+// Returns 0, and begins nothing, if this thread has begun a fold that has not ended.
+uint32_t BeginFold(const std::string& name);
+
+// Takes the fold's snapshot. Does nothing for 0 or for a fold that has ended. Any thread may call.
+void EndFold(uint32_t fold);
+
+// Each returns the file's path. The first waits until it is written.
+std::string TakeSnapshot(const std::string& name);
+std::string TakePostMortem(const format::Oom& oom);
+
+// Ends a fold that is one of many unlike ones, such as a notebook's cell. Returns the snapshot's
+// path, or "" if the fold was not open.
+std::string EndMinorFold(uint32_t fold, bool with_holders);
+
+// Cleared where nobody will read the recording once the process has gone.
+inline constinit bool wants_last_snapshot = true;
+
+// Ends the open folds. If none was marked, the whole run becomes one. Only the first call counts.
+void EndOfProgram();
+
+// Returns when every snapshot is written.
+void FinishSnapshots();
+
+}  // namespace vramtrace::session

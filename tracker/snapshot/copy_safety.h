@@ -1,8 +1,0 @@
-#pragma once
-
-namespace vramtrace::snapshot {
-
-// False where a copy of the process could harm the program.
-bool IsSafeToCopy();
-
-}  // namespace vramtrace::snapshot
