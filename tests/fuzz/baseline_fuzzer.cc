@@ -17,8 +17,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   vramtrace::analysis::ProcessResult process{.folds = std::vector<vramtrace::format::Fold>(300)};
   for (const auto& [id, amount] : *baseline) {
-    process.findings.push_back(
-        {.id = id, .verdict = vramtrace::rules::Verdict::kLeaked, .bytes = 9, .bytes_per_fold = 3});
+    process.findings.push_back({.id = id,
+                                .verdict = vramtrace::analysis::Verdict::kLeaked,
+                                .bytes = 9,
+                                .bytes_per_fold = 3});
   }
   // No baseline makes more count than there is.
   const vramtrace::analysis::Result result{{process}};

@@ -3,7 +3,7 @@
 
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/scratch.h"
-#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/analysis/pipeline/analyzer.h"
 #include "tracker/read/records/reader.h"
 #include "tracker/read/records/replay.h"
 
@@ -32,7 +32,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::filesystem::path path = fuzz::Plant(file, format::FileKind::kLog, format::kLogFile);
   // One in four, since reading the snapshots takes most of the time.
   if (size % 32 != 0) return 0;
-  const auto result = vramtrace::recording::Reader().Report(path.parent_path());
+  const auto result = vramtrace::analysis::Analyzer().Report(path.parent_path());
   fuzz::LayOut(result);
   fuzz::Draw(path.parent_path(), result);
   return 0;

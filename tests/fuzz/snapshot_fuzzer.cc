@@ -1,7 +1,7 @@
 // A snapshot, from its bytes to each report, alone and in a diff with the first fold's.
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/scratch.h"
-#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/analysis/pipeline/analyzer.h"
 #include "tracker/read/records/reader.h"
 
 using vramtrace::format::FileKind;
@@ -16,13 +16,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view file(reinterpret_cast<const char*>(data), size);
   const std::string raw = fuzz::Scratch() / "raw.vrt";
   fuzz::Write(raw, file);
-  const absl::StatusOr<bool> ended = vramtrace::format::ReadRecords(
-      raw, FileKind::kSnapshot, [](uint8_t, std::string_view) { return true; });
+  const auto ended = vramtrace::format::ReadRecords(raw, FileKind::kSnapshot,
+                                                    [](uint8_t, std::string_view) { return true; });
   fuzz::CheckError(ended.status());
   if (!ended.ok()) return 0;
 
   const std::filesystem::path path = fuzz::Plant(file, FileKind::kSnapshot, "input.vrt");
-  vramtrace::recording::Reader reader;
+  vramtrace::analysis::Analyzer reader;
   const absl::StatusOr<vramtrace::analysis::Result> result = reader.Report(path);
   fuzz::LayOut(result);
   // One in four, since it doubles the time.

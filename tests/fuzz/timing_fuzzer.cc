@@ -1,7 +1,7 @@
 // What --timing wrote, as `report` reads it beside its process's log and snapshots.
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/scratch.h"
-#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/analysis/pipeline/analyzer.h"
 #include "tracker/common/format/timing.h"
 
 namespace format = vramtrace::format;
@@ -16,7 +16,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view file(reinterpret_cast<const char*>(data), size);
   const std::filesystem::path path = fuzz::Plant(file, format::FileKind::kLog, format::kTimingFile);
   if (path.parent_path() == fuzz::Scratch()) return 0;
-  const auto result = vramtrace::recording::Reader().Report(path.parent_path());
+  const auto result = vramtrace::analysis::Analyzer().Report(path.parent_path());
   fuzz::LayOut(result);
   if (size % 32 == 0) fuzz::Draw(path.parent_path(), result);
   return 0;

@@ -1,13 +1,12 @@
-#include "tracker/analysis/leaks/analyze.h"
-
 #include <algorithm>
 #include <cstdio>
 
 #include "absl/strings/numbers.h"
 #include "tools/cli/commands.h"
-#include "tracker/analysis/graph/why.h"
-#include "tracker/analysis/pipeline/nearest_graphs.h"
-#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/analysis/leaks/why.h"
+#include "tracker/analysis/pipeline/analyzer.h"
+#include "tracker/analysis/pipeline/conclude.h"
+#include "tracker/analysis/pipeline/find_nearby_graphs.h"
 #include "tracker/report/report.h"
 #include "tracker/report/text/why.h"
 
@@ -29,11 +28,11 @@ int Write(analysis::Result result) {
 int AnalyzeBlocks(const std::string& path, const format::Snapshot& snapshot,
                   const std::vector<uint64_t>& bounds) {
   if (bounds.size() % 2 != 0) return Fail("each range of blocks needs a first id and an end");
-  analysis::Scope scope;
-  for (size_t i = 0; i < bounds.size(); i += 2) scope.push_back({bounds[i], bounds[i + 1]});
-  recording::Reader reader;
-  analysis::ProcessResult process = analysis::AnalyzeScope(
-      snapshot, scope, recording::FindNearestGraphs(reader, path, snapshot).witnesses);
+  std::vector<analysis::BlockRange> ranges;
+  for (size_t i = 0; i < bounds.size(); i += 2) ranges.push_back({bounds[i], bounds[i + 1]});
+  run::Loader loader;
+  analysis::ProcessResult process =
+      analysis::AnalyzeRanges(snapshot, ranges, analysis::FindNearbyGraphs(loader, path, snapshot));
   process.folder = path.substr(0, path.rfind('/'));
   return Write({{std::move(process)}});
 }
@@ -62,10 +61,10 @@ int AnalyzeObject(const format::Snapshot& snapshot, const std::string& subject) 
 int Analyze(const std::string& path, const std::vector<std::string>& request) {
   if (request.empty()) {
     absl::StatusOr<analysis::Result> result =
-        recording::Reader({.with_last_states = false}).Report(path);
+        analysis::Analyzer({.with_last_states = false}).Report(path);
     return result.ok() ? Write(*std::move(result)) : Fail(std::string(result.status().message()));
   }
-  const absl::StatusOr<format::Snapshot> snapshot = recording::Reader().Load(path);
+  const absl::StatusOr<format::Snapshot> snapshot = run::Loader().Load(path);
   if (!snapshot.ok()) return Fail(std::string(snapshot.status().message()));
   if (request.front() == "why") return AnalyzeObject(*snapshot, request.back());
   if (request.front() != "blocks")

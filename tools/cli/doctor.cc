@@ -20,6 +20,7 @@
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/terminal.h"
 #include "tracker/common/base/size.h"
+#include "tracker/report/text/notes.h"
 #include "tracker/report/text/page.h"
 
 namespace vramtrace::cli {
@@ -59,7 +60,7 @@ class Chart {
   void AddWarnings(const Probe& probe) {
     std::vector<std::string> texts = probe.warnings;
     if (probe.result)
-      texts.insert(texts.end(), probe.result->notes.begin(), probe.result->notes.end());
+      std::ranges::move(report::NoteTexts(probe.result->notes), std::back_inserter(texts));
     for (const std::string& text : texts) {
       if (warned_.insert(text).second) Add(kLimited, "tracker", text);
     }
@@ -176,7 +177,8 @@ void CheckTorch(Chart& chart, const Probe& probe, bool has_card) {
   }
   if (finding == nullptr || !probe.info.python_gap.empty()) return;
   const bool has_holder = !finding->holders.empty() && !finding->holders[0].steps.empty() &&
-                          finding->holders[0].steps[0].text == "__main__.kept";
+                          finding->holders[0].steps[0].references ==
+                              std::vector{format::Reference{format::Reference::kGlobal, "kept"}};
   const bool has_shape = !finding->items.empty() && finding->items[0].shape == "float32[512, 1024]";
   for (const auto& [works, what] :
        {std::pair(has_holder, "the variables that hold tensors"),
@@ -198,8 +200,7 @@ void CheckPython(Chart& chart, const std::string& name, const Probe& probe, bool
               probe.failure.empty() ? "" : ": " + probe.failure, ".");
     return;
   }
-  const bool has_fold =
-      probe.result && !probe.result->folds.empty() && !probe.result->folds.front().is_whole_run;
+  const bool has_fold = probe.result && probe.result->HasFolds();
   if (chart.Tell(has_fold && probe.info.python_gap.empty(), "Python's stacks and folds")) {
     chart.Add(kFine, "python", version, " at ", probe.Said("executable"));
   } else {

@@ -12,11 +12,11 @@
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/terminal.h"
-#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/analysis/pipeline/analyzer.h"
 #include "tracker/common/format/timing.h"
 #include "tracker/read/records/open_log.h"
 #include "tracker/read/run/files.h"
-#include "tracker/read/run/liveness.h"
+#include "tracker/read/run/process_state.h"
 #include "tracker/read/run/salvage.h"
 #include "tracker/report/report.h"
 #include "tracker/report/text/printable.h"
@@ -33,10 +33,10 @@ constexpr uint64_t kMicrosecondsToGather = 2'000'000;
 // in their own way.
 std::vector<fs::path> OwnProcesses(const fs::path& folder, const Job& job) {
   std::vector<fs::path> own;
-  const std::string host = recording::ThisHost();
-  for (const fs::path& path : recording::EntriesIfAny(folder)) {
+  const std::string host = run::ThisHost();
+  for (const fs::path& path : run::EntriesIfAny(folder)) {
     if (!path.filename().string().starts_with(host + "-")) continue;
-    const absl::StatusOr<format::Process> process = recording::IdentifyProcess(path);
+    const absl::StatusOr<format::Process> process = run::IdentifyProcess(path);
     if (process.ok() && process->host == host &&
         (process->rank == job.rank || process->world_size != job.world_size))
       own.push_back(path);
@@ -51,7 +51,7 @@ void SealLogs(const std::vector<fs::path>& processes) {
     for (const char* name : {format::kLogFile, format::kTimingFile}) {
       const std::string log = folder / name;
       const absl::StatusOr<format::Process> process = format::ReadLogProcess(log);
-      const bool is_dead = process.ok() && recording::LifeOf(*process) == analysis::Life::kKilled;
+      const bool is_dead = process.ok() && run::StateOf(*process) == run::ProcessState::kKilled;
       if (!is_dead || !format::SealLog(log)) format::SyncWindow(log);
     }
   }
@@ -69,9 +69,9 @@ void Print(const absl::StatusOr<analysis::Result>& result, const std::string& ti
 // Returns the status that the gate calls for, as do the others below.
 int PrintAll(const fs::path& folder, bool with_naming, const std::optional<Gate>& gate) {
   ProgressBar bar;
-  recording::Reader reader({.progress = bar.progress()});
-  if (with_naming) reader.NameAll(recording::EntriesIfAny(folder));
-  const absl::StatusOr<analysis::Result> result = reader.Report(folder);
+  analysis::Analyzer analyzer({.progress = bar.progress()});
+  if (with_naming) analyzer.loader().NameAll(run::EntriesIfAny(folder), bar.progress());
+  const absl::StatusOr<analysis::Result> result = analyzer.Report(folder);
   bar.Stop();
   Print(result, "recorded in " + folder.string());
   if (!gate) return 0;
@@ -80,11 +80,11 @@ int PrintAll(const fs::path& folder, bool with_naming, const std::optional<Gate>
   return result->unreadable.empty() ? verdict : kUsageError;
 }
 
-bool IsLast(const recording::Claim& claim, const Job& job) {
+bool IsLast(const run::Claim& claim, const Job& job) {
   for (;; usleep(50'000)) {
-    const recording::Runs runs = recording::SurveyRuns(claim.folder());
+    const run::Runs runs = run::SurveyRuns(claim.folder());
     if (!runs.AreOver()) return false;
-    const uint64_t now = recording::WallTime();
+    const uint64_t now = run::WallTime();
     if (runs.count >= job.world_size || now < runs.last_start ||
         now - runs.last_start > kMicrosecondsToGather)
       return true;
@@ -92,28 +92,27 @@ bool IsLast(const recording::Claim& claim, const Job& job) {
 }
 
 // Only the last run to end applies the gate, or a launcher would kill the others for its status.
-int FinishShared(const recording::Claim& claim, const Job& job, const std::optional<Gate>& gate,
+int FinishShared(const run::Claim& claim, const Job& job, const std::optional<Gate>& gate,
                  bool has_failed) {
   const std::string folder = claim.folder();
   const std::string attempt = job.attempt > 0 ? "-" + std::to_string(job.attempt) : "";
-  const std::string who =
-      job.rank >= 0 ? "rank " + std::to_string(job.rank) : recording::ThisHost();
+  const std::string who = job.rank >= 0 ? "rank " + std::to_string(job.rank) : run::ThisHost();
   const std::vector<fs::path> own = OwnProcesses(folder, job);
-  recording::Reader reader;
-  reader.NameAll(own);  // With no bar: a host's ranks share one terminal.
+  analysis::Analyzer analyzer;
+  analyzer.loader().NameAll(own);  // With no bar: a host's ranks share one terminal.
   // The launcher may now kill the other runs before any of them can report.
   const auto has_others = [&] {
-    const recording::Runs runs = recording::SurveyRuns(folder, false);
+    const run::Runs runs = run::SurveyRuns(folder, false);
     return runs.ended + runs.killed + 1 < runs.count;
   };
   if (has_failed && !own.empty() && claim.IsFirstTo("failed" + attempt) && has_others()) {
-    Print(own.size() == 1 || job.rank < 0 ? reader.Report(own.front())
-                                          : recording::Reader({.rank = job.rank}).Report(folder),
+    Print(own.size() == 1 || job.rank < 0 ? analyzer.Report(own.front())
+                                          : analysis::Analyzer({.rank = job.rank}).Report(folder),
           who + " was the first to fail; its part of the report is:");
   }
   claim.End();
   if (IsLast(claim, job)) {
-    const size_t count = recording::SurveyRuns(folder).count;
+    const size_t count = run::SurveyRuns(folder).count;
     if (claim.IsFirstTo("reported-" + std::to_string(count))) return PrintAll(folder, false, gate);
   } else if (claim.IsFirstTo("ended" + attempt)) {
     std::fprintf(stderr,
@@ -126,7 +125,7 @@ int FinishShared(const recording::Claim& claim, const Job& job, const std::optio
 
 // Returns the child's wait status. On an interrupt, it stops the child and ends this process too.
 // `awaited` must be blocked.
-int AwaitReport(pid_t child, const sigset_t& awaited, const recording::Claim& claim) {
+int AwaitReport(pid_t child, const sigset_t& awaited, const run::Claim& claim) {
   // Of the signals that are pending the lowest comes first, so an interrupt precedes SIGCHLD.
   int signal = 0;
   while ((signal = sigwaitinfo(&awaited, nullptr)) < 0 || signal == SIGCHLD) {
@@ -147,12 +146,12 @@ int AwaitReport(pid_t child, const sigset_t& awaited, const recording::Claim& cl
 }  // namespace
 
 // In a process of its own, so that nothing that goes wrong there changes the command's status.
-int FinishRun(const recording::Claim& claim, const Job& job, const std::optional<Gate>& gate,
+int FinishRun(const run::Claim& claim, const Job& job, const std::optional<Gate>& gate,
               bool has_failed) {
   EndOnInterrupt();
   // Before the claim ends, since another host's run may then read them.
   SealLogs(claim.is_shared() ? OwnProcesses(claim.folder(), job)
-                             : recording::EntriesIfAny(claim.folder()));
+                             : run::EntriesIfAny(claim.folder()));
   if (!claim.is_shared()) claim.End();
   sigset_t awaited = Interrupts();
   sigset_t original;

@@ -10,7 +10,7 @@ namespace vramtrace::cli {
 // and prints the report. Of the runs that share a folder, the last to end prints it, and the first
 // to fail prints its own part. Returns the status that the gate calls for, or 0 if there is none.
 // After an interrupt it does not return.
-int FinishRun(const recording::Claim& claim, const Job& job, const std::optional<Gate>& gate,
+int FinishRun(const run::Claim& claim, const Job& job, const std::optional<Gate>& gate,
               bool has_failed);
 
 }  // namespace vramtrace::cli

@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "tools/cli/terminal.h"
-#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/analysis/pipeline/analyzer.h"
 #include "tracker/common/base/size.h"
 #include "tracker/read/run/files.h"
 #include "tracker/report/text/gate.h"
@@ -18,9 +18,9 @@ absl::Status Wrong(const std::string& option, absl::string_view cause) {
 }
 
 absl::StatusOr<gate::Amounts> LoadBaseline(const std::string& path) {
-  if (!recording::IsFolder(path) && !path.ends_with(".vrt")) return gate::ReadBaseline(path);
+  if (!run::IsFolder(path) && !path.ends_with(".vrt")) return gate::ReadBaseline(path);
   const absl::StatusOr<analysis::Result> result =
-      recording::Reader({.with_last_states = false}).Report(path);
+      analysis::Analyzer({.with_last_states = false}).Report(path);
   if (!result.ok()) return result.status();
   if (!result->unreadable.empty()) return absl::DataLossError(result->unreadable.front().error);
   return gate::BaselineOf(*result);

@@ -12,7 +12,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tools/cli/interrupt.h"
-#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/analysis/pipeline/analyzer.h"
 #include "tracker/read/records/reader.h"
 
 namespace vramtrace::cli {
@@ -95,7 +95,7 @@ void ReadOutput(const fs::path& path, Probe& probe) {
 }
 
 void ReadRecording(const fs::path& folder, Probe& probe) {
-  absl::StatusOr<analysis::Result> result = recording::Reader().Report(folder);
+  absl::StatusOr<analysis::Result> result = analysis::Analyzer().Report(folder);
   if (!result.ok() || result->processes.empty()) return;
   probe.result = std::move(result->processes.front());
   if (probe.result->folds.empty()) return;

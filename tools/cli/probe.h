@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 #include "tracker/common/format/snapshot.h"
 
 namespace vramtrace::cli {

@@ -18,7 +18,7 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { Stop(); }
 
-  recording::Progress* progress() { return &progress_; }
+  run::Progress* progress() { return &progress_; }
 
   // Erases it. Call this before printing anything else.
   void Stop();
@@ -26,7 +26,7 @@ class ProgressBar {
  private:
   void Draw();
 
-  recording::Progress progress_;
+  run::Progress progress_;
   std::mutex mutex_;
   std::condition_variable stopped_;
   bool is_stopped_ = false;  // Guarded by `mutex_`.

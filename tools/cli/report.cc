@@ -11,7 +11,7 @@
 #include "tools/cli/gate.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/terminal.h"
-#include "tracker/analysis/pipeline/recording.h"
+#include "tracker/analysis/pipeline/analyzer.h"
 #include "tracker/report/text/gate.h"
 #include "tracker/report/text/markdown.h"
 #include "tracker/report/text/printable.h"
@@ -46,7 +46,7 @@ int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& op
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     return Fail(std::string("cannot write the report: ") + std::strerror(errno));
   }
-  const std::vector<analysis::Unreadable>& unreadable = result->unreadable;
+  const std::vector<run::Unreadable>& unreadable = result->unreadable;
   if (unreadable.empty()) return 0;
   if (!result->processes.empty() && unreadable.front().folder == result->processes.front().folder)
     return Fail(unreadable.front().error);
@@ -60,7 +60,7 @@ int Report(const std::string& path, PrintOptions options, const GateOptions& gat
   if (!asked.ok()) return Fail(std::string(asked.status().message()));
   ProgressBar bar;
   const absl::StatusOr<analysis::Result> result =
-      recording::Reader({.rank = options.rank, .progress = bar.progress()}).Report(path);
+      analysis::Analyzer({.rank = options.rank, .progress = bar.progress()}).Report(path);
   bar.Stop();
   std::optional<gate::Judgement> judgement;
   if (*asked && result.ok())

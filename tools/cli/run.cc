@@ -49,9 +49,9 @@ int Run(const RunOptions& options, const GateOptions& gate_options) {
   if (const absl::Status status = PreloadShim().status(); !status.ok())
     return Fail(std::string(status.message()));
   const Job job = FindJob();
-  const absl::StatusOr<recording::Claim> claim = recording::Claim::Make(
-      options.output.empty() ? fallback : options.output, job,
-      {.fold_function = options.fold_function, .fold_range = options.fold_range});
+  const absl::StatusOr<run::Claim> claim =
+      run::Claim::Make(options.output.empty() ? fallback : options.output, job,
+                       {.fold_function = options.fold_function, .fold_range = options.fold_range});
   if (!claim.ok()) return Fail(std::string(claim.status().message()));
   const fs::path& folder = claim->folder();
 

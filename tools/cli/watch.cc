@@ -47,7 +47,7 @@ void Sleep(double seconds) {
 }
 
 // Shows frames until the run is over or its folder is gone. Returns the last that it printed.
-std::string Follow(recording::Watcher& watcher, LiveRun& run, double interval) {
+std::string Follow(analysis::Watcher& watcher, LiveRun& run, double interval) {
   std::optional<Screen> screen;
   if (IsScreen(STDOUT_FILENO)) screen.emplace();
   std::string printed;
@@ -75,13 +75,13 @@ int Watch(const std::string& folder, const WatchOptions& options) {
   if (!(options.interval >= 0.01 && options.interval <= 86400))
     return Fail("--interval: give a number of seconds from 0.01 to 86400");
   if (folder.empty()) return Fail("give the run's folder, as in: vramtrace watch out");
-  if (recording::Exists(folder) && !recording::IsFolder(folder))
+  if (run::Exists(folder) && !run::IsFolder(folder))
     return Fail(folder + ": this is not a folder; give the one that `vramtrace run -o` was given");
-  const absl::Status status = recording::Entries(folder).status();
-  if (!status.ok() && (options.is_once || recording::Exists(folder)))
+  const absl::Status status = run::Entries(folder).status();
+  if (!status.ok() && (options.is_once || run::Exists(folder)))
     return Fail(std::string(status.message()));
 
-  recording::Watcher watcher(folder, options.rank);
+  analysis::Watcher watcher(folder, options.rank);
   ProgressBar bar;
   LiveRun run = watcher.Poll(bar.progress());
   bar.Stop();

@@ -92,10 +92,10 @@ function deviceTiles({ process, name }, device) {
         !unit
           ? ""
           : growth
-          ? `${signed(growth)} ${device.swing ? "in the last" : "a"} ${unit}`
+          ? `${signed(growth)} a ${unit}${device.growth_is_steady ? "" : " on average"}`
           : verdict === "library"
           ? "once"
-          : `level in the last ${unit}`,
+          : "does not grow",
       )
     );
   const { by_empty_cache: cached, by_gc_and_empty_cache: collected } = device.reclaimable;

@@ -94,8 +94,8 @@ interface Device {
     text: string;
   } | null;
   overlap: { text: string } | null;
-  /** If there is one, growth is that of the last fold alone. */
-  swing: object | null;
+  /** If not, growth is a mean over folds of which only some added to it. */
+  growth_is_steady: boolean;
 }
 
 interface Ledger {
@@ -144,6 +144,7 @@ interface Finding {
   device: string;
   bytes: number;
   bytes_per_fold: number | null;
+  growth_is_steady: boolean;
   bytes_per_step: number | null;
   blocks: number;
   folds: { first: number; last: number; count: number } | null;

@@ -21,10 +21,10 @@ function wordsOfFinding(finding) {
 /** @param {Scene} scene @param {Finding} finding */
 function facts(
   { process },
-  { device, folds, bytes_per_fold, bytes_per_step, blocks, confidence, verdict },
+  { growth_is_steady, folds, bytes_per_fold, bytes_per_step, blocks, confidence, verdict },
 ) {
   const parts = [];
-  const period = process.devices[device]?.swing ? "in the last fold" : "a fold";
+  const period = growth_is_steady ? "a fold" : "a fold on average";
   if (process.fold_count > 1 && bytes_per_fold) parts.push(`${signed(bytes_per_fold)} ${period}`);
   if (bytes_per_step) parts.push(`${signed(bytes_per_step)} a step`);
   if (process.fold_count > 1 && folds) {

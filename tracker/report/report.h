@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 
 namespace vramtrace::report {
 

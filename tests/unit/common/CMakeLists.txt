@@ -1,1 +1,1 @@
-vramtrace_unit_tests(privacy DEPS vramtrace_common)
+vramtrace_unit_tests(forecast privacy DEPS vramtrace_common)

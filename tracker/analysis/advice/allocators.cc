@@ -4,7 +4,7 @@
 
 #include "tracker/common/base/whose_code.h"
 
-namespace vramtrace::rules {
+namespace vramtrace::advice {
 namespace {
 
 constexpr Allocator kAllocators[] = {
@@ -41,7 +41,7 @@ const Allocator* FindAllocator(std::string_view module_path) {
 const Allocator& TorchAllocator() { return kAllocators[0]; }
 
 bool IsDriverOrRuntime(std::string_view module_path) {
-  return BaseName(module_path).starts_with("libcuda");
+  return rules::BaseName(module_path).starts_with("libcuda");
 }
 
 bool TriesWorkspaces(std::string_view function) {
@@ -50,4 +50,4 @@ bool TriesWorkspaces(std::string_view function) {
                      [&](auto trial) { return function.find(trial) != std::string_view::npos; });
 }
 
-}  // namespace vramtrace::rules
+}  // namespace vramtrace::advice

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-namespace vramtrace::rules {
+namespace vramtrace::advice {
 
 struct Allocator {
   std::string_view in_path;
@@ -20,4 +20,4 @@ bool IsDriverOrRuntime(std::string_view module_path);
 // Whether LibTorch catches a failure beneath this function, and goes on with a smaller workspace.
 bool TriesWorkspaces(std::string_view function);
 
-}  // namespace vramtrace::rules
+}  // namespace vramtrace::advice

@@ -5,9 +5,10 @@
 #include <string>
 #include <string_view>
 
-#include "tracker/analysis/leaks/verdict.h"
+#include "tracker/analysis/result/path.h"
+#include "tracker/analysis/result/verdict.h"
 
-namespace vramtrace::rules {
+namespace vramtrace::advice {
 
 enum Trait : uint32_t {
   kNoTraits = 0,
@@ -24,17 +25,16 @@ enum Trait : uint32_t {
   kGraphPool = 1 << 10,    // It keeps CUDA graphs, and so their private pools.
   kRawPointer = 1 << 11,   // The step to cut is a plain pointer.
   kCutSuffices = 1 << 12,  // Cutting the marked steps frees most of it.
-  kNotebookOutput = 1 << 24,
-  kNotebookError = 1 << 25,
   kEachStep = 1 << 13,     // It grows with steps, where there are no folds.
-  kDropsOldest = 1 << 14,  // It lets go of its oldest blocks, as a history of fixed length does.
+  kNotebookOutput = 1 << 14,
+  kNotebookError = 1 << 15,
 };
 
-struct Leak {
-  Verdict verdict = Verdict::kUnknown;
+// What the rules go by.
+struct Facts {
+  analysis::Verdict verdict = analysis::Verdict::kUnknown;
   uint32_t traits = 0;
-  std::string path;    // The steps of its main path.
-  std::string holder;  // What to let go of, as the user would write it.
+  const analysis::Path* path = nullptr;  // The main one, if there is any.
 };
 
 struct Fix {
@@ -42,6 +42,6 @@ struct Fix {
   std::string text;
 };
 
-Fix FindFix(const Leak& leak);
+Fix FindFix(const Facts& facts);
 
-}  // namespace vramtrace::rules
+}  // namespace vramtrace::advice

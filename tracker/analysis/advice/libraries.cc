@@ -2,7 +2,7 @@
 
 #include "tracker/common/base/whose_code.h"
 
-namespace vramtrace::rules {
+namespace vramtrace::advice {
 namespace {
 
 constexpr std::string_view kWorkspaceFix =
@@ -67,10 +67,10 @@ const Library* FindLibrary(std::string_view module, std::string_view function, b
     // A library's own driver calls are its own. A tensor made beneath it is a callback's.
     const bool matches = library.module.empty()
                              ? function.find(library.function) != function.npos
-                             : !is_tensor && BaseName(module).starts_with(library.module);
+                             : !is_tensor && rules::BaseName(module).starts_with(library.module);
     if (matches) return &library;
   }
   return nullptr;
 }
 
-}  // namespace vramtrace::rules
+}  // namespace vramtrace::advice

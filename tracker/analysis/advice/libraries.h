@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-namespace vramtrace::rules {
+namespace vramtrace::advice {
 
 struct Library {
   std::string_view module;    // The start of a binary's name on the stack of a driver's block,
@@ -18,4 +18,4 @@ struct Library {
 // The rule that a frame matches, or null.
 const Library* FindLibrary(std::string_view module, std::string_view function, bool is_tensor);
 
-}  // namespace vramtrace::rules
+}  // namespace vramtrace::advice

@@ -61,7 +61,7 @@ std::string ForOtherProcess(const OomResult& oom) {
 
 }  // namespace
 
-std::string AdviseOnOom(const OomResult& oom, const rules::Allocator* other) {
+std::string AdviseOnOom(const OomResult& oom, const advice::Allocator* other) {
   std::string of_finding = oom.findings.empty() ? "" : oom.findings.front().fix;
   if (IsPileUp(oom)) return of_finding;
   switch (oom.cause) {

@@ -4,12 +4,12 @@
 #include <string>
 
 #include "tracker/analysis/advice/allocators.h"
-#include "tracker/analysis/oom/pressure.h"
+#include "tracker/analysis/result/pressure.h"
 
 namespace vramtrace::analysis {
 
 // `other` is the allocator that holds most of what other allocators do, if it is a known one.
-std::string AdviseOnOom(const OomResult& oom, const rules::Allocator* other);
+std::string AdviseOnOom(const OomResult& oom, const advice::Allocator* other);
 
 // Whether much of the work's memory has piled up from step to step, in its largest findings.
 bool IsPileUp(const OomResult& oom);

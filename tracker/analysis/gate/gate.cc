@@ -4,19 +4,13 @@
 #include <map>
 #include <set>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "tracker/analysis/gate/gaps.h"
-#include "tracker/analysis/growth/uneven.h"
-#include "tracker/common/base/size.h"
+#include "tracker/analysis/gate/find_gaps.h"
 
 namespace vramtrace::gate {
 namespace {
 
 using analysis::Finding;
 using analysis::ProcessResult;
-
-constexpr size_t kMostUnusedNamed = 5;
 
 Amounts AmountsOf(const ProcessResult& process) {
   Amounts amounts;
@@ -35,7 +29,7 @@ Amount Beyond(const Amount& now, const Amount& known) {
   const int64_t rate = std::max<int64_t>(known.growth, 0);
   const int64_t more_folds = std::max<int64_t>(now.folds - known.folds, 0);
   const int64_t leaked = std::max<int64_t>(now.leaked - known.leaked, 0);
-  return {.growth = now.growth - std::clamp(now.growth, std::min<int64_t>(known.growth, 0), rate),
+  return {.growth = std::max<int64_t>(now.growth - rate, 0),
           .leaked = rate != 0 && more_folds > leaked / rate ? 0 : leaked - more_folds * rate,
           .folds = now.folds};
 }
@@ -46,28 +40,24 @@ bool IsWorse(const Entry& a, const Entry& b) {
   return std::pair(a.counts(), Weight(a.amount)) > std::pair(b.counts(), Weight(b.amount));
 }
 
-class Judger {
+class JudgementBuilder {
  public:
-  explicit Judger(const Rules& rules) : rules_(rules) {}
+  explicit JudgementBuilder(const Rules& rules) : rules_(rules) {}
 
   void Add(const ProcessResult& process) {
     Amounts amounts = AmountsOf(process);
-    std::map<format::Device, int64_t> growth;
+    int64_t growth = 0;
     int64_t leaked = 0;
     for (const Finding& finding : process.findings) {
       const auto found = amounts.extract(finding.id);
       if (found.empty()) continue;
       Entry entry{.process = &process, .finding = &finding, .amount = found.mapped()};
       const Amount counted = Weigh(entry);
-      growth[finding.device] += counted.growth;
+      growth += counted.growth;
       leaked += counted.leaked;
       if (Weight(entry.amount) > 0) Keep(entry);
-      if (entry.state != State::kSuppressed) NoteUneven(finding, process);
     }
-    // What one device gives back makes no room on another.
-    int64_t sum = 0;
-    for (const auto& [device, bytes] : growth) sum += std::max<int64_t>(bytes, 0);
-    judgement_.growth = std::max(judgement_.growth, sum);
+    judgement_.growth = std::max(judgement_.growth, growth);
     judgement_.leaked = std::max(judgement_.leaked, leaked);
   }
 
@@ -117,44 +107,26 @@ class Judger {
     if (IsWorse(entry, worst)) worst = std::move(entry);
   }
 
-  void NoteUneven(const Finding& finding, const ProcessResult& process) {
-    const auto mean =
-        static_cast<int64_t>(finding.bytes / std::max<size_t>(process.folds.size(), 1));
-    if (!GrowsUnevenly(finding, process) || mean <= rules_.limit ||
-        !uneven_.insert(finding.id).second)
-      return;
-    judgement_.notes.push_back(absl::StrCat(
-        finding.id, " gained ", FormatSize(mean),
-        " a fold on average, but does not count, since the last fold added nothing to it."));
-  }
-
   void NoteUnused() {
     std::vector<std::string> places;
     for (const Suppression& suppression : rules_.suppressions) {
       if (!used_.contains(&suppression)) places.push_back(suppression.place);
     }
-    if (places.empty()) return;
-    const size_t count = places.size();
-    places.resize(std::min(count, kMostUnusedNamed));
-    judgement_.notes.push_back(absl::StrCat(
-        "No finding matches ", absl::StrJoin(places, ", "),
-        count > places.size() ? absl::StrCat(" or ", count - places.size(), " more lines") : "",
-        "."));
+    if (!places.empty()) judgement_.notes.emplace_back(gap::UnusedSuppressions{std::move(places)});
   }
 
   const Rules& rules_;
   Judgement judgement_;
   std::map<std::string, size_t> indices_;  // Of the entries, by id.
   std::set<const Suppression*> used_;
-  std::set<std::string> uneven_;
 };
 
 }  // namespace
 
 Judgement Judge(const analysis::Result& result, const Rules& rules) {
-  Judger judger(rules);
-  for (const ProcessResult& process : result.processes) judger.Add(process);
-  return std::move(judger).Finish(result);
+  JudgementBuilder builder(rules);
+  for (const ProcessResult& process : result.processes) builder.Add(process);
+  return std::move(builder).Finish(result);
 }
 
 Amounts BaselineOf(const analysis::Result& result) {

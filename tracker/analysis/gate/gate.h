@@ -8,8 +8,9 @@
 #include <vector>
 
 #include "tracker/analysis/gate/baseline.h"
+#include "tracker/analysis/gate/gap.h"
 #include "tracker/analysis/gate/suppressions.h"
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 
 namespace vramtrace::gate {
 
@@ -45,10 +46,10 @@ struct Judgement {
   bool has_baseline = false;
   int64_t growth = 0;  // The most that counts in one process, as is `leaked`.
   int64_t leaked = 0;
-  std::vector<Entry> entries;     // Those that count come first, and then the largest.
-  std::vector<std::string> gaps;  // Why a leak could have been missed. With any, it does not pass.
-  bool is_misused = false;  // A gap comes of the options or the files, and not of the program.
-  std::vector<std::string> notes;
+  std::vector<Entry> entries;  // Those that count come first, and then the largest.
+  std::vector<Gap> gaps;       // Why a leak could have been missed. With any, it does not pass.
+  bool is_misused = false;     // A gap comes of the options or the files, and not of the program.
+  std::vector<Gap> notes;      // These do not keep it from passing.
 };
 
 Judgement Judge(const analysis::Result& result, const Rules& rules);

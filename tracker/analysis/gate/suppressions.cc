@@ -63,7 +63,7 @@ absl::StatusOr<Suppression> ParseLine(absl::string_view line, const std::string&
   return one;
 }
 
-bool IsInFrame(const analysis::Frame& frame, const std::string& pattern) {
+bool IsInFrame(const symbols::SourceFrame& frame, const std::string& pattern) {
   std::string place = frame.file.empty() ? frame.module : absl::StrCat(frame.file, ":", frame.line);
   // Or `models` would accept all that is made in a folder of that name, however far up.
   if (pattern.find('/') == std::string::npos) place.erase(0, place.rfind('/') + 1);
@@ -72,16 +72,17 @@ bool IsInFrame(const analysis::Frame& frame, const std::string& pattern) {
 
 bool IsInHolders(const analysis::Finding& finding, const std::string& pattern) {
   return std::any_of(finding.holders.begin(), finding.holders.end(), [&](const auto& path) {
-    return HasPattern(Spelled(path), pattern) ||
-           std::any_of(path.steps.begin(), path.steps.end(),
-                       [&](const analysis::Step& step) { return HasPattern(step.text, pattern); });
+    return HasPattern(Expression(path.steps), pattern) ||
+           std::any_of(path.steps.begin(), path.steps.end(), [&](const analysis::PathStep& step) {
+             return HasPattern(Spelling(step), pattern);
+           });
   });
 }
 
 // The line that a report gives as "made at".
 bool IsAtSite(const analysis::Finding& finding, const std::string& pattern) {
   const auto own = std::find_if(finding.stack.begin(), finding.stack.end(),
-                                [](const analysis::Frame& frame) { return frame.is_user; });
+                                [](const symbols::SourceFrame& frame) { return frame.is_user; });
   if (own != finding.stack.end()) return IsInFrame(*own, pattern);
   return !finding.sites.empty() && IsInFrame(finding.sites.front().frame, pattern);
 }
@@ -137,8 +138,9 @@ bool Matches(const Suppression& suppression, const analysis::Finding& finding) {
     case Suppression::kSite:
       return IsAtSite(finding, pattern);
     case Suppression::kStack:
-      return std::any_of(finding.stack.begin(), finding.stack.end(),
-                         [&](const analysis::Frame& frame) { return IsInFrame(frame, pattern); });
+      return std::any_of(
+          finding.stack.begin(), finding.stack.end(),
+          [&](const symbols::SourceFrame& frame) { return IsInFrame(frame, pattern); });
     case Suppression::kRule:
       return HasPattern(finding.rule, pattern);
     case Suppression::kVerdict:
@@ -149,18 +151,6 @@ bool Matches(const Suppression& suppression, const analysis::Finding& finding) {
       break;
   }
   return IsInHolders(finding, pattern) || is_owner() || IsAtSite(finding, pattern);
-}
-
-std::string Spelled(const analysis::Path& path, size_t count) {
-  std::string text;
-  for (size_t i = 0; i < std::min(count, path.steps.size()); ++i) {
-    // A later step begins with the type that the one before led to.
-    const std::string& step = path.steps[i].text;
-    const size_t field = step.find_first_of(".[( ");
-    const bool is_joined = field != std::string::npos && (step[field] == '.' || step[field] == '[');
-    text += i == 0 ? step : is_joined ? step.substr(field) : " > " + step;
-  }
-  return text;
 }
 
 }  // namespace vramtrace::gate

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tracker/analysis/leaks/finding.h"
+#include "tracker/analysis/result/finding.h"
 
 namespace vramtrace::gate {
 
@@ -28,8 +28,5 @@ absl::StatusOr<std::vector<Suppression>> ParseSuppressions(std::string_view text
 absl::StatusOr<std::vector<Suppression>> ReadSuppressions(const std::string& path);
 
 bool Matches(const Suppression& suppression, const analysis::Finding& finding);
-
-// A path's first `count` steps as one would type them, such as "trainer.history[*].grad_fn".
-std::string Spelled(const analysis::Path& path, size_t count = SIZE_MAX);
 
 }  // namespace vramtrace::gate

@@ -32,46 +32,47 @@ HolderGraph::HolderGraph(const format::Snapshot& snapshot)
     if (node(id).kind == NodeKind::kBlock) block_nodes_[node(id).id] = id;
   }
   has_python_ = !snapshot.codes.empty();
-  for (EdgeId id = 0; id < edge_count(); ++id) ranks_.push_back(FirstRank(id));
+  for (EdgeId id = 0; id < edge_count(); ++id) strengths_.push_back(InitialStrength(id));
   Index();
   RejectWeakSelves();
   DemoteStrays();
   DemoteFrameworkWords();
-  for (NodeId id = 0; id < node_count(); ++id) Judge(id);
+  for (NodeId id = 0; id < node_count(); ++id) KeepStrongestHolders(id);
   Index();
 }
 
-Rank HolderGraph::FirstRank(EdgeId id) const {
+Strength HolderGraph::InitialStrength(EdgeId id) const {
   const format::Edge& e = edge(id);
   const format::Node& target = node(e.to);
   const Ownership ownership = NamesOfEdge(id).ownership;
-  if (IsRoot(e.to) || ownership == Ownership::kWeak) return Rank::kRejected;
-  if (e.evidence != Evidence::kScanned && e.evidence != Evidence::kLeftover) return Rank::kSure;
-  if (ownership == Ownership::kNone) return Rank::kRejected;
+  if (IsRoot(e.to) || ownership == Ownership::kWeak) return Strength::kRejected;
+  if (e.evidence != Evidence::kScanned && e.evidence != Evidence::kLeftover) return Strength::kSure;
+  if (ownership == Ownership::kNone) return Strength::kRejected;
   const bool is_raw_to_counted =
       ownership == Ownership::kRaw && target.kind == NodeKind::kNative && target.strong >= 0;
   if (node(e.from).kind == NodeKind::kNativeFrame) {
     // Even a smart pointer there may have been destroyed, since its scope is wider than its life.
-    return NamesOfEdge(id).name.empty() || is_raw_to_counted ? Rank::kDoubtful : Rank::kVariable;
+    return NamesOfEdge(id).name.empty() || is_raw_to_counted ? Strength::kDoubtful
+                                                             : Strength::kVariable;
   }
-  if (ownership == Ownership::kOwning) return Rank::kSure;
+  if (ownership == Ownership::kOwning) return Strength::kSure;
   if (e.evidence == Evidence::kLeftover && ownership == Ownership::kUnknown) {
     // Where no chunk was cleared, old words are too many for a count to vouch for one.
-    return IsRoot(e.from) || target.strong < 0 || snapshot_.info.is_late ? Rank::kDoubtful
-                                                                         : Rank::kStray;
+    return IsRoot(e.from) || target.strong < 0 || snapshot_.info.is_late ? Strength::kDoubtful
+                                                                         : Strength::kStray;
   }
-  return is_raw_to_counted ? Rank::kStray : Rank::kPointer;
+  return is_raw_to_counted ? Strength::kStray : Strength::kPointer;
 }
 
 // enable_shared_from_this is a weak pointer from an object to its own control block.
 void HolderGraph::RejectWeakSelves() {
   for (EdgeId id = 0; id < edge_count(); ++id) {
     const format::Edge& e = edge(id);
-    if (ranks_[id] != Rank::kPointer || node(e.to).weak == 0) continue;
+    if (strengths_[id] != Strength::kPointer || node(e.to).weak == 0) continue;
     const std::span<const EdgeId> holders = Incoming(e.from);
     const bool is_shared_by_target =
         !IsCounted(e.from) && holders.size() == 1 && edge(holders[0]).from == e.to;
-    if (e.from == e.to || is_shared_by_target) ranks_[id] = Rank::kRejected;
+    if (e.from == e.to || is_shared_by_target) strengths_[id] = Strength::kRejected;
   }
 }
 
@@ -79,9 +80,10 @@ void HolderGraph::RejectWeakSelves() {
 void HolderGraph::DemoteStrays() {
   std::vector<bool> is_held(node_count());
   for (NodeId id = 0; id < node_count(); ++id) is_held[id] = IsRoot(id) || IsCounted(id);
-  Spread(*this, is_held, [&](EdgeId id) { return ranks_[id] < Rank::kDoubtful; });
+  Spread(*this, is_held, [&](EdgeId id) { return strengths_[id] < Strength::kDoubtful; });
   for (EdgeId id = 0; id < edge_count(); ++id) {
-    if (ranks_[id] == Rank::kPointer && !is_held[edge(id).from]) ranks_[id] = Rank::kStray;
+    if (strengths_[id] == Strength::kPointer && !is_held[edge(id).from])
+      strengths_[id] = Strength::kStray;
   }
 }
 
@@ -103,40 +105,41 @@ void HolderGraph::DemoteFrameworkWords() {
   Spread(*this, is_frameworks, [&](EdgeId id) {
     return ClassOf(edge(id).to) == NodeClass::kOther && !is_users[edge(id).to];
   });
-  Spread(*this, is_users, [&](EdgeId id) { return ranks_[id] < Rank::kDoubtful; });
+  Spread(*this, is_users, [&](EdgeId id) { return strengths_[id] < Strength::kDoubtful; });
   for (EdgeId id = 0; id < edge_count(); ++id) {
     const format::Edge& e = edge(id);
-    if (ranks_[id] != Rank::kPointer || !is_frameworks[e.from] || is_users[e.from] ||
+    if (strengths_[id] != Strength::kPointer || !is_frameworks[e.from] || is_users[e.from] ||
         NamesOfEdge(id).ownership != Ownership::kUnknown)
       continue;
-    ranks_[id] = IsCounted(e.to) ? Rank::kStray : Rank::kDoubtful;
+    strengths_[id] = IsCounted(e.to) ? Strength::kStray : Strength::kDoubtful;
   }
 }
 
-void HolderGraph::Judge(NodeId id) {
+void HolderGraph::KeepStrongestHolders(NodeId id) {
   std::vector<EdgeId> edges(Incoming(id).begin(), Incoming(id).end());
   if (edges.empty()) return;
-  std::sort(edges.begin(), edges.end(), [&](EdgeId a, EdgeId b) { return ranks_[a] < ranks_[b]; });
-  Rank worst = ranks_[edges.front()];
-  if (worst == Rank::kRejected) return;
+  std::sort(edges.begin(), edges.end(),
+            [&](EdgeId a, EdgeId b) { return strengths_[a] < strengths_[b]; });
+  Strength worst = strengths_[edges.front()];
+  if (worst == Strength::kRejected) return;
   if (IsCounted(id)) {
     const size_t count = std::clamp<int64_t>(node(id).strong, 1, std::ssize(edges));
-    worst = ranks_[edges[count - 1]];
+    worst = strengths_[edges[count - 1]];
     const bool is_tied =
-        worst != Rank::kSure && count < edges.size() && ranks_[edges[count]] == worst;
-    for (const EdgeId e : edges) is_contested_[e] = is_tied && ranks_[e] == worst;
-  } else if (worst == Rank::kPointer) {
-    worst = Rank::kVariable;  // With no count and no known owner, any of these may be it.
+        worst != Strength::kSure && count < edges.size() && strengths_[edges[count]] == worst;
+    for (const EdgeId e : edges) is_contested_[e] = is_tied && strengths_[e] == worst;
+  } else if (worst == Strength::kPointer) {
+    worst = Strength::kVariable;  // With no count and no known owner, any of these may be it.
   }
   for (const EdgeId e : edges) {
     // A list's nodes are sure of one another, but it is the list on the stack that owns them.
     const bool is_container =
-        !IsCounted(id) && ranks_[e] == Rank::kVariable &&
+        !IsCounted(id) && strengths_[e] == Strength::kVariable &&
         NamesOfEdge(e).ownership == Ownership::kOwning &&
         std::all_of(edges.begin(), edges.end(), [&](EdgeId other) {
-          return ranks_[other] != Rank::kSure || NamesOfNode(edge(other).from).is_internal;
+          return strengths_[other] != Strength::kSure || NamesOfNode(edge(other).from).is_internal;
         });
-    if (ranks_[e] > worst && !is_container) ranks_[e] = Rank::kRejected;
+    if (strengths_[e] > worst && !is_container) strengths_[e] = Strength::kRejected;
   }
 }
 
@@ -146,25 +149,26 @@ void HolderGraph::Index() {
     const auto key = [&](EdgeId id) { return is_outgoing ? edge(id).from : edge(id).to; };
     adjacency.starts.assign(node_count() + 2, 0);
     for (EdgeId id = 0; id < edge_count(); ++id) {
-      if (ranks_[id] != Rank::kRejected) ++adjacency.starts[key(id) + 2];
+      if (strengths_[id] != Strength::kRejected) ++adjacency.starts[key(id) + 2];
     }
     for (size_t i = 2; i < adjacency.starts.size(); ++i)
       adjacency.starts[i] += adjacency.starts[i - 1];
     adjacency.edges.resize(adjacency.starts.back());
     for (EdgeId id = 0; id < edge_count(); ++id) {
-      if (ranks_[id] != Rank::kRejected) adjacency.edges[adjacency.starts[key(id) + 1]++] = id;
+      if (strengths_[id] != Strength::kRejected)
+        adjacency.edges[adjacency.starts[key(id) + 1]++] = id;
     }
   }
 }
 
 void HolderGraph::Reject(std::span<const EdgeId> edges) {
-  for (const EdgeId id : edges) ranks_[id] = Rank::kRejected;
+  for (const EdgeId id : edges) strengths_[id] = Strength::kRejected;
   Index();
 }
 
 Confidence HolderGraph::ConfidenceOf(EdgeId id) const {
-  if (is_contested_[id] || ranks_[id] == Rank::kDoubtful) return Confidence::kWeak;
-  return ranks_[id] == Rank::kSure ? Confidence::kCertain : Confidence::kLikely;
+  if (is_contested_[id] || strengths_[id] == Strength::kDoubtful) return Confidence::kWeak;
+  return strengths_[id] == Strength::kSure ? Confidence::kCertain : Confidence::kLikely;
 }
 
 NodeClass HolderGraph::ClassOf(NodeId id) const {

@@ -8,8 +8,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 #include "tracker/common/format/snapshot.h"
+#include "tracker/read/records/reference.h"
 
 namespace vramtrace::analysis {
 
@@ -18,7 +19,7 @@ using EdgeId = uint32_t;
 inline constexpr uint32_t kNone = UINT32_MAX;
 
 // How well an edge is attested, best first.
-enum class Rank : uint8_t {
+enum class Strength : uint8_t {
   kSure,
   kPointer,   // In a global, or in a chunk that something holds.
   kVariable,  // In a variable of a live frame.
@@ -38,11 +39,16 @@ class HolderGraph {
   const format::NodeName& NamesOfNode(NodeId id) const { return *node_names_[id]; }
   const format::EdgeName& NamesOfEdge(EdgeId id) const { return *edge_names_[id]; }
 
+  // Of kind kOther, and with no name, unless the edge is one of Python's.
+  format::Reference PythonReferenceOf(EdgeId id) const {
+    return format::DecodePythonEdge(edge(id).name).value_or(format::Reference());
+  }
+
   // The edges that stand.
   std::span<const EdgeId> Outgoing(NodeId id) const { return outgoing_.Of(id); }
   std::span<const EdgeId> Incoming(NodeId id) const { return incoming_.Of(id); }
 
-  Rank RankOf(EdgeId id) const { return ranks_[id]; }
+  Strength StrengthOf(EdgeId id) const { return strengths_[id]; }
   Confidence ConfidenceOf(EdgeId id) const;
   bool IsRoot(NodeId id) const { return format::IsRoot(node(id).kind); }
   bool IsCounted(NodeId id) const { return node(id).strong >= 0; }
@@ -66,18 +72,18 @@ class HolderGraph {
     }
   };
 
-  Rank FirstRank(EdgeId id) const;
+  Strength InitialStrength(EdgeId id) const;
   void RejectWeakSelves();
   void DemoteStrays();
   void DemoteFrameworkWords();
-  void Judge(NodeId id);
+  void KeepStrongestHolders(NodeId id);
   void Index();
 
   const format::Snapshot& snapshot_;
   std::vector<const format::NodeName*> node_names_;
   std::vector<const format::EdgeName*> edge_names_;
-  std::vector<Rank> ranks_;
-  std::vector<bool> is_contested_;  // More edges of its rank than the count has room for.
+  std::vector<Strength> strengths_;
+  std::vector<bool> is_contested_;  // More edges of its strength than the count has room for.
   Adjacency outgoing_;
   Adjacency incoming_;
   absl::flat_hash_map<uint64_t, NodeId> block_nodes_;

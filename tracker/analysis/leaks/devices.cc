@@ -4,8 +4,8 @@
 #include <map>
 
 #include "absl/container/flat_hash_set.h"
+#include "tracker/analysis/allocator/ledger.h"
 #include "tracker/analysis/allocator/segments.h"
-#include "tracker/analysis/oom/ledger.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -15,29 +15,29 @@ using format::BlockKind;
 using format::PoolKind;
 
 // What empty_cache() would return on `device` if only the `alive` nodes were left.
-std::optional<uint64_t> Returnable(const Scene& scene, const std::vector<Segment>& segments,
+std::optional<uint64_t> Returnable(const HeapModel& heap, const std::vector<Segment>& segments,
                                    format::Device device, const NodeSet& alive) {
   // A graph's pool goes once none of its handles is held. Without a graph, all are taken to be.
   std::map<uint64_t, bool> is_pool_held;
   for (NodeId id = 0; id < alive.size(); ++id) {
-    if (scene.graph.node(id).kind == format::NodeKind::kPool)
-      is_pool_held[scene.graph.node(id).id] |= alive[id];
+    if (heap.graph.node(id).kind == format::NodeKind::kPool)
+      is_pool_held[heap.graph.node(id).id] |= alive[id];
   }
   const bool are_graphs_gone =
       !is_pool_held.empty() && std::none_of(is_pool_held.begin(), is_pool_held.end(),
                                             [](auto& pool) { return pool.second; });
   const auto is_alive = [&](const Block* block) {
-    const NodeId node = scene.graph.NodeOfBlock(block->id);
+    const NodeId node = heap.graph.NodeOfBlock(block->id);
     return (node == kNone || alive[node]) &&
-           !(are_graphs_gone && scene.graph_state.contains(block->id));
+           !(are_graphs_gone && heap.graph_state.contains(block->id));
   };
   std::map<uint32_t, PoolKind> pools;
-  for (const format::Pool& pool : scene.snapshot.pools) {
+  for (const format::Pool& pool : heap.snapshot.pools) {
     if (pool.is_torch && pool.device == device) return std::nullopt;  // The driver would decide.
     if (!is_pool_held.contains(pool.id) || is_pool_held[pool.id]) pools[pool.id] = pool.kind;
   }
   uint64_t bytes = 0;
-  for (const Block& block : scene.snapshot.blocks) {
+  for (const Block& block : heap.snapshot.blocks) {
     if (device == format::kCpu && block.device == device && !is_alive(&block)) bytes += block.size;
   }
   for (const Segment& segment : segments) {
@@ -54,16 +54,29 @@ std::optional<uint64_t> Returnable(const Scene& scene, const std::vector<Segment
   return bytes;
 }
 
+std::optional<Swing> SwingOf(std::span<const uint64_t> levels) {
+  constexpr size_t kRecentFolds = 8;
+  constexpr size_t kSteadyFolds = 3;  // So many rises in a row are a slope, whatever came before.
+  levels = levels.last(std::min(levels.size(), kRecentFolds + 1));
+  const auto latest = levels.last(std::min(levels.size(), kSteadyFolds + 1));
+  if (levels.size() < 3 || std::ranges::adjacent_find(latest, std::greater_equal()) == latest.end())
+    return std::nullopt;
+  const auto [lowest, highest] = std::ranges::minmax(levels);
+  Swing swing{static_cast<int>(levels.size()) - 1, 0, lowest, highest};
+  for (size_t i = 1; i < levels.size(); ++i) swing.rises += levels[i] > levels[i - 1] ? 1 : 0;
+  return lowest < highest ? std::optional(swing) : std::nullopt;
+}
+
 }  // namespace
 
-std::vector<DeviceResult> SumDevices(Scene& scene) {
-  const format::Snapshot& snapshot = scene.snapshot;
+std::vector<DeviceResult> SumDevices(HeapModel& heap) {
+  const format::Snapshot& snapshot = heap.snapshot;
   std::map<format::Device, DeviceResult> devices;
   for (const format::Fold& fold : snapshot.folds) {
     for (const format::Usage& usage : fold.usage) devices[usage.device];
   }
   for (const format::Card& card : snapshot.cards)
-    devices[card.device].ledger = DrawLedger(snapshot, scene.stacks, card);
+    devices[card.device].ledger = DrawLedger(snapshot, heap.stacks, card);
   absl::flat_hash_set<uint32_t> torch_pools;
   for (const format::Pool& pool : snapshot.pools) {
     if (!pool.is_torch) continue;
@@ -80,16 +93,16 @@ std::vector<DeviceResult> SumDevices(Scene& scene) {
   }
 
   const std::vector<Segment> segments = SegmentsOf(snapshot.blocks);
-  const NodeSet everything(scene.graph.node_count(), true);
-  const NodeSet collected = scene.fate->Alive(scene.fate->NoCut(), 1);
+  const NodeSet everything(heap.graph.node_count(), true);
+  const NodeSet collected = heap.liveness->Alive(heap.liveness->NoCut(), 1);
   std::vector<DeviceResult> results;
   for (auto& [id, device] : devices) {
     device.device = id;
-    device.forecast = forecast::Predict(snapshot.folds, id);
+    device.swing = SwingOf(forecast::LevelsOf(snapshot.folds, id));
     device.overlap = forecast::FindOverlap(snapshot.folds, id);
-    device.by_empty_cache = Returnable(scene, segments, id, everything);
-    if (scene.Gap().empty() || device.allocated == 0) {
-      device.by_gc_and_empty_cache = Returnable(scene, segments, id, collected);
+    device.by_empty_cache = Returnable(heap, segments, id, everything);
+    if (heap.Gap().empty() || device.allocated == 0) {
+      device.by_gc_and_empty_cache = Returnable(heap, segments, id, collected);
     }
     results.push_back(device);
   }
@@ -99,12 +112,13 @@ std::vector<DeviceResult> SumDevices(Scene& scene) {
   return results;
 }
 
-uint64_t ReturnedByCut(const Scene& scene, const Leak& leak) {
-  const format::Device device = leak.blocks.front().block->device;
-  const std::vector<Segment> segments = SegmentsOf(scene.snapshot.blocks);
-  const NodeSet uncut = scene.fate->Alive(scene.fate->NoCut(), Fate::kUntilStable);
-  const uint64_t before = Returnable(scene, segments, device, uncut).value_or(UINT64_MAX);
-  const uint64_t after = Returnable(scene, segments, device, leak.after_cut).value_or(0);
+uint64_t ReturnedByCut(const HeapModel& heap, const Suspect& suspect) {
+  const format::Device device = suspect.device();
+  const std::vector<Segment> segments = SegmentsOf(heap.snapshot.blocks);
+  const NodeSet uncut =
+      heap.liveness->Alive(heap.liveness->NoCut(), LivenessSimulator::kUntilStable);
+  const uint64_t before = Returnable(heap, segments, device, uncut).value_or(UINT64_MAX);
+  const uint64_t after = Returnable(heap, segments, device, suspect.after_cut).value_or(0);
   return after - std::min(before, after);
 }
 

@@ -3,13 +3,13 @@
 
 #include <vector>
 
-#include "tracker/analysis/leaks/leaks.h"
+#include "tracker/analysis/leaks/suspects.h"
 
 namespace vramtrace::analysis {
 
-std::vector<DeviceResult> SumDevices(Scene& scene);
+std::vector<DeviceResult> SumDevices(HeapModel& heap);
 
 // How much more empty_cache() would return once the leak is cut, or 0 if that is not known.
-uint64_t ReturnedByCut(const Scene& scene, const Leak& leak);
+uint64_t ReturnedByCut(const HeapModel& heap, const Suspect& suspect);
 
 }  // namespace vramtrace::analysis

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "tracker/analysis/leaks/leaks.h"
+#include "tracker/analysis/leaks/suspects.h"
 
 namespace vramtrace::analysis {
 
@@ -12,13 +12,13 @@ namespace vramtrace::analysis {
 const format::Fold* FoundFoldOf(const format::Snapshot& snapshot);
 
 // The blocks of the folds so far that would outlive that one if the loop's variables let go. The
-// scene's graph loses those variables, so that no path starts at one.
-std::vector<const format::Block*> LeftoversOfFoundFolds(Scene& scene);
+// heap's graph loses those variables, so that no path starts at one.
+Blocks LeftoversOfFoundFolds(HeapModel& heap);
 
 // Says why a cut frees less than the whole, where those variables are the reason.
-void RemarkOnLoopVariables(const Scene& scene, std::vector<Leak>& leaks);
+void RemarkOnLoopVariables(const HeapModel& heap, std::vector<Suspect>& suspects);
 
 // Adds the file and line to the boundaries that the shim knew only by a stack.
-void NameBoundaries(Scene& scene, std::vector<format::Fold>& folds);
+void NameBoundaries(HeapModel& heap, std::vector<format::Fold>& folds);
 
 }  // namespace vramtrace::analysis

@@ -5,49 +5,50 @@
 
 #include "absl/strings/match.h"
 #include "tracker/analysis/advice/fixes.h"
-#include "tracker/analysis/graph/routes.h"
+#include "tracker/analysis/graph/shortest_paths.h"
 
 namespace vramtrace::analysis {
 namespace {
 
 using format::NodeKind;
 
-bool IsShells(const format::Node& node) {
+bool IsOfIPython(const format::Node& node) {
   return absl::StrContains(node.file, "/IPython/") || absl::StrContains(node.file, "/ipykernel/");
 }
 
 bool IsOutput(const format::Node& from, std::string_view name) {
-  if (from.kind != NodeKind::kPythonRoot) return name == ".user_ns_hidden";
+  if (from.kind != NodeKind::kPythonRoot) return name == "user_ns_hidden";
   const bool is_numbered =
-      name.starts_with("._") && name.find_first_not_of("0123456789", 2) == name.npos;
+      name.starts_with('_') && name.find_first_not_of("0123456789", 1) == name.npos;
   return from.name == "__main__" &&
-         (is_numbered || name == ".__" || name == ".___" || name == ".Out" || name == "._oh");
+         (is_numbered || name == "__" || name == "___" || name == "Out" || name == "_oh");
 }
 
 bool IsLastError(const format::Node& from, std::string_view name) {
-  if (from.kind != NodeKind::kPythonRoot) return name == ".InteractiveTB";
-  return from.name == "sys" && name.starts_with(".last_");
+  if (from.kind != NodeKind::kPythonRoot) return name == "InteractiveTB";
+  return from.name == "sys" && name.starts_with("last_");
 }
 
 struct Holder {
   const char* key;
-  bool (*is_entry)(const format::Node& from, std::string_view name);
-  rules::Trait trait;
+  bool (*is_entry)(const format::Node& from, std::string_view attribute);
+  advice::Trait trait;
   const char* remark;  // For what a variable holds as well.
 };
 
 constexpr std::array<Holder, 2> kHolders = {{
-    {"notebook outputs", IsOutput, rules::kNotebookOutput,
+    {"notebook outputs", IsOutput, advice::kNotebookOutput,
      "The output history must let go too: `%vramtrace release out`."},
-    {"notebook traceback", IsLastError, rules::kNotebookError,
+    {"notebook traceback", IsLastError, advice::kNotebookError,
      "The last traceback must let go too: `%vramtrace release traceback`."},
 }};
 
 class Notebook {
  public:
-  explicit Notebook(Scene& scene) : scene_(scene), graph_(scene.graph), own_(scene.fate->NoCut()) {
+  explicit Notebook(HeapModel& heap)
+      : heap_(heap), graph_(heap.graph), own_(heap.liveness->NoCut()) {
     for (EdgeId id = 0; id < own_.size(); ++id) {
-      own_[id] = IsShells(graph_.node(graph_.edge(id).from)) || IsEntry(kHolders[0], id) ||
+      own_[id] = IsOfIPython(graph_.node(graph_.edge(id).from)) || IsEntry(kHolders[0], id) ||
                  IsEntry(kHolders[1], id);
     }
   }
@@ -66,30 +67,32 @@ class Notebook {
     return held;
   }
 
-  Leak Explain(const Holder& holder, std::vector<Survivor> blocks) const {
+  Suspect Explain(const Holder& holder, std::vector<Survivor> blocks) const {
     const NodeId largest = std::max_element(blocks.begin(), blocks.end(), [](auto& a, auto& b) {
                              return a.block->size < b.block->size;
                            })->node;
     // By a name that a person knows, if one is left.
-    const Routes named(graph_, scene_.namer, scene_.roots,
-                       [&](EdgeId id) { return !own_[id] || IsEntry(holder, id); });
-    const Routes any(graph_, scene_.namer, scene_.roots, [](EdgeId) { return true; });
-    const Routes& routes = named.Reaches(largest) ? named : any;
-    const std::vector<Hop> hops = scene_.namer.HopsOf(routes.EdgesTo(largest));
+    const ShortestPaths named(graph_, heap_.objects, heap_.roots,
+                              [&](EdgeId id) { return !own_[id] || IsEntry(holder, id); });
+    const ShortestPaths any(graph_, heap_.objects, heap_.roots, [](EdgeId) { return true; });
+    const ShortestPaths& paths = named.Reaches(largest) ? named : any;
+    const std::vector<Hop> hops = HopsOf(heap_.objects, paths.EdgesTo(largest));
     return {.key = holder.key,
             .verdict = Verdict::kRetained,
-            .confidence = routes.ConfidenceOf(largest),
+            .confidence = paths.ConfidenceOf(largest),
             .blocks = std::move(blocks),
-            .holders = {scene_.namer.PathOf(Path::kFromRoot, hops, 0)},
-            .traits = rules::kPython | holder.trait};
+            .holders = {PathOf(heap_.objects, Path::kFromRoot, hops, 0)},
+            .traits = advice::kPython | holder.trait};
   }
 
  private:
   bool IsEntry(const Holder& holder, EdgeId id) const {
-    return holder.is_entry(graph_.node(graph_.edge(id).from), graph_.edge(id).name);
+    const Reference reference = graph_.PythonReferenceOf(id);
+    return reference.kind == Reference::kAttribute &&
+           holder.is_entry(graph_.node(graph_.edge(id).from), reference.name);
   }
 
-  Scene& scene_;
+  HeapModel& heap_;
   const HolderGraph& graph_;
   EdgeSet own_;
 };
@@ -105,29 +108,29 @@ std::vector<Survivor> Extract(std::vector<Survivor>& blocks, const NodeSet& node
 
 }  // namespace
 
-std::vector<Leak> GroupRetainedInNotebook(Scene& scene, const std::vector<Survivor>& blocks,
-                                          size_t explained) {
-  const std::vector<format::Node>& nodes = scene.snapshot.nodes;
-  if (std::none_of(nodes.begin(), nodes.end(), IsShells))
-    return GroupRetained(scene, blocks, explained, scene.fate->NoCut());
+std::vector<Suspect> GroupRetainedInNotebook(HeapModel& heap, const std::vector<Survivor>& blocks,
+                                             size_t explained) {
+  const std::vector<format::Node>& nodes = heap.snapshot.nodes;
+  if (std::none_of(nodes.begin(), nodes.end(), IsOfIPython))
+    return GroupRetained(heap, blocks, explained, heap.liveness->NoCut());
 
-  const Notebook notebook(scene);
+  const Notebook notebook(heap);
   std::vector<Survivor> rest = blocks;
-  std::vector<Leak> leaks = GroupRetained(scene, Extract(rest, scene.fate->Rooted(notebook.own())),
-                                          explained, notebook.own());
+  std::vector<Suspect> suspects = GroupRetained(
+      heap, Extract(rest, heap.liveness->Rooted(notebook.own())), explained, notebook.own());
   for (const Holder& holder : kHolders) {
     const NodeSet held = notebook.HeldBy(holder);
-    for (Leak& leak : leaks) {
-      if (std::any_of(leak.blocks.begin(), leak.blocks.end(),
+    for (Suspect& suspect : suspects) {
+      if (std::any_of(suspect.blocks.begin(), suspect.blocks.end(),
                       [&](auto& s) { return held[s.node]; }))
-        leak.remarks.emplace_back(holder.remark);
+        suspect.remarks.emplace_back(holder.remark);
     }
     if (std::vector<Survivor> own = Extract(rest, held); !own.empty())
-      leaks.push_back(notebook.Explain(holder, std::move(own)));
+      suspects.push_back(notebook.Explain(holder, std::move(own)));
   }
-  for (Leak& leak : GroupRetained(scene, rest, explained, scene.fate->NoCut()))
-    leaks.push_back(std::move(leak));
-  return leaks;
+  for (Suspect& suspect : GroupRetained(heap, rest, explained, heap.liveness->NoCut()))
+    suspects.push_back(std::move(suspect));
+  return suspects;
 }
 
 }  // namespace vramtrace::analysis

@@ -4,12 +4,12 @@
 
 #include <vector>
 
-#include "tracker/analysis/leaks/leaks.h"
+#include "tracker/analysis/leaks/suspects.h"
 
 namespace vramtrace::analysis {
 
 // As GroupRetained, which is all that it does outside a notebook.
-std::vector<Leak> GroupRetainedInNotebook(Scene& scene, const std::vector<Survivor>& blocks,
-                                          size_t explained);
+std::vector<Suspect> GroupRetainedInNotebook(HeapModel& heap, const std::vector<Survivor>& blocks,
+                                             size_t explained);
 
 }  // namespace vramtrace::analysis

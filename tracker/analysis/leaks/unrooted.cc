@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tracker/analysis/advice/fixes.h"
-#include "tracker/analysis/graph/routes.h"
-#include "tracker/analysis/leaks/leaks.h"
+#include "tracker/analysis/graph/shortest_paths.h"
+#include "tracker/analysis/leaks/suspects.h"
 #include "tracker/common/format/destroying.h"
 
 namespace vramtrace::analysis {
@@ -25,12 +25,12 @@ struct Cycle {
   std::string key;
 };
 
-class Keepers {
+class UnrootedHolders {
  public:
-  Keepers(Scene& scene, const NodeSet& candidates)
-      : scene_(scene),
-        graph_(scene.graph),
-        components_(FindComponents(graph_, candidates, scene.fate->NoCut())) {
+  UnrootedHolders(HeapModel& heap, const NodeSet& candidates)
+      : heap_(heap),
+        graph_(heap.graph),
+        components_(FindComponents(graph_, candidates, heap.liveness->NoCut())) {
     members_.resize(components_.is_cycle.size());
     std::vector<NodeId> starts;
     for (NodeId id = 0; id < candidates.size(); ++id) {
@@ -43,11 +43,11 @@ class Keepers {
                                      [&](NodeId id) { return graph_.HasUnseenHolder(id); });
       starts.push_back(lost != members.end() ? *lost : Anchor(component));
     }
-    routes_.emplace(graph_, scene.namer, starts,
-                    [&](EdgeId id) { return candidates[graph_.edge(id).to]; });
+    paths_.emplace(graph_, heap.objects, starts,
+                   [&](EdgeId id) { return candidates[graph_.edge(id).to]; });
   }
 
-  const Routes& routes() const { return *routes_; }
+  const ShortestPaths& paths() const { return *paths_; }
   uint32_t ComponentOf(NodeId id) const { return components_.of[id]; }
   bool IsInCycle(NodeId id) const { return components_.is_cycle[components_.of[id]]; }
 
@@ -60,19 +60,19 @@ class Keepers {
     const std::vector<EdgeId> edges = ShortestCycle(anchor);
     for (const EdgeId id : edges)
       cycle.confidence = std::max(cycle.confidence, graph_.ConfidenceOf(id));
-    cycle.hops = scene_.namer.HopsOf(edges);
+    cycle.hops = HopsOf(heap_.objects, edges);
     std::vector<std::string> patterns;
     for (size_t i = 0; i < cycle.hops.size(); ++i) {
       if (CutMerit(cycle.hops[i]) >= CutMerit(cycle.hops[cycle.cut])) cycle.cut = i;
-      if (!scene_.namer.IsAutogradNode(cycle.hops[i].from))
-        patterns.push_back(PatternOf(cycle.hops[i]));
+      if (!heap_.objects.IsAutogradNode(cycle.hops[i].from))
+        patterns.push_back(Spelling(Generalized(cycle.hops[i])));
     }
     std::sort(patterns.begin(), patterns.end());
     // A class's objects may form many cycles, and the shortest need not be the same in each fold.
     const bool is_named =
-        scene_.namer.IsUsers(anchor) || graph_.node(anchor).node_class == NodeClass::kInstance;
-    cycle.key = is_named && !scene_.namer.IsTensor(anchor)
-                    ? scene_.namer.TypeOf(anchor) + graph_.node(anchor).name
+        heap_.objects.IsUsers(anchor) || graph_.node(anchor).node_class == NodeClass::kInstance;
+    cycle.key = is_named && !heap_.objects.IsTensor(anchor)
+                    ? heap_.objects.TypeOf(anchor) + graph_.node(anchor).name
                     : absl::StrJoin(patterns, "\n");
     return cycle;
   }
@@ -95,25 +95,27 @@ class Keepers {
   }
 
  private:
+  // How well a person would know the object, from the insides of a container up to their own.
+  int AnchorMerit(NodeId id) const {
+    const Objects& objects = heap_.objects;
+    const format::Node& node = graph_.node(id);
+    const bool is_instance = node.node_class == NodeClass::kInstance;
+    if (!objects.IsVisible(id)) return 0;
+    if (objects.IsUsers(id) && (is_instance || node.kind == NodeKind::kNative)) return 5;
+    if (objects.TypeOf(id) == "AccumulateGrad") return 4;
+    if (is_instance && !objects.IsTensor(id)) return 3;
+    return node.node_class != NodeClass::kContainer && !objects.IsAutogradNode(id) ? 2 : 1;
+  }
+
   // The object that a person would say the cycle is about: one that many others point back to.
   NodeId Anchor(uint32_t component) const {
     const auto merit = [&](NodeId id) {
-      const format::Node& node = graph_.node(id);
-      const bool is_object =
-          node.node_class == NodeClass::kInstance || node.kind == NodeKind::kNative;
-      const int kind =
-          !scene_.namer.IsVisible(id)                                                    ? 0
-          : scene_.namer.IsUsers(id) && is_object                                        ? 5
-          : scene_.namer.TypeOf(id) == "AccumulateGrad"                                  ? 4
-          : node.node_class == NodeClass::kInstance && !scene_.namer.IsTensor(id)        ? 3
-          : node.node_class != NodeClass::kContainer && !scene_.namer.IsAutogradNode(id) ? 2
-                                                                                         : 1;
       const std::span<const EdgeId> holders = graph_.Incoming(id);
       const auto inside = std::count_if(holders.begin(), holders.end(), [&](EdgeId edge) {
         return components_.of[graph_.edge(edge).from] == component;
       });
       // Nodes are numbered by their distance from the blocks.
-      return std::tuple(kind, inside, ~id);
+      return std::tuple(AnchorMerit(id), inside, ~id);
     };
     const std::vector<NodeId>& members = members_[component];
     auto best = merit(members.front());
@@ -148,71 +150,66 @@ class Keepers {
 
   // A field of the user's own is best, and LibTorch's insides cannot be cut at all.
   int CutMerit(const Hop& hop) const {
-    if (hop.text == "Tensor.grad" || hop.text.ends_with("(a hook)")) return 3;
-    if (hop.is_item) return 1;
-    if (scene_.namer.IsTensor(hop.from) && hop.text.ends_with(".grad_fn")) return 0;
-    if (scene_.namer.IsUsers(hop.from)) return 3;
+    if (hop.EndsWith(Reference::kGrad) || hop.EndsWith(Reference::kHook)) return 3;
+    if (hop.IsItem()) return 1;
+    if (hop.EndsWith(Reference::kGradFn)) return 0;
+    if (heap_.objects.IsUsers(hop.from)) return 3;
     return graph_.node(hop.from).node_class == NodeClass::kInstance ? 2 : 0;
   }
 
-  Scene& scene_;
+  HeapModel& heap_;
   const HolderGraph& graph_;
   const Components components_;
   std::vector<std::vector<NodeId>> members_;
-  std::optional<Routes> routes_;
+  std::optional<ShortestPaths> paths_;
   std::map<uint32_t, Cycle> cycles_;
 };
 
-const Survivor& Largest(const Leak& leak) {
-  return *std::max_element(leak.blocks.begin(), leak.blocks.end(),
-                           [](auto& a, auto& b) { return a.block->size < b.block->size; });
-}
-
-bool PassesThroughPython(const Scene& scene, const std::vector<Hop>& hops) {
+bool PassesThroughPython(const HeapModel& heap, const std::vector<Hop>& hops) {
   return std::any_of(hops.begin(), hops.end(),
-                     [&](const Hop& hop) { return scene.graph.IsPython(hop.from); });
+                     [&](const Hop& hop) { return heap.graph.IsPython(hop.from); });
 }
 
-void ExplainCycles(Scene& scene, Keepers& keepers, bool in_depth, Leak& leak) {
+void ExplainCycles(HeapModel& heap, UnrootedHolders& holders, bool in_depth, Suspect& suspect) {
   // The cycles above the largest block, the top one first. Each must be broken.
-  const Survivor& largest = Largest(leak);
+  const Survivor& largest = suspect.Largest();
   absl::flat_hash_set<std::string> shown;
   std::vector<NodeId> route;
-  for (const EdgeId id : keepers.routes().EdgesTo(largest.node))
-    route.push_back(scene.graph.edge(id).from);
+  for (const EdgeId id : holders.paths().EdgesTo(largest.node))
+    route.push_back(heap.graph.edge(id).from);
   route.push_back(largest.node);  // For why(), it is an object, which may be in the cycle itself.
   for (const NodeId node : route) {
-    if (!keepers.IsInCycle(node) || shown.size() == kMostCycles) continue;
-    const Cycle& cycle = keepers.CycleOf(keepers.ComponentOf(node));
+    if (!holders.IsInCycle(node) || shown.size() == kMostCycles) continue;
+    const Cycle& cycle = holders.CycleOf(holders.ComponentOf(node));
     if (!shown.insert(cycle.key).second) continue;
-    leak.holders.push_back(scene.namer.PathOf(Path::kCycle, cycle.hops, cycle.cut));
-    leak.confidence = std::max(leak.confidence, cycle.confidence);
+    suspect.holders.push_back(PathOf(heap.objects, Path::kCycle, cycle.hops, cycle.cut));
+    suspect.confidence = std::max(suspect.confidence, cycle.confidence);
     if (shown.size() == 1)
-      leak.traits = rules::kCycle |
-                    (PassesThroughPython(scene, cycle.hops) ? rules::kPython : rules::kNative);
+      suspect.traits = advice::kCycle |
+                       (PassesThroughPython(heap, cycle.hops) ? advice::kPython : advice::kNative);
   }
-  if (leak.confidence == Confidence::kWeak) {
-    leak.remarks.emplace_back(
+  if (suspect.confidence == Confidence::kWeak) {
+    suspect.remarks.emplace_back(
         "More pointers lead round it than its counts have room for, so a step may be weak or old. "
         "Build with -g to tell.");
   }
   if (!in_depth) return;
-  EdgeSet cut = scene.fate->NoCut();
-  NodeSet above(scene.graph.node_count());
-  for (const Survivor& survivor : leak.blocks) above[survivor.node] = true;
+  EdgeSet cut = heap.liveness->NoCut();
+  NodeSet above(heap.graph.node_count());
+  for (const Survivor& survivor : suspect.blocks) above[survivor.node] = true;
   Spread(
-      scene.graph, above,
-      [&](EdgeId id) { return keepers.ComponentOf(scene.graph.edge(id).from) != kNone; }, false);
+      heap.graph, above,
+      [&](EdgeId id) { return holders.ComponentOf(heap.graph.edge(id).from) != kNone; }, false);
   absl::flat_hash_set<uint32_t> done;
   for (NodeId id = 0; id < above.size(); ++id) {
-    if (!above[id] || !keepers.IsInCycle(id) || !done.insert(keepers.ComponentOf(id)).second)
+    if (!above[id] || !holders.IsInCycle(id) || !done.insert(holders.ComponentOf(id)).second)
       continue;
-    if (shown.contains(keepers.CycleOf(keepers.ComponentOf(id)).key))
-      keepers.Cut(keepers.ComponentOf(id), cut);
+    if (shown.contains(holders.CycleOf(holders.ComponentOf(id)).key))
+      holders.Cut(holders.ComponentOf(id), cut);
   }
   // Garbage is cut so that it need not wait for the collector.
-  leak.after_cut =
-      scene.fate->Alive(cut, leak.verdict == Verdict::kLeaked ? Fate::kUntilStable : 0);
+  suspect.after_cut = heap.liveness->Alive(
+      cut, suspect.verdict == Verdict::kLeaked ? LivenessSimulator::kUntilStable : 0);
 }
 
 bool WasDestroying(const format::Snapshot& snapshot) {
@@ -221,78 +218,80 @@ bool WasDestroying(const format::Snapshot& snapshot) {
   });
 }
 
-void GiveUp(Leak& leak, const char* remark) {
-  leak.verdict = Verdict::kUnknown;
-  leak.confidence = Confidence::kWeak;
-  leak.holders.front().steps.front().text = "(no holder found)";
-  leak.remarks.emplace_back(remark);
+void GiveUp(Suspect& suspect, const char* remark) {
+  suspect.verdict = Verdict::kUnknown;
+  suspect.confidence = Confidence::kWeak;
+  suspect.holders.front().steps.front().source = {StepSource::kHolderNotFound};
+  suspect.remarks.emplace_back(remark);
 }
 
-void ExplainLost(Scene& scene, const Keepers& keepers, bool was_destroying, Leak& leak) {
-  const Survivor& example = Largest(leak);
-  const NodeId lost = keepers.routes().StartOf(example.node);
-  const bool is_python = scene.graph.IsPython(lost);
-  Path path = scene.namer.PathOf(
-      Path::kLost, scene.namer.HopsOf(keepers.routes().EdgesTo(example.node)), std::nullopt);
-  path.steps.insert(path.steps.begin(),
-                    {is_python ? "(a lost reference)" : "(a lost pointer)",
-                     lost == example.node ? "" : scene.namer.Detail(lost, kNone)});
-  leak.holders = {path};
-  leak.confidence = Confidence::kLikely;
-  leak.traits = is_python ? rules::kPython : rules::kNative;
+void ExplainLost(HeapModel& heap, const UnrootedHolders& holders, bool was_destroying,
+                 Suspect& suspect) {
+  const Survivor& example = suspect.Largest();
+  const NodeId lost = holders.paths().StartOf(example.node);
+  const bool is_python = heap.graph.IsPython(lost);
+  Path path = PathOf(heap.objects, Path::kLost,
+                     HopsOf(heap.objects, holders.paths().EdgesTo(example.node)), std::nullopt);
+  PathStep start{.source = {is_python ? StepSource::kLostReference : StepSource::kLostPointer}};
+  if (lost != example.node) start.target = heap.objects.TargetOf(lost, kNone);
+  path.steps.insert(path.steps.begin(), std::move(start));
+  suspect.holders = {path};
+  suspect.confidence = Confidence::kLikely;
+  suspect.traits = is_python ? advice::kPython : advice::kNative;
   // Extensions keep callbacks, and their own objects, in memory from Python's allocator, which a
   // snapshot cannot search. Nothing keeps a bare tensor that way.
-  const bool is_data = lost == example.node || scene.namer.IsTensor(lost);
+  const bool is_data = lost == example.node || heap.objects.IsTensor(lost);
   if (was_destroying) {
-    GiveUp(leak,
+    GiveUp(suspect,
            "Python was in the middle of destroying objects, and it may be among them. If it is "
            "lost, a snapshot at a quieter moment will say so.");
-  } else if (!is_data && (is_python || (scene.graph.has_python() && !scene.namer.IsUsers(lost)))) {
+  } else if (!is_data && (is_python || (heap.graph.has_python() && !heap.objects.IsUsers(lost)))) {
     GiveUp(
-        leak,
+        suspect,
         "Either it is lost, or an extension holds it from memory that a snapshot cannot search.");
-  } else if (scene.snapshot.info.is_partial) {
-    GiveUp(leak, "Some of the program's memory could not be searched, and may still point to it.");
+  } else if (heap.snapshot.info.is_partial) {
+    GiveUp(suspect,
+           "Some of the program's memory could not be searched, and may still point to it.");
   }
 }
 
 }  // namespace
 
-std::vector<Leak> GroupUnrooted(Scene& scene, const std::vector<Survivor>& blocks, Verdict verdict,
-                                const NodeSet& candidates, size_t explained) {
-  Keepers keepers(scene, candidates);
+std::vector<Suspect> GroupUnrooted(HeapModel& heap, const std::vector<Survivor>& blocks,
+                                   Verdict verdict, const NodeSet& candidates, size_t explained) {
+  UnrootedHolders holders(heap, candidates);
   // A lost tensor or block has no name but the line that made it, or the first of what it holds.
   std::map<NodeId, std::string> keys;
-  std::map<std::string, Leak> by_key;
+  std::map<std::string, Suspect> by_key;
   for (const Survivor& survivor : blocks) {
-    const NodeId start = keepers.routes().StartOf(survivor.node);
-    const bool is_cycle = keepers.IsInCycle(start) && !scene.fate->IsLost(start);
+    const NodeId start = holders.paths().StartOf(survivor.node);
+    const bool is_cycle = holders.IsInCycle(start) && !heap.liveness->IsLost(start);
     const auto [key, is_new] = keys.try_emplace(start);
     if (is_new) {
-      key->second = is_cycle ? keepers.CycleOf(keepers.ComponentOf(start)).key
-                             : absl::StrCat("lost ", scene.namer.TypeOf(start), " ",
-                                            scene.stacks.SiteKey(survivor.block->stack));
+      key->second = is_cycle ? holders.CycleOf(holders.ComponentOf(start)).key
+                             : absl::StrCat("lost ", heap.objects.TypeOf(start), " ",
+                                            heap.stacks.SiteKey(survivor.block->stack));
     }
-    Leak& leak = by_key[key->second];
-    leak.key = key->second;
-    leak.verdict = verdict;
-    leak.traits = is_cycle ? rules::kCycle : rules::kNoTraits;
-    leak.blocks.push_back(survivor);
+    Suspect& suspect = by_key[key->second];
+    suspect.key = key->second;
+    suspect.verdict = verdict;
+    suspect.traits = is_cycle ? advice::kCycle : advice::kNoTraits;
+    suspect.blocks.push_back(survivor);
   }
-  std::vector<Leak> leaks;
-  leaks.reserve(by_key.size());
-  for (auto& [key, leak] : by_key) leaks.push_back(std::move(leak));
-  std::stable_sort(leaks.begin(), leaks.end(),
+  std::vector<Suspect> suspects;
+  suspects.reserve(by_key.size());
+  for (auto& [key, suspect] : by_key) suspects.push_back(std::move(suspect));
+  std::stable_sort(suspects.begin(), suspects.end(),
                    [](auto& a, auto& b) { return BytesOf(a.blocks) > BytesOf(b.blocks); });
-  const bool was_destroying = WasDestroying(scene.snapshot);
-  for (size_t i = 0; i < leaks.size(); ++i) {
-    if (leaks[i].traits == rules::kCycle) {
-      ExplainCycles(scene, keepers, i < explained, leaks[i]);
+  const bool was_destroying = WasDestroying(heap.snapshot);
+  for (size_t i = 0; i < suspects.size(); ++i) {
+    if (suspects[i].traits == advice::kCycle) {
+      ExplainCycles(heap, holders, i < explained, suspects[i]);
     } else {
-      ExplainLost(scene, keepers, was_destroying, leaks[i]);
+      ExplainLost(heap, holders, was_destroying, suspects[i]);
     }
   }
-  return leaks;
+  return suspects;
 }
 
 }  // namespace vramtrace::analysis

@@ -6,7 +6,7 @@
 #include <functional>
 #include <span>
 
-#include "tracker/analysis/oom/pressure.h"
+#include "tracker/analysis/result/pressure.h"
 
 namespace vramtrace::analysis {
 

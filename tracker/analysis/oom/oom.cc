@@ -6,11 +6,11 @@
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/advice/fixes.h"
 #include "tracker/analysis/advice/oom_advice.h"
+#include "tracker/analysis/allocator/ledger.h"
 #include "tracker/analysis/allocator/segments.h"
-#include "tracker/analysis/growth/step_growth.h"
+#include "tracker/analysis/growth/by_step.h"
 #include "tracker/analysis/leaks/describe.h"
 #include "tracker/analysis/oom/fit.h"
-#include "tracker/analysis/oom/ledger.h"
 #include "tracker/analysis/oom/previous_pass.h"
 
 namespace vramtrace::analysis {
@@ -18,7 +18,6 @@ namespace {
 
 using format::Block;
 using format::Oom;
-using Blocks = std::vector<const Block*>;
 
 constexpr size_t kMostFindings = 5;
 constexpr size_t kMostPins = 5;
@@ -31,7 +30,7 @@ Blocks BlocksOn(const format::Snapshot& snapshot, format::Device device) {
   return blocks;
 }
 
-std::vector<Pin> PinsOf(Scene& state, format::Device device) {
+std::vector<Pin> PinsOf(HeapModel& state, format::Device device) {
   std::map<std::string, Pin> by_site;
   for (const Segment& segment : SegmentsOf(state.snapshot.blocks)) {
     if (segment.block->device != device || segment.tensors.empty() || segment.FreeBytes() == 0 ||
@@ -53,14 +52,14 @@ std::vector<Pin> PinsOf(Scene& state, format::Device device) {
   return pins;
 }
 
-std::vector<WorkingPart> PartsOf(Scene& state, const Blocks& blocks) {
-  std::vector<Leak> all(1);
+std::vector<WorkingPart> PartsOf(HeapModel& state, const Blocks& blocks) {
+  std::vector<Suspect> all(1);
   for (const Block* block : blocks)
     all[0].blocks.push_back({block, state.graph.NodeOfBlock(block->id)});
   Owners owners(state, all);
   std::map<std::tuple<std::string, format::Role, std::string, std::string>, WorkingPart> by_key;
   for (const Survivor& survivor : all[0].blocks) {
-    Ownership of = owners.Of(survivor);
+    BlockOwner of = owners.Of(survivor);
     // A parameter's name is its layer's and one more part. An activation has only the layer's.
     if (const uint32_t stack = survivor.block->stack; of.name != state.stacks.RecordOf(stack).layer)
       of.name.erase(std::min(of.name.size(), of.name.rfind('.')));
@@ -83,7 +82,7 @@ std::vector<WorkingPart> PartsOf(Scene& state, const Blocks& blocks) {
 class PostMortem::Judge {
  public:
   // `state` may lack some of the stacks.
-  Judge(const PostMortem& evidence, const Oom& oom, Scene& state)
+  Judge(const PostMortem& evidence, const Oom& oom, HeapModel& state)
       : evidence_(evidence), state_(state) {
     uint64_t first_open = UINT64_MAX;
     for (const format::Fold& fold : evidence.folds_) {
@@ -100,7 +99,7 @@ class PostMortem::Judge {
     if (!has_folds()) previous_pass_ = BlocksOfPreviousPass(state, oom);
     if (oom.source == format::OomSource::kDriver && oom.requested != 0) {
       const Caller caller = CallerAt(oom.stack);
-      if (!caller.is_library && caller.allocator != &rules::TorchAllocator()) asker_ = caller;
+      if (!caller.is_library && caller.allocator != &advice::TorchAllocator()) asker_ = caller;
     }
     is_for_torch_ = oom.source == format::OomSource::kTorch;
   }
@@ -112,22 +111,22 @@ class PostMortem::Judge {
     const bool is_earlier = (block.id >= earlier_begin_ && block.id < earlier_end_) ||
                             previous_pass_.contains(block.id);
     if (block.is_segment) return is_earlier ? Cause::kRetained : Cause::kWorkingSet;
-    const auto known = evidence_.leak_of_block_.find(block.id);
-    const Leak* leak = known != evidence_.leak_of_block_.end() ? known->second : nullptr;
-    const Verdict verdict = leak != nullptr ? leak->verdict : Verdict::kUnknown;
+    const auto known = evidence_.suspect_of_block_.find(block.id);
+    const Suspect* suspect = known != evidence_.suspect_of_block_.end() ? known->second : nullptr;
+    const Verdict verdict = suspect != nullptr ? suspect->verdict : Verdict::kUnknown;
     const Caller caller = block.kind == format::BlockKind::kTensor
-                              ? Caller{.allocator = &rules::TorchAllocator()}
+                              ? Caller{.allocator = &advice::TorchAllocator()}
                               : CallerAt(block.stack);
     const bool is_pool = caller.allocator != nullptr && !caller.allocator->fix.empty();
     if (verdict == Verdict::kLibrary && (!is_pool || block.kind == format::BlockKind::kTensor))
       return Cause::kLibrary;
     if (verdict == Verdict::kCollectable) return Cause::kCollectable;
     // In the middle of the work, a holder that was not found may be a running thread's register.
-    if (verdict == Verdict::kLeaked && (is_earlier || leak->confidence != Confidence::kWeak))
+    if (verdict == Verdict::kLeaked && (is_earlier || suspect->confidence != Confidence::kWeak))
       return Cause::kLeaked;
     // What is in another allocator's pool may be unused, and only that allocator can tell.
     const bool is_foreign = IsForeign(caller);
-    if (is_earlier && !(is_foreign && is_pool && caller.allocator != &rules::TorchAllocator()))
+    if (is_earlier && !(is_foreign && is_pool && caller.allocator != &advice::TorchAllocator()))
       return Cause::kRetained;
     return is_foreign ? Cause::kOtherAllocator : Cause::kWorkingSet;
   }
@@ -142,13 +141,13 @@ class PostMortem::Judge {
   // A library, a kernel or a context works for whoever is in the process, so nothing is foreign to
   // it but the pools that others keep. The program's own calls are all one allocator.
   bool IsForeign(const Caller& caller) const {
-    if (is_for_torch_) return caller.allocator != &rules::TorchAllocator();
+    if (is_for_torch_) return caller.allocator != &advice::TorchAllocator();
     if (asker_) return caller.allocator != asker_->allocator;
-    return caller.allocator != nullptr && caller.allocator != &rules::TorchAllocator();
+    return caller.allocator != nullptr && caller.allocator != &advice::TorchAllocator();
   }
 
   const PostMortem& evidence_;
-  Scene& state_;
+  HeapModel& state_;
   uint64_t earlier_begin_ = UINT64_MAX;
   uint64_t earlier_end_ = 0;
   absl::flat_hash_set<uint64_t> previous_pass_;
@@ -159,42 +158,43 @@ class PostMortem::Judge {
 };
 
 PostMortem::PostMortem(const format::Snapshot& snapshot, std::span<const format::Fold> folds)
-    : scene_(snapshot), folds_(folds) {
+    : heap_(snapshot), folds_(folds) {
   if (snapshot.ooms.empty()) return;
-  leaks_ = FindLeaks(scene_, BlocksOn(snapshot, snapshot.ooms.front().device), 0);
-  for (const Leak& leak : leaks_) {
-    for (const Survivor& survivor : leak.blocks) leak_of_block_[survivor.block->id] = &leak;
+  suspects_ = FindSuspects(heap_, BlocksOn(snapshot, snapshot.ooms.front().device), 0);
+  for (const Suspect& suspect : suspects_) {
+    for (const Survivor& survivor : suspect.blocks)
+      suspect_of_block_[survivor.block->id] = &suspect;
   }
 }
 
-OomResult PostMortem::Explain() { return Explain(scene_); }
+OomResult PostMortem::Explain() { return Explain(heap_); }
 
 OomResult PostMortem::Explain(const format::Snapshot& state) {
-  Scene scene(state);
-  OomResult result = Explain(scene);
+  HeapModel heap(state);
+  OomResult result = Explain(heap);
   NoteBorrowedHolders(result);
   return result;
 }
 
 OomResult PostMortem::Weigh(const Oom& oom, std::span<const Block> blocks) {
-  const Judge judge(*this, oom, scene_);
+  const Judge judge(*this, oom, heap_);
   OomResult result{.record = oom, .fold = judge.open_fold()};
-  analysis::Weigh(blocks, scene_.snapshot.pools, std::cref(judge), result);
+  analysis::Weigh(blocks, heap_.snapshot.pools, std::cref(judge), result);
   NoteBorrowedHolders(result);
   result.fix = AdviseOnOom(result, nullptr);
   return result;
 }
 
-OomResult PostMortem::Explain(Scene& state) {
+OomResult PostMortem::Explain(HeapModel& state) {
   const Oom& oom = state.snapshot.ooms.front();
   const Judge judge(*this, oom, state);
   OomResult result{.record = oom, .fold = judge.open_fold()};
-  analysis::Weigh(state.snapshot.blocks, scene_.snapshot.pools, std::cref(judge), result);
+  analysis::Weigh(state.snapshot.blocks, heap_.snapshot.pools, std::cref(judge), result);
   result.stack = state.stacks.FramesOf(oom.stack);
   if (!oom.cards.empty()) result.ledger = DrawLedger(state.snapshot, state.stacks, oom.cards[0]);
 
   Blocks working;
-  std::map<const rules::Allocator*, uint64_t> allocators;
+  std::map<const advice::Allocator*, uint64_t> allocators;
   for (const Block* block : BlocksOn(state.snapshot, oom.device)) {
     const Cause cause = judge(*block);
     if (cause == Cause::kWorkingSet) working.push_back(block);
@@ -222,7 +222,7 @@ OomResult PostMortem::Explain(Scene& state) {
     if (remedy.cause != Cause::kOtherAllocator) continue;
     uint64_t rest = remedy.bytes;
     for (const auto& [allocator, bytes] : allocators) rest -= std::min(rest, bytes);
-    allocators[&rules::TorchAllocator()] += rest;
+    allocators[&advice::TorchAllocator()] += rest;
   }
   const auto largest = std::max_element(allocators.begin(), allocators.end(),
                                         [](auto& a, auto& b) { return a.second < b.second; });
@@ -234,7 +234,7 @@ void PostMortem::AddFindings(const Judge& judge, const format::Snapshot& state, 
   absl::flat_hash_set<uint64_t> alive;
   for (const Block& block : state.blocks) alive.insert(block.id);
   const auto blocks_of = [&](Cause cause) {
-    Blocks blocks = BlocksOn(scene_.snapshot, result.record.device);
+    Blocks blocks = BlocksOn(heap_.snapshot, result.record.device);
     std::erase_if(blocks, [&](const Block* block) {
       return !alive.contains(block->id) || judge(*block) != cause;
     });
@@ -242,33 +242,33 @@ void PostMortem::AddFindings(const Judge& judge, const format::Snapshot& state, 
   };
   // A pile-up fills the device, and then any small thing may be what tips it over.
   Blocks working = blocks_of(Cause::kWorkingSet);
-  std::vector<Leak> leaks;
-  if (result.cause > Cause::kRetained) leaks = FindLeaksOfSteps(scene_, working, kMostFindings);
+  std::vector<Suspect> suspects;
+  if (result.cause > Cause::kRetained)
+    suspects = FindSuspectsOfSteps(heap_, working, kMostFindings);
   const Blocks own = result.cause == Cause::kWorkingSet ? working : blocks_of(result.cause);
   if (result.cause != Cause::kWorkingSet) {
     uint64_t least = 0;
     for (const Block* block : own) least += block->size;
     least = std::max({least, result.working_bytes / 4, result.needed});
-    std::erase_if(leaks, [&](const Leak& leak) { return BytesOf(leak.blocks) <= least; });
+    std::erase_if(suspects,
+                  [&](const Suspect& suspect) { return BytesOf(suspect.blocks) <= least; });
   }
-  for (Leak& leak : FindLeaks(scene_, own, kMostFindings)) leaks.push_back(std::move(leak));
-  std::stable_sort(leaks.begin(), leaks.end(),
+  for (Suspect& suspect : FindSuspects(heap_, own, kMostFindings))
+    suspects.push_back(std::move(suspect));
+  std::stable_sort(suspects.begin(), suspects.end(),
                    [](auto& a, auto& b) { return BytesOf(a.blocks) > BytesOf(b.blocks); });
-  leaks.resize(std::min(leaks.size(), kMostFindings));
-  Owners owners(scene_, leaks);
-  for (const Leak& leak : leaks) {
+  suspects.resize(std::min(suspects.size(), kMostFindings));
+  Owners owners(heap_, suspects);
+  for (const Suspect& suspect : suspects) {
     // Blocks from several folds are growing, though no rate is known here.
-    const auto [first, last] = std::minmax_element(
-        leak.blocks.begin(), leak.blocks.end(), [](auto& a, auto& b) { return a.fold < b.fold; });
-    Finding finding = Describe(scene_, owners, leak, first->fold != last->fold ? 1 : 0);
-    finding.bytes_per_fold.reset();
-    if ((leak.traits & rules::kEachStep) != 0)
-      finding.bytes_per_step = BytesPerStep(scene_.snapshot.info.steps, leak.blocks);
-    result.findings.push_back(std::move(finding));
+    const auto [first, last] =
+        std::minmax_element(suspect.blocks.begin(), suspect.blocks.end(),
+                            [](auto& a, auto& b) { return a.fold < b.fold; });
+    result.findings.push_back(Describe(heap_, owners, suspect, first->fold != last->fold));
   }
   if (result.cause <= Cause::kRetained && !result.findings.empty())
     result.confidence = std::max(result.confidence, result.findings.front().confidence);
-  if (const std::string gap = scene_.Gap(); !gap.empty() && !leaks_.empty()) {
+  if (const std::string gap = heap_.Gap(); !gap.empty() && !suspects_.empty()) {
     result.confidence = std::max(result.confidence, Confidence::kLikely);
     result.remarks.push_back(
         absl::StrCat("Garbage and leaks may be counted as in use, because ", gap, "."));

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "tracker/analysis/leaks/leaks.h"
+#include "tracker/analysis/leaks/suspects.h"
 
 namespace vramtrace::analysis {
 
@@ -26,13 +26,13 @@ class PostMortem {
 
  private:
   class Judge;
-  OomResult Explain(Scene& state);
+  OomResult Explain(HeapModel& state);
   void AddFindings(const Judge& judge, const format::Snapshot& state, OomResult& result);
 
-  Scene scene_;
+  HeapModel heap_;
   std::span<const format::Fold> folds_;
-  std::vector<Leak> leaks_;
-  absl::flat_hash_map<uint64_t, const Leak*> leak_of_block_;
+  std::vector<Suspect> suspects_;
+  absl::flat_hash_map<uint64_t, const Suspect*> suspect_of_block_;
 };
 
 }  // namespace vramtrace::analysis

@@ -2,21 +2,22 @@
 
 #include <algorithm>
 
+#include "tracker/analysis/advice/roles.h"
 #include "tracker/common/base/whose_code.h"
 
 namespace vramtrace::analysis {
 namespace {
 
-bool BuildsModel(Scene& state, uint32_t stack) {
-  const std::vector<Frame>& frames = state.stacks.FramesOf(stack);
-  return std::any_of(frames.begin(), frames.end(), [](const Frame& frame) {
-    return rules::RoleOfFrame(frame.function, frame.file) == format::Role::kWeight;
+bool BuildsModel(HeapModel& state, uint32_t stack) {
+  const std::vector<SourceFrame>& frames = state.stacks.FramesOf(stack);
+  return std::any_of(frames.begin(), frames.end(), [](const SourceFrame& frame) {
+    return advice::RoleOfFrame(frame.function, frame.file) == format::Role::kWeight;
   });
 }
 
 }  // namespace
 
-absl::flat_hash_set<uint64_t> BlocksOfPreviousPass(Scene& state, const format::Oom& oom) {
+absl::flat_hash_set<uint64_t> BlocksOfPreviousPass(HeapModel& state, const format::Oom& oom) {
   const format::Steps& steps = state.snapshot.info.steps;
   if (steps.first_blocks.empty() || !state.stacks.Has(oom.stack)) return {};
   // The interpreter's own native calls change as it warms up.

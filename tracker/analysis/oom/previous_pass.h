@@ -4,12 +4,12 @@
 #include <cstdint>
 
 #include "absl/container/flat_hash_set.h"
-#include "tracker/analysis/leaks/leaks.h"
+#include "tracker/analysis/leaks/suspects.h"
 
 namespace vramtrace::analysis {
 
 // If the failure is at a place that last allocated before the program trained, the ids of what that
 // pass made there: its model with all its training state, or else only that place's blocks.
-absl::flat_hash_set<uint64_t> BlocksOfPreviousPass(Scene& state, const format::Oom& oom);
+absl::flat_hash_set<uint64_t> BlocksOfPreviousPass(HeapModel& state, const format::Oom& oom);
 
 }  // namespace vramtrace::analysis

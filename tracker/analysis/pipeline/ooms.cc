@@ -6,15 +6,14 @@
 
 #include "tracker/analysis/advice/allocators.h"
 #include "tracker/analysis/oom/oom.h"
+#include "tracker/read/records/cut.h"
 #include "tracker/read/records/replay.h"
 #include "tracker/read/run/files.h"
 
-namespace vramtrace::recording {
+namespace vramtrace::analysis {
 namespace {
 
 namespace fs = std::filesystem;
-using analysis::OomResult;
-using analysis::PostMortem;
 using format::Oom;
 using format::Snapshot;
 
@@ -30,18 +29,21 @@ struct Evidence {
 
 class Gatherer {
  public:
-  Gatherer(const fs::path& folder, const format::LogSummary& log, const Naming& naming,
-           std::vector<std::string>& notes)
-      : folder_(folder), log_(log), naming_(naming), notes_(notes) {
+  Gatherer(const fs::path& folder, const format::LogSummary& log, run::Loader& loader,
+           std::vector<Note>& notes)
+      : folder_(folder), log_(log), loader_(loader), notes_(notes) {
     evidence_.try_emplace(0, Snapshot(), log.folds);
   }
 
   void Add(const Oom& oom, bool is_recent) {
     // A name from a file must not lead out of its folder.
     const fs::path path = folder_ / fs::path(oom.snapshot).filename();
-    if (!oom.snapshot.empty() && HasSnapshot(path)) {
-      absl::StatusOr<Snapshot> snapshot = naming_.load(path);
-      if (!snapshot.ok()) notes_.emplace_back(snapshot.status().message());
+    if (!oom.snapshot.empty() && run::HasSnapshot(path)) {
+      absl::StatusOr<Snapshot> snapshot = loader_.Load(path);
+      if (!snapshot.ok()) {
+        notes_.emplace_back(note::SnapshotUnusable{std::string(snapshot.status().message()),
+                                                   format::IsCutShort(snapshot.status())});
+      }
       if (snapshot.ok() && !snapshot->ooms.empty()) {
         Evidence& evidence =
             evidence_.try_emplace(oom.id, *std::move(snapshot), log_.folds).first->second;
@@ -74,7 +76,7 @@ class Gatherer {
     for (const format::Fold& fold : log_.folds) end_block = std::max(end_block, fold.end_block);
     std::vector<OomResult> results;
     for (auto& [id, result] : results_) {
-      result.was_survived = end_block > result.record.end_block || state.is_full();
+      result.was_survived = end_block > result.record.end_block;
       results.push_back(std::move(result));
     }
     return results;
@@ -95,7 +97,7 @@ class Gatherer {
     for (const format::Card& card : oom.cards) stacks.push_back(card.context_stack);
     Snapshot snapshot = state.ToSnapshot(stacks);
     snapshot.ooms = {oom};
-    naming_.resolve(snapshot);
+    loader_.Resolve(snapshot);
     results_[oom.id] = nearest.Explain(snapshot);
   }
 
@@ -107,20 +109,20 @@ class Gatherer {
     }
     if (ids.empty()) return;
     Snapshot snapshot = state.ToSnapshot(ids);
-    naming_.resolve(snapshot);
-    analysis::Stacks stacks(snapshot);
+    loader_.Resolve(snapshot);
+    symbols::NamedStacks stacks(snapshot);
     for (auto& [id, result] : results_) {
       if (!result.stack.empty() || !stacks.Has(result.record.stack)) continue;
-      for (const analysis::Frame& frame : stacks.FramesOf(result.record.stack)) {
-        if (frame.is_user || rules::TriesWorkspaces(frame.function)) result.stack.push_back(frame);
+      for (const symbols::SourceFrame& frame : stacks.FramesOf(result.record.stack)) {
+        if (frame.is_user || advice::TriesWorkspaces(frame.function)) result.stack.push_back(frame);
       }
     }
   }
 
   const fs::path folder_;
   const format::LogSummary& log_;
-  const Naming& naming_;
-  std::vector<std::string>& notes_;
+  run::Loader& loader_;
+  std::vector<Note>& notes_;
   std::map<uint32_t, Evidence> evidence_;  // By its failure's id. The one at 0 is empty.
   std::map<uint32_t, OomResult> results_;
   std::vector<uint32_t> wanted_;
@@ -129,13 +131,13 @@ class Gatherer {
 
 bool IsWorkspaceTrial(const OomResult& oom) {
   return oom.was_survived && std::any_of(oom.stack.begin(), oom.stack.end(), [](auto& frame) {
-           return rules::TriesWorkspaces(frame.function);
+           return advice::TriesWorkspaces(frame.function);
          });
 }
 
 }  // namespace
 
-void AddOoms(const std::string& folder, const format::LogSummary& log, const Naming& naming,
+void AddOoms(run::Loader& loader, const std::string& folder, const format::LogSummary& log,
              analysis::ProcessResult& result) {
   for (const format::Fold& fold : log.folds)
     result.retries = std::max<size_t>(result.retries, fold.retries);
@@ -145,7 +147,7 @@ void AddOoms(const std::string& folder, const format::LogSummary& log, const Nam
   }
   result.retries += log.ooms.size() - failures.size();
   if (failures.empty()) return;
-  Gatherer gatherer(folder, log, naming, result.notes);
+  Gatherer gatherer(folder, log, loader, result.notes);
   for (size_t i = 0; i < failures.size(); ++i)
     gatherer.Add(*failures[i], failures.size() - i <= kLatestListed);
   result.ooms = gatherer.Finish();
@@ -162,7 +164,8 @@ void AddOoms(const std::string& folder, const format::LogSummary& log, const Nam
   std::vector<format::Fold> whole = log.folds;
   std::erase_if(whole, [&](auto& fold) { return fold.end_time > result.ooms.back().record.time; });
   for (analysis::DeviceResult& device : result.devices) {
-    device.forecast = forecast::Predict(whole, device.device);
+    device.forecast.reset();
+    if (device.growth > 0) device.forecast = forecast::Predict(whole, device.device);
     device.overlap = forecast::FindOverlap(whole, device.device);
   }
 }
@@ -174,4 +177,4 @@ void AddOom(const Snapshot& snapshot, analysis::ProcessResult& result) {
   result.oom_count = 1;
 }
 
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::analysis

@@ -1,143 +1,43 @@
 #include "tracker/analysis/pipeline/timing.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "tracker/analysis/timing/timing.h"
-#include "tracker/common/format/slices.h"
-#include "tracker/read/records/cut.h"
-#include "tracker/read/records/reader.h"
 #include "tracker/read/run/files.h"
-#include "tracker/read/run/liveness.h"
+#include "tracker/read/run/timing_file.h"
 
-namespace vramtrace::recording {
-namespace {
+namespace vramtrace::analysis {
 
-constexpr size_t kChunkBytes = 64 << 10;
-constexpr format::Device kMostDevices = 128;
-constexpr size_t kMostBuckets = 512;
-
-struct TimingFile {
-  format::Snapshot names;  // With the process and the notes.
-  std::vector<format::Slice> slices;
-  bool is_complete = false;
-};
-
-template <class File>
-auto ListsOf(File& file) {
-  auto& names = file.names;
-  return std::tie(names.notes, names.modules, names.codes, names.frames, names.stacks,
-                  names.locations, names.sources, file.slices);
-}
-
-template <class T>
-bool IsNumbered(const std::vector<T>& records) {
-  uint32_t id = 0;
-  return std::all_of(records.begin(), records.end(), [&](const T& one) { return one.id == ++id; });
-}
-
-bool IsSound(const TimingFile& file) {
-  const format::Snapshot& names = file.names;
-  bool is_sound = IsNumbered(names.modules) && IsNumbered(names.codes) &&
-                  IsNumbered(names.frames) && IsNumbered(names.stacks);
-  for (const format::Frame& frame : names.frames) {
-    is_sound &= frame.caller < frame.id && frame.module <= names.modules.size() &&
-                frame.code <= names.codes.size();
-  }
-  for (const format::Stack& stack : names.stacks)
-    is_sound &= std::max(stack.native, stack.python) <= names.frames.size() && stack.origin == 0;
-  uint64_t time = 0;
-  for (const format::Slice& slice : file.slices) {
-    is_sound &= time <= slice.begin && slice.begin < slice.end && slice.end < timing::kNever &&
-                slice.time <= 2 * (slice.end - slice.begin);
-    time = slice.end;
-    for (const format::Tally& tally : slice.tallies) is_sound &= tally.stack <= names.stacks.size();
-    for (const format::DeviceWork& work : slice.devices)
-      is_sound &=
-          work.device >= 0 && work.device < kMostDevices && work.lengths.size() <= kMostBuckets;
-  }
-  return is_sound;
-}
-
-void Save(const TimingFile& file, const std::string& path) {
-  std::string bytes = format::EncodeHeader(format::FileKind::kLog);
-  std::string payload;
-  const auto add_all = [&](const auto& records) {
-    for (const auto& record : records) {
-      if (payload.size() >= kChunkBytes) format::AppendChunk(std::exchange(payload, {}), bytes);
-      format::Encode(record, payload);
-    }
-  };
-  format::Encode(file.names.process, payload);
-  format::Encode(file.names.info, payload);
-  std::apply([&](const auto&... list) { (add_all(list), ...); }, ListsOf(file));
-  if (file.is_complete) format::Encode(format::End{}, payload);
-  format::AppendChunk(payload, bytes);
-  format::WriteWholeFile(bytes, path);
-}
-
-absl::StatusOr<TimingFile> Load(Reader& reader, const std::string& path) {
-  TimingFile file;
-  const absl::StatusOr<bool> ended =
-      format::ReadRecords(path, format::FileKind::kLog, [&](uint8_t tag, std::string_view body) {
-        if (tag == format::Process::kTag) return format::DecodeBody(body, file.names.process);
-        if (tag == format::SnapshotInfo::kTag) return format::DecodeBody(body, file.names.info);
-        const auto append = [&]<class T>(std::vector<T>& list) {
-          return tag != T::kTag || format::DecodeBody(body, list.emplace_back());
-        };
-        return std::apply([&](auto&... list) { return (append(list) && ...); }, ListsOf(file));
-      });
-  if (!ended.ok()) return ended.status();
-  if (!IsSound(file))
-    return absl::DataLossError(path + ": the file is damaged: its records do not fit together");
-  file.is_complete = *ended;
-  if (file.names.info.is_resolved) return file;
-  // What the resolver has to say of missing binaries, the snapshots have said.
-  const size_t notes = file.names.notes.size();
-  reader.Resolve(file.names);
-  file.names.notes.resize(notes);
-  // A file with no end may still be written to.
-  if (file.is_complete && file.names.process.host == ThisHost() && access(path.c_str(), W_OK) == 0)
-    Save(file, path);
-  return file;
-}
-
-}  // namespace
-
-void AddTiming(Reader& reader, analysis::ProcessResult& process) {
-  const std::filesystem::path path = std::filesystem::path(process.folder) / format::kTimingFile;
-  if (!Exists(path)) return;
-  absl::StatusOr<TimingFile> file = Load(reader, path);
+void AddTiming(run::Loader& loader, ProcessResult& process) {
+  using Incomplete = note::TimingIncomplete;
+  const std::string path = std::filesystem::path(process.folder) / format::kTimingFile;
+  if (!run::Exists(path)) return;
+  absl::StatusOr<run::TimingFile> file = run::LoadTiming(loader, path);
   if (!file.ok()) {
-    process.notes.push_back(absl::StrCat("The timing is left out. ", file.status().message(), "."));
+    process.notes.emplace_back(
+        Incomplete{Incomplete::kUnreadable, std::string(file.status().message())});
     return;
   }
   if (!file->slices.empty() && file->names.process.pid != process.process.pid) return;
-  // A cut here says nothing against the findings, as one in the event log does.
-  for (const format::Note& note : file->names.notes) {
-    process.notes.push_back(note.text.ends_with(format::kLogIsCut)
-                                ? path.string() + " is cut short, so the later timing is missing."
-                                : note.text);
-  }
+  for (const format::Note& said : file->names.notes)
+    process.notes.emplace_back(note::Message{said.text});
+  if (file->end == format::FileEnd::kCut)
+    process.notes.emplace_back(Incomplete{Incomplete::kCut, path});
   if (file->slices.empty()) {
-    if (file->names.notes.empty() && !file->is_complete && !process.folds.empty())
-      process.notes.push_back(path.string() + " stops before its first times.");
+    if (file->names.notes.empty() && file->end == format::FileEnd::kOpen && !process.folds.empty())
+      process.notes.emplace_back(Incomplete{Incomplete::kEmpty, path});
     return;
   }
   const bool has_card =
       process.ending && std::any_of(process.ending->devices.begin(), process.ending->devices.end(),
                                     [](const auto& one) { return one.device >= 0; });
   std::vector<uint64_t> failure_times;
-  for (const analysis::OomResult& oom : process.ooms) {
+  for (const OomResult& oom : process.ooms) {
     if (oom.record.device >= 0) failure_times.push_back(oom.record.time);
   }
-  process.timing = std::make_shared<analysis::Timing>(
-      analysis::AnalyzeTiming(std::move(file->slices), file->names, process.folds,
-                              file->is_complete, has_card, failure_times));
+  process.timing =
+      std::make_shared<Timing>(AnalyzeTiming(std::move(file->slices), file->names, process.folds,
+                                             file->is_complete(), has_card, failure_times));
 }
 
-void NameTiming(Reader& reader, const std::string& path) { Load(reader, path).IgnoreError(); }
-
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::analysis

@@ -1,16 +1,12 @@
-// Reads what --timing recorded.
+// Adds what --timing recorded to a process's result.
 #pragma once
 
-#include <string>
+#include "tracker/analysis/result/result.h"
+#include "tracker/read/run/loader.h"
 
-#include "tracker/analysis/pipeline/recording.h"
-
-namespace vramtrace::recording {
+namespace vramtrace::analysis {
 
 // From the process's folder, if it has such a file. One that cannot be read becomes a note.
-void AddTiming(Reader& reader, analysis::ProcessResult& process);
+void AddTiming(run::Loader& loader, ProcessResult& process);
 
-// Saves the file with its names, so that it can be read anywhere.
-void NameTiming(Reader& reader, const std::string& path);
-
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::analysis

@@ -3,25 +3,25 @@
 #include <algorithm>
 #include <tuple>
 
+#include "tracker/analysis/leaks/live_at_end.h"
 #include "tracker/common/forecast/forecast.h"
 #include "tracker/read/run/files.h"
-#include "tracker/read/run/liveness.h"
+#include "tracker/read/run/process_state.h"
+#include "tracker/read/run/processes.h"
 #include "tracker/read/run/run_folder.h"
 #include "tracker/read/run/salvage.h"
 
-namespace vramtrace::recording {
+namespace vramtrace::analysis {
 namespace {
 
 namespace fs = std::filesystem;
-using analysis::Life;
-using analysis::LiveProcess;
-using analysis::LiveRun;
+using run::ProcessState;
 
 constexpr uint64_t kLongestSilence = uint64_t{10} * 60'000'000;
 // Over a network, a log that is being written may look damaged for a moment.
 constexpr int kFailuresToTell = 3;
 
-uint64_t Since(uint64_t time) { return std::max(WallTime(), time) - time; }
+uint64_t Since(uint64_t time) { return std::max(run::WallTime(), time) - time; }
 
 const format::Fold* LastEnded(const format::LogState& state) {
   const auto found = std::find_if(state.folds().rbegin(), state.folds().rend(),
@@ -41,7 +41,7 @@ std::vector<format::Usage> UsageOf(const format::LogState& state) {
     if (last == nullptr) continue;
     for (const format::Usage& then : last->usage) {
       if (then.device != device.device) continue;
-      if (state.has_ended() || state.is_full()) device.live = then.live;
+      if (state.has_ended()) device.live = then.live;
       if (then.capacity != 0) device.capacity = then.capacity;
     }
   }
@@ -63,69 +63,71 @@ auto Urgency(const LiveProcess& process) {
   const bool has_oom = std::any_of(process.ooms.begin(), process.ooms.end(),
                                    [](const format::Oom& oom) { return !oom.is_retry; });
   return std::tuple(process.is_rank || process.process.rank < 0, has_oom, !process.folds.empty(),
-                    process.life == Life::kKilled, growth >> 20, process.life != Life::kExited,
-                    peak >> 26);
+                    process.state == ProcessState::kKilled, growth >> 20,
+                    process.state != ProcessState::kExited, peak >> 26);
 }
 
 }  // namespace
 
 void Watcher::Follow(Followed& process, bool have_runs_ended) const {
-  if (process.is_ignored || process.life == Life::kExited || process.life == Life::kStopped ||
-      (process.life == Life::kKilled && process.failures == 0))
+  if (process.is_ignored || process.state == ProcessState::kExited ||
+      process.state == ProcessState::kStopped ||
+      (process.state == ProcessState::kKilled && process.failures == 0))
     return;
-  absl::StatusOr<format::Process> who = process.state.process();
-  if (process.records == 0) who = IdentifyProcess(process.folder);
+  absl::StatusOr<format::Process> who = process.log.process();
+  if (process.records == 0) who = run::IdentifyProcess(process.folder);
   process.is_ignored = rank_ && (!who.ok() || who->rank != *rank_);
   if (process.is_ignored) return;
-  process.life = who.ok() ? LifeOf(*who) : Life::kKilled;
-  if (process.life == Life::kUnknown && have_runs_ended) process.life = Life::kKilled;
+  process.state = who.ok() ? run::StateOf(*who) : ProcessState::kKilled;
+  if (process.state == ProcessState::kUnknown && have_runs_ended)
+    process.state = ProcessState::kKilled;
   const uint64_t before = process.records;
   const absl::Status status = process.tail.Advance([&](uint8_t tag, std::string_view body) {
     ++process.records;
-    return process.state.Apply(tag, body);
+    return process.log.Apply(tag, body);
   });
   process.failures = status.ok() ? 0 : process.failures + 1;
-  const bool is_lasting = process.failures >= kFailuresToTell || process.life == Life::kKilled;
+  const bool is_lasting =
+      process.failures >= kFailuresToTell || process.state == ProcessState::kKilled;
   process.error = is_lasting ? std::string(status.message()) : "";
-  if (process.state.has_ended()) process.life = Life::kExited;
-  if (!process.state.failure().empty()) process.life = Life::kStopped;
-  if (process.records != before) process.traits = TraitsOf(process.state);
+  if (process.log.has_ended()) process.state = ProcessState::kExited;
+  if (!process.log.failure().empty()) process.state = ProcessState::kStopped;
+  if (process.records != before) process.traits = run::TraitsOf(process.log);
   // A long run has workers by the thousand.
-  if (process.traits.is_loader && !IsOfNote(process.traits) &&
-      (process.life == Life::kExited || process.life == Life::kKilled)) {
+  if (process.traits.is_loader && !run::IsOfNote(process.traits) &&
+      (process.state == ProcessState::kExited || process.state == ProcessState::kKilled)) {
     process.is_ignored = true;
-    process.state = {};
+    process.log = {};
   }
 }
 
-analysis::Ending Watcher::Detail(const Followed& process) {
+analysis::LiveAtEnd Watcher::Detail(const Followed& process) {
   if (detailed_ == std::pair(&process, process.records)) return detail_;
   detailed_ = {&process, process.records};
-  // After the program's last destructors, or once the log is full, the last fold says more.
+  // After the program's last destructors, the last fold says more.
   absl::StatusOr<format::Snapshot> snapshot = absl::NotFoundError("");
-  const format::Fold* last = LastEnded(process.state);
-  if ((process.state.has_ended() || process.state.is_full()) && last != nullptr &&
-      !last->snapshot.empty())
+  const format::Fold* last = LastEnded(process.log);
+  if (process.log.has_ended() && last != nullptr && !last->snapshot.empty())
     snapshot = format::ReadSnapshot(process.folder / fs::path(last->snapshot).filename());
-  if (!snapshot.ok()) snapshot = process.state.ToSnapshot();
+  if (!snapshot.ok()) snapshot = process.log.ToSnapshot();
   snapshot->nodes.clear();
   snapshot->edges.clear();
   snapshot->node_names.clear();
   snapshot->edge_names.clear();
-  if (!snapshot->info.is_resolved) reader_.Resolve(*snapshot);
+  if (!snapshot->info.is_resolved) loader_.Resolve(*snapshot);
   return detail_ = analysis::SummarizeLive(*snapshot);
 }
 
-LiveRun Watcher::Poll(Progress* progress) {
-  LiveRun run{.folder = folder_};
+LiveRun Watcher::Poll(run::Progress* progress) {
+  LiveRun live_run{.folder = folder_};
   // In this order, whatever ends in between is still read to its end.
-  const Runs runs = SurveyRuns(folder_, false);
-  const absl::StatusOr<std::vector<fs::path>> folders = ProcessFolders(folder_);
-  if (!folders.ok()) return run;
+  const run::Runs runs = run::SurveyRuns(folder_, false);
+  const absl::StatusOr<std::vector<fs::path>> folders = run::ProcessFolders(folder_);
+  if (!folders.ok()) return live_run;
   std::vector<Followed*> all;
   for (const fs::path& folder : *folders)
     all.push_back(&processes_.try_emplace(folder, folder).first->second);
-  ForEachInParallel(
+  run::ForEachInParallel(
       all.size(), [&](size_t i) { Follow(*all[i], runs.HaveAllEnded()); }, progress,
       "reading logs");
   const bool is_empty = all.empty() && runs.count == 0;
@@ -134,19 +136,19 @@ LiveRun Watcher::Poll(Progress* progress) {
   bool is_running = runs.running != 0 || (rank_ && all.empty() && runs.count == 0);
   bool is_unknown = !runs.AreOver();
   uint64_t last_sign = runs.last_start;
-  std::vector<Traits> traits;
+  std::vector<run::Traits> traits;
   for (const Followed* process : all) {
     traits.push_back(process->traits);
     traits.back().has_oom |= !process->error.empty() && !process->traits.is_loader;
-    is_running |= process->life == Life::kRunning;
-    is_unknown |= process->life == Life::kUnknown;
-    last_sign = std::max(last_sign, process->state.process().start_time + process->state.time());
+    is_running |= process->state == ProcessState::kRunning;
+    is_unknown |= process->state == ProcessState::kUnknown;
+    last_sign = std::max(last_sign, process->log.process().start_time + process->log.time());
   }
-  run.stage = is_empty                             ? LiveRun::kNoRecording
-              : is_running                         ? LiveRun::kGoing
-              : !is_unknown                        ? LiveRun::kOver
-              : Since(last_sign) > kLongestSilence ? LiveRun::kSilent
-                                                   : LiveRun::kGoing;
+  live_run.stage = is_empty                             ? LiveRun::kNoRecording
+                   : is_running                         ? LiveRun::kGoing
+                   : !is_unknown                        ? LiveRun::kOver
+                   : Since(last_sign) > kLongestSilence ? LiveRun::kSilent
+                                                        : LiveRun::kGoing;
 
   struct Row {
     LiveProcess live;
@@ -154,13 +156,12 @@ LiveRun Watcher::Poll(Progress* progress) {
     decltype(Urgency(live)) urgency;
   };
   std::vector<Row> rows;
-  for (const Choice& choice : Choose(traits)) {
+  for (const run::Choice& choice : run::Choose(traits)) {
     const Followed& process = *all[choice.index];
-    const format::LogState& state = process.state;
+    const format::LogState& state = process.log;
     const LiveProcess live{.process = state.process(),
-                           .life = process.life,
+                           .state = process.state,
                            .is_rank = choice.is_rank,
-                           .is_log_full = state.is_full(),
                            .time = state.time(),
                            .silence = Since(state.process().start_time + state.time()),
                            .error = process.error,
@@ -172,9 +173,9 @@ LiveRun Watcher::Poll(Progress* progress) {
   }
   std::stable_sort(rows.begin(), rows.end(),
                    [](const Row& a, const Row& b) { return a.urgency > b.urgency; });
-  for (Row& row : rows) run.processes.push_back(std::move(row.live));
-  if (!rows.empty()) run.detail = Detail(*rows.front().followed);
-  return run;
+  for (Row& row : rows) live_run.processes.push_back(std::move(row.live));
+  if (!rows.empty()) live_run.detail = Detail(*rows.front().followed);
+  return live_run;
 }
 
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::analysis

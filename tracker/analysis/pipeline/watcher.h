@@ -5,12 +5,12 @@
 #include <map>
 #include <optional>
 
-#include "tracker/analysis/pipeline/live.h"
-#include "tracker/analysis/pipeline/recording.h"
-#include "tracker/analysis/pipeline/selection.h"
+#include "tracker/analysis/result/live.h"
 #include "tracker/read/records/replay.h"
+#include "tracker/read/run/loader.h"
+#include "tracker/read/run/selection.h"
 
-namespace vramtrace::recording {
+namespace vramtrace::analysis {
 
 class Watcher {
  public:
@@ -19,7 +19,7 @@ class Watcher {
       : folder_(std::move(folder)), rank_(rank) {}
 
   // Reads what is new since the last call. `progress` may be null.
-  analysis::LiveRun Poll(Progress* progress);
+  analysis::LiveRun Poll(run::Progress* progress);
 
  private:
   struct Followed {
@@ -28,9 +28,9 @@ class Watcher {
 
     std::filesystem::path folder;
     format::LogTail tail;
-    format::LogState state;
-    Traits traits;
-    analysis::Life life = analysis::Life::kUnknown;
+    format::LogState log;
+    run::Traits traits;
+    run::ProcessState state = run::ProcessState::kUnknown;
     bool is_ignored = false;
     uint64_t records = 0;
     int failures = 0;  // In a row.
@@ -38,15 +38,15 @@ class Watcher {
   };
 
   void Follow(Followed& process, bool have_runs_ended) const;
-  analysis::Ending Detail(const Followed& process);
+  analysis::LiveAtEnd Detail(const Followed& process);
 
   std::filesystem::path folder_;
   std::optional<int32_t> rank_;
   std::map<std::filesystem::path, Followed> processes_;
-  Reader reader_;
+  run::Loader loader_;
   // The last detail stands until its process writes more, or another takes its place.
   std::pair<const Followed*, uint64_t> detailed_ = {nullptr, 0};
-  analysis::Ending detail_;
+  analysis::LiveAtEnd detail_;
 };
 
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::analysis

@@ -37,7 +37,7 @@ JobRank Summarize(const ProcessResult& process) {
   for (const DeviceResult& device : process.devices) {
     if (counts(device.device) && device.growth && process.folds.size() > 1)
       rank.growth = rank.growth.value_or(0) + *device.growth;
-    if (counts(device.device) && device.growth > 0 && device.swing) rank.is_steady = false;
+    if (counts(device.device) && !device.is_steady) rank.is_steady = false;
     if (counts(device.device) && device.growth_per_step && process.folds.size() <= 1)
       rank.growth = rank.growth.value_or(0) + *device.growth_per_step;
   }
@@ -121,7 +121,7 @@ void CompareFates(Job& job) {
     return numbers;
   };
   const auto is_killed = [](const ProcessResult& process) {
-    return process.ending && process.ending->life == Life::kKilled;
+    return process.ending && process.ending->state == run::ProcessState::kKilled;
   };
   const std::vector<int32_t> killed = those(is_killed);
   job.differences.push_back({Difference::kOutOfMemory, those(RanOutOfMemory)});
@@ -138,7 +138,8 @@ void CompareFates(Job& job) {
   // Ranks that are stopped together may be a fold apart.
   job.differences.push_back(
       {Difference::kBehind, those([&](const ProcessResult& process) {
-         const bool is_untracked = process.ending && process.ending->life == Life::kStopped;
+         const bool is_untracked =
+             process.ending && process.ending->state == run::ProcessState::kStopped;
          return !is_untracked &&
                 process.folds.size() + (process.is_complete ? 0 : 1) < counts[counts.size() / 2];
        })});
@@ -146,7 +147,7 @@ void CompareFates(Job& job) {
 
 void FindAbsent(const Result& result, Job& job) {
   std::set<int32_t> unreadable;
-  for (const Unreadable& process : result.unreadable) {
+  for (const run::Unreadable& process : result.unreadable) {
     if (process.process.rank >= 0 && job.Find(process.process.rank) == nullptr)
       unreadable.insert(process.process.rank);
   }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 
 namespace vramtrace::analysis {
 
@@ -17,7 +17,7 @@ struct JobRank {
   uint64_t peak = 0;
   uint64_t kept = 0;              // Under every verdict but `library`.
   std::optional<int64_t> growth;  // For each fold, or with none, each step.
-  bool is_steady = true;          // If not, that is of the last fold alone.
+  bool is_steady = true;          // If not, that is a mean over uneven folds.
 };
 
 struct Share {

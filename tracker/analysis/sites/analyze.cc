@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/leaks/describe.h"
+#include "tracker/analysis/result/finding_id.h"
 #include "tracker/analysis/sites/findings.h"
 #include "tracker/analysis/sites/timeline.h"
 #include "tracker/common/format/pages.h"
@@ -15,6 +16,10 @@ namespace vramtrace::torch_snapshot {
 namespace {
 
 using analysis::ProcessResult;
+
+void Say(std::string text, analysis::ProcessResult& result) {
+  result.notes.emplace_back(analysis::note::Message{std::move(text)});
+}
 
 constexpr size_t kMostFindings = 400;  // Over all devices.
 
@@ -113,7 +118,7 @@ struct Study {
   }
 
   void AddNotes(const std::string& prefix, ProcessResult& result) const {
-    for (const std::string& note : snapshot.notes) result.notes.push_back(prefix + note);
+    for (const std::string& note : snapshot.notes) Say(prefix + note, result);
     result.is_complete &= !snapshot.is_cut;
   }
 
@@ -165,7 +170,7 @@ ProcessResult Conclude(Study* before, Study& after) {
     const size_t most = std::max<size_t>(kMostFindings / devices.size(), 1);
     for (analysis::Finding& finding : Describe(groups, most, after.sites, more)) {
       const format::Device nth = device->id >= 0 ? cards[finding.id]++ : device->id;
-      finding.id = analysis::FindingId(finding.verdict, nth, finding.id);
+      finding.id = analysis::FindingId(finding.verdict, device->id, nth, finding.id);
       result.findings.push_back(std::move(finding));
     }
     result.devices.push_back(totals);
@@ -177,10 +182,9 @@ ProcessResult Conclude(Study* before, Study& after) {
     result.ooms = ExplainOoms(after.history, after.sites);
     result.oom_count = after.history.ooms.size();
     after.AddNotes("", result);
-    result.notes.insert(result.notes.end(), after.history.notes.begin(), after.history.notes.end());
+    for (const std::string& note : after.history.notes) Say(note, result);
     if (after.snapshot.has_overflowed)
-      result.notes.emplace_back(
-          "The trace outgrew max_entries, so an earlier peak may be missing.");
+      Say("The trace outgrew max_entries, so an earlier peak may be missing.", result);
   } else {
     for (const Study* study : {before, &after})
       study->AddNotes(study->snapshot.path + ": ", result);
@@ -189,9 +193,9 @@ ProcessResult Conclude(Study* before, Study& after) {
     };
     if (after.history.has_clock && !after.snapshot.is_cut &&
         end_of(before->history) > end_of(after.history))
-      result.notes.push_back(absl::StrCat(before->snapshot.path, " is the later of the two."));
+      Say(absl::StrCat(before->snapshot.path, " is the later of the two."), result);
   }
-  result.notes.emplace_back(kWhatIsMissing);
+  Say(kWhatIsMissing, result);
   result.imported = std::make_shared<analysis::Imported>(std::move(imported));
   return result;
 }

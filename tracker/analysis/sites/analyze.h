@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 
 namespace vramtrace::torch_snapshot {
 

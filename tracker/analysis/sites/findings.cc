@@ -51,7 +51,7 @@ void NoteMoves(const std::vector<SiteGroup>& before, const std::vector<const Sit
                std::vector<SiteGroup>& after) {
   using Likeness = std::tuple<std::string_view, std::string_view, uint64_t>;
   const auto likeness_of = [](const SiteGroup& group) {
-    const analysis::Frame& site = group.origin->site;
+    const symbols::SourceFrame& site = group.origin->site;
     return Likeness(site.function, rules::BaseName(site.file), group.bytes);
   };
   const absl::flat_hash_set<const SiteGroup*> paired(earlier.begin(), earlier.end());
@@ -81,7 +81,7 @@ bool HasBuiltUp(const SiteGroup& group, const analysis::ImportedTimeline& timeli
   return stretches.count() >= kLeastStretches && last - first >= timeline.duration / 2;
 }
 
-std::string PlaceOf(const analysis::Frame& frame) {
+std::string PlaceOf(const symbols::SourceFrame& frame) {
   return frame.file.empty()
              ? frame.function.substr(0, frame.function.find('('))
              : absl::StrCat(std::string(rules::BaseName(frame.file)), ":", frame.line);
@@ -124,7 +124,7 @@ Finding Summarize(const SiteGroup& group, Sites& sites, format::Device device) {
   }
   finding.stack = sites.stacks().FramesOf(blocks.front()->stack);
   finding.what = absl::StrCat(blocks.size(), blocks.size() == 1 ? " block" : " blocks");
-  rules::Fix fix = rules::FindFix({});
+  advice::Fix fix = advice::FindFix({});
   finding.rule = fix.rule;
   finding.fix = std::move(fix.text);
   return finding;
@@ -183,8 +183,8 @@ Finding OfRest(std::span<const SiteGroup> groups, Sites& sites, format::Device d
   return finding;
 }
 
-std::optional<analysis::Frame> CommonFrame(const std::vector<SiteGroup>& groups,
-                                           const Stacks& stacks) {
+std::optional<symbols::SourceFrame> CommonFrame(const std::vector<SiteGroup>& groups,
+                                                const Stacks& stacks) {
   std::vector<bool> is_seen(stacks.size());
   std::vector<uint32_t> common;  // The user's frames, outermost first.
   for (const SiteGroup& group : groups) {

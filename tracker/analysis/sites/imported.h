@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tracker/analysis/oom/pressure.h"
+#include "tracker/analysis/result/pressure.h"
 
 namespace vramtrace::analysis {
 
@@ -50,7 +50,7 @@ struct ImportedDevice {
   std::vector<Pin> pins;
   uint64_t without_stack = 0;  // Of the findings' bytes.
   // The innermost of the user's lines that all the other findings' blocks were made under.
-  std::optional<Frame> common_frame;
+  std::optional<SourceFrame> common_frame;
   std::optional<ImportedTimeline> timeline;
   std::optional<ImportedChange> change;  // In a diff.
 };

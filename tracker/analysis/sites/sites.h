@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
-#include "tracker/analysis/oom/pressure.h"
+#include "tracker/analysis/result/pressure.h"
 #include "tracker/read/torch_snapshot/history.h"
 
 namespace vramtrace::torch_snapshot {

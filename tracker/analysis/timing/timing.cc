@@ -74,7 +74,7 @@ void MarkStart(std::vector<Slice>& slices) {
 }
 
 // A stack with no names stays in doubt.
-void FindNativeLoaders(std::vector<Slice>& slices, Stacks& stacks) {
+void FindNativeLoaders(std::vector<Slice>& slices, symbols::NamedStacks& stacks) {
   absl::flat_hash_map<uint32_t, bool> known;
   for (Slice& slice : slices) {
     for (Tally& tally : slice.tallies) {
@@ -83,7 +83,7 @@ void FindNativeLoaders(std::vector<Slice>& slices, Stacks& stacks) {
       if (tally.stack != 0 && stacks.SiteOf(tally.stack).function.empty()) continue;
       const auto [is_loader, is_new] = known.try_emplace(tally.stack);
       for (size_t i = 0; is_new && i < stacks.FramesOf(tally.stack).size(); ++i) {
-        const Frame& frame = stacks.FramesOf(tally.stack)[i];
+        const SourceFrame& frame = stacks.FramesOf(tally.stack)[i];
         is_loader->second |= absl::StrContains(frame.function, "torch::data::");
       }
       tally.doing = !is_loader->second                    ? Doing::kComputing
@@ -201,7 +201,7 @@ void Choose(const Slice& slice, bool has_card, TimeResult& result) {
 }
 
 // Finds what the limit's time mostly went to, and where.
-Doing Locate(const Slice& slice, Stacks& stacks, TimeResult& result) {
+Doing Locate(const Slice& slice, symbols::NamedStacks& stacks, TimeResult& result) {
   const auto field = result.gpu ? &Tally::idle : &Tally::time;
   const double unit = UnitOf(slice, field, result.gpu ? 1 - (*result.gpu)[kGpuLimit] : 1);
   std::map<Doing, double> doings;
@@ -211,7 +211,7 @@ Doing Locate(const Slice& slice, Stacks& stacks, TimeResult& result) {
     const double share = static_cast<double>(tally.*field) * unit;
     doings[tally.doing] += share;
     if (tally.stack == 0) continue;
-    const Frame& site = stacks.SiteOf(tally.stack);
+    const SourceFrame& site = stacks.SiteOf(tally.stack);
     lines.try_emplace({site.file, site.line, site.function}, CostlyLine{site})
         .first->second.share += share;
   }
@@ -227,7 +227,7 @@ Doing Locate(const Slice& slice, Stacks& stacks, TimeResult& result) {
 }
 
 TimeResult Judge(Sum sum, const std::vector<format::Usage>& usages, uint32_t retries,
-                 Stacks& stacks) {
+                 symbols::NamedStacks& stacks) {
   TimeResult result{.wall_seconds = Seconds(sum.all.time),
                     .warm_up_seconds = Seconds(sum.all.time - sum.steady.time),
                     .is_warm_up_left_out = sum.steady.time >= std::min(kLeastTime, sum.all.time),
@@ -304,7 +304,7 @@ TimeStretch StretchOf(const Slice& slice, bool has_gpu) {
 Timing AnalyzeTiming(std::vector<Slice> slices, const format::Snapshot& names,
                      const std::vector<format::Fold>& folds, bool is_whole, bool has_card,
                      const std::vector<uint64_t>& failure_times) {
-  Stacks stacks(names);
+  symbols::NamedStacks stacks(names);
   FindNativeLoaders(slices, stacks);
   MarkStart(slices);
   Timing timing;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 #include "tracker/common/format/snapshot.h"
 #include "tracker/common/format/timing.h"
 
@@ -34,7 +34,7 @@ struct DeviceTime {
 };
 
 struct CostlyLine {
-  Frame frame;
+  SourceFrame frame;
   double share = 0;
 };
 

@@ -6,7 +6,6 @@
 namespace vramtrace::rules {
 namespace {
 
-using format::Role;
 using Words = std::span<const std::string_view>;
 
 constexpr std::string_view kFrameworkFolders[] = {
@@ -19,31 +18,15 @@ constexpr std::string_view kFrameworkModules[] = {
     "libtorch", "libc10",  "libcuda", "libcublas", "libcudnn",   "libcufft", "libnv",
     "libnccl",  "libgomp", "libc.so", "libstdc++", "libpthread", "ld-linux", "libpython"};
 
+constexpr std::string_view kVendorLibraries[] = {"libcublas",   "libcudnn",    "libcufft",
+                                                 "libcusolver", "libcusparse", "libcurand",
+                                                 "libcupti",    "libnccl",     "xla_cuda_plugin"};
 constexpr std::string_view kFrameworkSymbols[] = {"std::",    "at::",       "c10::", "torch::",
                                                   "caffe2::", "pybind11::", "__",    "_start",
                                                   "cudart",   "libcudart",  "cudaM", "cudaHost"};
 
 constexpr std::string_view kFrameworkPrefixes[] = {"<frozen", "<eval_with_key", "/lib/", "/lib64/"};
 constexpr std::string_view kInterpreters[] = {"python3", "libpython3"};
-
-struct RoleRule {
-  std::string_view in_function;
-  std::string_view in_file;
-  Role role;
-};
-
-constexpr RoleRule kRoles[] = {
-    {"torch::autograd::Engine::", "", Role::kGradient},
-    {"torch::optim::", "", Role::kOptimizerState},
-    {"", "/torch/optim/", Role::kOptimizerState},
-    {"forward", "", Role::kActivation},
-    {"_call_impl", "/torch/nn/", Role::kActivation},
-    {"_apply", "/torch/nn/", Role::kWeight},
-    {"__init__", "/torch/nn/", Role::kWeight},
-    {"torch::nn::Module::to", "", Role::kWeight},
-    {"", "/torch/utils/data/", Role::kInput},
-    {"torch::data::", "", Role::kInput},
-};
 
 bool StartsWithAny(std::string_view text, Words prefixes) {
   return std::any_of(prefixes.begin(), prefixes.end(), [&](auto p) { return text.starts_with(p); });
@@ -75,11 +58,8 @@ bool IsInterpreter(std::string_view module_path) {
          Contains(module_path, "/lib-dynload/");
 }
 
-Role RoleOfFrame(std::string_view function, std::string_view file) {
-  for (const RoleRule& rule : kRoles) {
-    if (Contains(function, rule.in_function) && Contains(file, rule.in_file)) return rule.role;
-  }
-  return Role::kUnknown;
+bool IsVendorLibrary(std::string_view module_path) {
+  return StartsWithAny(BaseName(module_path), kVendorLibraries);
 }
 
 }  // namespace vramtrace::rules

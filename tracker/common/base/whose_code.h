@@ -3,8 +3,6 @@
 
 #include <string_view>
 
-#include "tracker/common/format/records.h"
-
 namespace vramtrace::rules {
 
 bool IsUserFile(std::string_view path);
@@ -16,8 +14,8 @@ bool IsUserSymbol(std::string_view name);
 // native frames say nothing.
 bool IsInterpreter(std::string_view module_path);
 
-// What a block that was allocated beneath this frame is for, or kUnknown.
-format::Role RoleOfFrame(std::string_view function, std::string_view file);
+// Such a binary may have debug information, with the paths of the machine that built it.
+bool IsVendorLibrary(std::string_view module_path);
 
 inline std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 

@@ -1,11 +1,12 @@
-// What the folds' byte counts alone say. Both halves use it, so the line that is printed while the
-// program runs agrees with the report.
+// What the folds' byte counts alone say of a device. Both halves use it, so that a warning while
+// the program runs agrees with the report.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "tracker/common/format/records.h"
 
@@ -24,19 +25,18 @@ struct Overlap {
   uint64_t peak_without = 0;  // Had it been freed first.
 };
 
-// The last few folds, where they did not all add to the device. What the last added is then no
-// rate.
-struct Swing {
-  int folds = 0;
-  int rises = 0;        // How many of them added to it.
-  uint64_t lowest = 0;  // As one of them began or ended.
-  uint64_t highest = 0;
-  bool has_been_higher = false;  // Than after the last, or as high.
-};
+// Those that have ended, in the order that they did.
+std::vector<const format::Fold*> InOrderOfEnd(std::span<const format::Fold> folds);
 
-// Each takes the folds that ended, in any order, and returns nothing if there is nothing to tell.
+// The device's live bytes as each of those ended.
+std::vector<uint64_t> LevelsOf(std::span<const format::Fold> folds, format::Device device);
+
+// When the device will be full if it gains `growth` in each fold. Nothing if that is negligible.
+std::optional<Forecast> Predict(std::span<const format::Fold> folds, format::Device device,
+                                int64_t growth);
+// The same from the device's levels, for a caller that has no holders to go by.
 std::optional<Forecast> Predict(std::span<const format::Fold> folds, format::Device device);
-std::optional<Swing> FindSwing(std::span<const format::Fold> folds, format::Device device);
+
 std::optional<Overlap> FindOverlap(std::span<const format::Fold> folds, format::Device device);
 
 std::string Sentence(const Forecast& forecast, format::Device device);

@@ -21,6 +21,10 @@ inline std::string DeviceName(Device device) {
 }
 
 struct Process {
+  bool IsSame(const Process& other) const {
+    return pid == other.pid && start_time == other.start_time && host == other.host;
+  }
+
   uint32_t pid = 0;
   int32_t rank = -1;
   std::string host;
@@ -133,9 +137,21 @@ struct Usage {
 // What ended a fold that nobody marked.
 enum class Ending : uint8_t { kNone, kNextModel, kEndOfLoop, kExit };
 
+enum class FoldKind : uint8_t {
+  kMarked,    // By the API, --fold or --fold-range.
+  kFound,     // By the shim, where the program builds one model after another.
+  kWholeRun,  // Stands in for the folds where there are none.
+};
+
 // The log has one record as a fold begins, and one that replaces it as it ends. The beginning of
 // fold 1 withdraws all earlier records: those folds were found, and give way to marked ones.
 struct Fold {
+  bool has_ended() const { return end_block != 0; }
+  FoldKind kind() const {
+    if (is_whole_run) return FoldKind::kWholeRun;
+    return boundary.empty() ? FoldKind::kMarked : FoldKind::kFound;
+  }
+
   uint32_t id = 0;
   std::string name;
   uint64_t begin_time = 0;

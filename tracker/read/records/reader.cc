@@ -169,8 +169,8 @@ bool DecodeAndPlace(std::string_view body, std::vector<T>& list) {
 
 }  // namespace
 
-absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
-                                 const RecordVisitor& visit) {
+absl::StatusOr<FileEnd> ReadRecords(const std::string& path, FileKind kind,
+                                    const RecordVisitor& visit) {
   File file(path);
   if (file.get() == nullptr) return Fault(path, std::strerror(errno));
   if (absl::Status status = ReadHeader(file.get(), path, kind); !status.ok()) return status;
@@ -180,23 +180,20 @@ absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
   ChunkHeader header{};
   size_t last_offset = 0;
   uint32_t last_size = 0;
-  const auto unless_last = [&](absl::Status fault) -> absl::StatusOr<bool> {
+  const auto unless_last = [&](absl::Status fault) -> absl::StatusOr<FileEnd> {
     if (kind == FileKind::kLog && last_size != 0 && IsLastSoFar(file, path, last_offset, last_size))
-      return false;
+      return FileEnd::kOpen;
     return fault;
   };
   // A log has something to tell once it has its Process.
-  const auto cut_short = [&]() -> absl::StatusOr<bool> {
+  const auto cut_short = [&]() -> absl::StatusOr<FileEnd> {
     if (kind != FileKind::kLog || last_size == 0) return CutShort(path);
-    std::string body;
-    Encode(path + " " + std::string(kLogIsCut), body);
-    visit(Note::kTag, body);
-    return false;
+    return FileEnd::kCut;
   };
   for (size_t offset = sizeof(FileHeader);; offset += sizeof(ChunkHeader) + payload.size()) {
     const size_t size = file.ReadNext(offset, &header, sizeof header);
     if (size != sizeof header && (size != 0 || file.is_open_log())) return cut_short();
-    if (size == 0 || header.size == 0) return false;
+    if (size == 0 || header.size == 0) return FileEnd::kOpen;
     if (header.size > kMaxChunkBytes)
       return unless_last(Fault(path, "the file is damaged at byte ", offset));
     payload.resize(file.Available(offset + sizeof header, Padded(header.size)));
@@ -205,7 +202,7 @@ absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
     std::string_view records = std::string_view(payload).substr(0, header.size);
     const bool is_cut = records.size() < header.size;
     if (is_cut) {
-      if (unless_last(CutShort(path)).ok()) return false;
+      if (unless_last(CutShort(path)).ok()) return FileEnd::kOpen;
       const std::optional<std::string_view> whole = WholeRecords(records, header);
       if (!whole) return Fault(path, "the file is damaged at byte ", offset);
       records = *whole;
@@ -216,7 +213,7 @@ absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
       uint8_t tag = 0;
       std::string_view body;
       if (!TakeRecord(records, tag, body) || !visit(tag, body)) return Malformed(path, offset);
-      if (tag == End::kTag) return true;
+      if (tag == End::kTag) return FileEnd::kComplete;
     }
     if (is_cut) return cut_short();
     last_offset = offset;
@@ -226,7 +223,7 @@ absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
 
 absl::StatusOr<LogSummary> ReadLogSummary(const std::string& path) {
   LogSummary log;
-  const absl::StatusOr<bool> ended =
+  const absl::StatusOr<FileEnd> ended =
       ReadRecords(path, FileKind::kLog, [&](uint8_t tag, std::string_view body) {
         if (tag == Block::kTag || tag == Free::kTag) return true;
         if (tag == Process::kTag) return DecodeBody(body, log.process);
@@ -236,13 +233,13 @@ absl::StatusOr<LogSummary> ReadLogSummary(const std::string& path) {
         return tag != Code::kTag || DecodeBody(body, log.codes.emplace_back());
       });
   if (!ended.ok()) return ended.status();
-  log.is_complete = *ended;
+  log.end = *ended;
   return log;
 }
 
 absl::StatusOr<Process> ReadLogProcess(const std::string& path, FileKind kind) {
   std::optional<Process> process;
-  const absl::StatusOr<bool> read =
+  const absl::StatusOr<FileEnd> read =
       ReadRecords(path, kind, [&](uint8_t tag, std::string_view body) {
         if (Process first; tag == Process::kTag && DecodeBody(body, first)) process = first;
         return false;

@@ -17,22 +17,29 @@ namespace vramtrace::format {
 // Returns false if the record is malformed.
 using RecordVisitor = std::function<bool(uint8_t tag, std::string_view body)>;
 
-// Visits each record in order, one chunk in memory at a time, and a log's window last. Returns
-// whether the file has its End.
-absl::StatusOr<bool> ReadRecords(const std::string& path, FileKind kind,
-                                 const RecordVisitor& visit);
+enum class FileEnd : uint8_t {
+  kComplete,  // It has its End record.
+  kOpen,      // Its writer was killed, or still runs.
+  kCut,       // It stops in the middle of what was written. For a snapshot, that is an error.
+};
+
+// Visits each record in order, one chunk in memory at a time, and a log's window last.
+absl::StatusOr<FileEnd> ReadRecords(const std::string& path, FileKind kind,
+                                    const RecordVisitor& visit);
 
 // Also checks that every id in the snapshot refers to something.
 absl::StatusOr<Snapshot> ReadSnapshot(const std::string& path);
 
 // A log without its events.
 struct LogSummary {
+  bool is_complete() const { return end == FileEnd::kComplete; }
+
   Process process;
   std::vector<Fold> folds;
   std::vector<Note> notes;
   std::vector<Oom> ooms;  // In id order. Their stacks are in the log.
   std::vector<Code> codes;
-  bool is_complete = false;
+  FileEnd end = FileEnd::kOpen;
 };
 
 absl::StatusOr<LogSummary> ReadLogSummary(const std::string& path);

@@ -162,7 +162,6 @@ bool LogState::Add(Fold fold) {
 }
 
 bool LogState::Add(Note note) {
-  is_full_ |= note.text.starts_with("The event log reached ");
   notes_.push_back(std::move(note));
   return true;
 }

@@ -35,8 +35,6 @@ class LogState {
   bool has_ended() const { return has_ended_; }      // The process exited.
   // Why the tracker stopped before the process did, or empty.
   const std::string& failure() const { return failure_; }
-  // The log is from a release that stopped at the size limit, and the blocks are as they were then.
-  bool is_full() const { return is_full_; }
   const Thinned& thinned() const { return thinned_; }  // All zeros unless the log was.
   // Some record referred to a stack, or a part of one, that the log lacks.
   bool has_gaps() const { return has_gaps_; }
@@ -96,7 +94,7 @@ class LogState {
   uint64_t end_block_ = 1;
   bool has_ended_ = false;
   std::string failure_;
-  bool is_full_ = false;
+
   Thinned thinned_;
   bool has_gaps_ = false;
 };

@@ -7,8 +7,8 @@
 #include "tracker/read/records/brief_reader.h"
 #include "tracker/read/records/cut.h"
 #include "tracker/read/records/limits.h"
+#include "tracker/read/records/migrate.h"
 #include "tracker/read/records/reader.h"
-#include "tracker/read/records/remask.h"
 
 namespace vramtrace::format {
 namespace {
@@ -24,7 +24,7 @@ bool AppendIfMatches(uint8_t tag, std::string_view body, std::vector<T>& list) {
 absl::Status ReadInto(const std::string& path, SnapshotFile& file) {
   AwaitSnapshot(path);
   Snapshot& snapshot = file.contents;
-  const absl::StatusOr<bool> ended =
+  const absl::StatusOr<FileEnd> ended =
       ReadRecords(path, FileKind::kSnapshot, [&](uint8_t tag, std::string_view body) {
         if (tag == Process::kTag) return DecodeBody(body, snapshot.process);
         if (tag == SnapshotInfo::kTag) return DecodeBody(body, snapshot.info);
@@ -33,7 +33,7 @@ absl::Status ReadInto(const std::string& path, SnapshotFile& file) {
                           ListsOf(snapshot));
       });
   privacy::MaskKeys(snapshot);
-  return ended.ok() && !*ended ? CutShort(path) : ended.status();
+  return ended.ok() && *ended != FileEnd::kComplete ? CutShort(path) : ended.status();
 }
 
 // The ids of the records so far, and 0.

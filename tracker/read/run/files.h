@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "tracker/common/format/writing_lock.h"
 
-namespace vramtrace::recording {
+namespace vramtrace::run {
 
 inline bool Exists(const std::filesystem::path& path) {
   std::error_code ignored;
@@ -44,4 +44,4 @@ inline std::vector<std::filesystem::path> EntriesIfAny(const std::filesystem::pa
   return Entries(folder).value_or(std::vector<std::filesystem::path>());
 }
 
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::run

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-namespace vramtrace::recording {
+namespace vramtrace::run {
 namespace {
 
 // Each holds two snapshots in memory, and the machine may be a shared one.
@@ -44,4 +44,4 @@ void ForEachInParallel(size_t count, const std::function<void(size_t)>& work, Pr
   serve();
 }
 
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::run

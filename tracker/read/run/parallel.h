@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <functional>
 
-namespace vramtrace::recording {
+namespace vramtrace::run {
 
 // How far a long read has got, for another thread to show.
 struct Progress {
@@ -18,4 +18,4 @@ struct Progress {
 void ForEachInParallel(size_t count, const std::function<void(size_t)>& work, Progress* progress,
                        const char* doing);
 
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::run

@@ -9,9 +9,9 @@
 #include "absl/strings/str_cat.h"
 #include "tracker/read/records/reader.h"
 #include "tracker/read/run/files.h"
-#include "tracker/read/run/liveness.h"
+#include "tracker/read/run/process_state.h"
 
-namespace vramtrace::recording {
+namespace vramtrace::run {
 namespace {
 
 namespace fs = std::filesystem;
@@ -80,14 +80,14 @@ Runs SurveyRuns(const fs::path& folder, bool until_busy) {
   for (const fs::path& file : files) {
     // One that cannot be read may be in the middle of its first write.
     const absl::StatusOr<format::LogSummary> log = format::ReadLogSummary(file);
-    const analysis::Life life = !log.ok()          ? analysis::Life::kUnknown
-                                : log->is_complete ? analysis::Life::kExited
-                                                   : LifeOf(log->process);
+    const ProcessState state = !log.ok()            ? ProcessState::kUnknown
+                               : log->is_complete() ? ProcessState::kExited
+                                                    : StateOf(log->process);
     if (log.ok()) runs.last_start = std::max(runs.last_start, log->process.start_time);
-    runs.ended += life == analysis::Life::kExited ? 1 : 0;
-    runs.killed += life == analysis::Life::kKilled ? 1 : 0;
-    runs.running += life == analysis::Life::kRunning ? 1 : 0;
-    if (until_busy && life != analysis::Life::kExited && life != analysis::Life::kKilled) break;
+    runs.ended += state == ProcessState::kExited ? 1 : 0;
+    runs.killed += state == ProcessState::kKilled ? 1 : 0;
+    runs.running += state == ProcessState::kRunning ? 1 : 0;
+    if (until_busy && state != ProcessState::kExited && state != ProcessState::kKilled) break;
   }
   return runs;
 }
@@ -174,4 +174,4 @@ bool Claim::IsFirstTo(const std::string& deed) const {
   return CreateNew(job_folder_ / deed, "") != EEXIST;
 }
 
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::run

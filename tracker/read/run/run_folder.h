@@ -13,7 +13,7 @@
 #include "tracker/common/base/job.h"
 #include "tracker/common/format/records.h"
 
-namespace vramtrace::recording {
+namespace vramtrace::run {
 
 // The `run` commands that have taken a folder.
 struct Runs {
@@ -60,4 +60,4 @@ class Claim {
   bool is_folder_new_ = false;
 };
 
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::run

@@ -12,7 +12,7 @@
 #include "tracker/read/records/replay.h"
 #include "tracker/read/run/files.h"
 
-namespace vramtrace::recording {
+namespace vramtrace::run {
 namespace {
 
 namespace fs = std::filesystem;
@@ -94,8 +94,7 @@ fs::path LatestRequested(const fs::path& folder, const format::Process& process,
   return {};
 }
 
-std::optional<Salvage> SalvageProcess(const fs::path& folder, const format::Process& process,
-                                      const absl::Status& cause) {
+std::optional<Salvage> SalvageProcess(const fs::path& folder, const format::Process& process) {
   Salvage salvage{.log = {.process = process}};
   RecoverFolds(folder, salvage.log);
   RecoverOoms(folder, salvage.log);
@@ -105,8 +104,7 @@ std::optional<Salvage> SalvageProcess(const fs::path& folder, const format::Proc
         !ReadOwn(folder / format::kStepsFile, process))
       return std::nullopt;
   }
-  salvage.log.notes = {{absl::StrCat(cause.message(), ". ", std::string(format::kLogIsLost))}};
   return salvage;
 }
 
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::run

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "tracker/read/records/reader.h"
 
-namespace vramtrace::recording {
+namespace vramtrace::run {
 
 bool HasSnapshots(const std::filesystem::path& folder);
 
@@ -27,12 +27,12 @@ std::filesystem::path LatestRequested(const std::filesystem::path& folder,
                                       const format::Process& process, uint64_t time);
 
 struct Salvage {
-  format::LogSummary log;           // It has a note that says what is missing.
+  format::LogSummary log;
   std::filesystem::path requested;  // The latest snapshot that was asked for, if any.
 };
 
-// For a log that cannot be read, because of `cause`. Nothing if no snapshot is whole.
+// For a log that cannot be read. Nothing if no snapshot is whole.
 std::optional<Salvage> SalvageProcess(const std::filesystem::path& folder,
-                                      const format::Process& process, const absl::Status& cause);
+                                      const format::Process& process);
 
-}  // namespace vramtrace::recording
+}  // namespace vramtrace::run

@@ -4,13 +4,12 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "tracker/analysis/advice/libraries.h"
 #include "tracker/common/base/whose_code.h"
 #include "tracker/common/privacy/source.h"
 
-namespace vramtrace::analysis {
+namespace vramtrace::symbols {
 
-Stacks::Stacks(const format::Snapshot& snapshot) {
+NamedStacks::NamedStacks(const format::Snapshot& snapshot) {
   const auto index = [](const auto& records, auto& by_id) {
     for (const auto& record : records) by_id[record.id] = &record;
   };
@@ -28,22 +27,22 @@ Stacks::Stacks(const format::Snapshot& snapshot) {
   }
 }
 
-const format::Stack& Stacks::RecordOf(uint32_t stack) const {
+const format::Stack& NamedStacks::RecordOf(uint32_t stack) const {
   static const format::Stack& none = *new format::Stack;
   return stack != 0 ? *stacks_.at(stack) : none;
 }
 
-const std::string& Stacks::ModulePath(uint32_t module) const {
+const std::string& NamedStacks::ModulePath(uint32_t module) const {
   static const std::string& none = *new std::string;
   return module != 0 ? modules_.at(module)->path : none;
 }
 
-std::string Stacks::SourceOf(const std::string& file, uint32_t line) const {
+std::string NamedStacks::SourceOf(const std::string& file, uint32_t line) const {
   const auto found = sources_.find(std::pair(file, line));
   return found != sources_.end() ? found->second : "";
 }
 
-void Stacks::AppendNative(const format::Frame& frame, std::vector<Frame>& frames) const {
+void NamedStacks::AppendNative(const format::Frame& frame, std::vector<SourceFrame>& frames) const {
   const std::string& module = ModulePath(frame.module);
   const auto found = locations_.find(std::pair(frame.module, frame.position));
   if (found == locations_.end() || found->second->lines.empty()) {
@@ -53,10 +52,9 @@ void Stacks::AppendNative(const format::Frame& frame, std::vector<Frame>& frames
   const auto [named, is_new] = named_.try_emplace(found->second);
   for (size_t i = 0; is_new && i < found->second->lines.size(); ++i) {
     const format::SourceLine& line = found->second->lines[i];
-    // NCCL's wheel has debug information, with the paths of the machine that built it.
+
     const bool is_user = rules::IsUserSymbol(line.function) && !rules::IsInterpreter(module) &&
-                         rules::FindLibrary(module, "", false) == nullptr &&
-                         !absl::StrContains(module, "/lib-dynload/") &&
+                         !rules::IsVendorLibrary(module) &&
                          (line.file.empty() ? rules::IsUserModule(module) && !line.function.empty()
                                             : rules::IsUserFile(line.file) && line.file[0] != '.');
     named->second.push_back({line.function, line.file, line.line, module,
@@ -65,7 +63,7 @@ void Stacks::AppendNative(const format::Frame& frame, std::vector<Frame>& frames
   frames.insert(frames.end(), named->second.begin(), named->second.end());
 }
 
-uint32_t Stacks::AppendPython(uint32_t id, std::vector<Frame>& frames) const {
+uint32_t NamedStacks::AppendPython(uint32_t id, std::vector<SourceFrame>& frames) const {
   while (id != 0) {
     const format::Frame& frame = *frames_.at(id);
     id = frame.caller;
@@ -81,8 +79,8 @@ uint32_t Stacks::AppendPython(uint32_t id, std::vector<Frame>& frames) const {
   return id;
 }
 
-std::vector<Frame> Stacks::Merge(const format::Stack& stack) const {
-  std::vector<Frame> frames;
+std::vector<SourceFrame> NamedStacks::Merge(const format::Stack& stack) const {
+  std::vector<SourceFrame> frames;
   uint32_t python = stack.python;
   for (uint32_t id = stack.native; id != 0; id = frames_.at(id)->caller) {
     const size_t before = frames.size();
@@ -96,7 +94,7 @@ std::vector<Frame> Stacks::Merge(const format::Stack& stack) const {
     if (is_loop) python = AppendPython(python, frames);
   }
   // These are left if the native stack was cut short, or the loop has no name in this binary.
-  const auto start = std::find_if(frames.rbegin(), frames.rend(), [](const Frame& frame) {
+  const auto start = std::find_if(frames.rbegin(), frames.rend(), [](const SourceFrame& frame) {
     return frame.is_python || rules::BaseName(frame.module) != "libc.so.6";
   });
   frames.erase(start.base(), frames.end());
@@ -104,11 +102,11 @@ std::vector<Frame> Stacks::Merge(const format::Stack& stack) const {
   return frames;
 }
 
-const std::vector<Frame>& Stacks::FramesOf(uint32_t stack) {
+const std::vector<SourceFrame>& NamedStacks::FramesOf(uint32_t stack) {
   const auto [entry, is_new] = merged_.try_emplace(stack);
   constexpr int kDeepestOrigin = 100;
   for (int depth = 0; is_new && stack != 0 && depth < kDeepestOrigin; ++depth) {
-    std::vector<Frame> part = Merge(RecordOf(stack));
+    std::vector<SourceFrame> part = Merge(RecordOf(stack));
     entry->second.insert(entry->second.end(), std::make_move_iterator(part.begin()),
                          std::make_move_iterator(part.end()));
     stack = RecordOf(stack).origin;
@@ -116,34 +114,34 @@ const std::vector<Frame>& Stacks::FramesOf(uint32_t stack) {
   return entry->second;
 }
 
-const Frame& SiteAmong(const std::vector<Frame>& frames) {
-  static const Frame& none = *new Frame;
-  const auto rank = [](const Frame& frame) {
+const SourceFrame& SiteAmong(const std::vector<SourceFrame>& frames) {
+  static const SourceFrame& none = *new SourceFrame;
+  const auto rank = [](const SourceFrame& frame) {
     if (frame.is_python) return absl::StrContains(frame.file, "/torch/") ? 2 : 1;
     return rules::IsUserModule(frame.module) ? 3 : frame.function.empty() ? 5 : 4;
   };
-  const auto first_of_user =
-      std::find_if(frames.begin(), frames.end(), [](const Frame& frame) { return frame.is_user; });
+  const auto first_of_user = std::find_if(frames.begin(), frames.end(),
+                                          [](const SourceFrame& frame) { return frame.is_user; });
   if (first_of_user != frames.end()) return *first_of_user;
   const auto best = std::min_element(frames.begin(), frames.end(),
                                      [&](auto& a, auto& b) { return rank(a) < rank(b); });
   return best != frames.end() ? *best : none;
 }
 
-std::string Stacks::SiteKey(uint32_t stack) {
-  const Frame& site = SiteOf(stack);
+std::string NamedStacks::SiteKey(uint32_t stack) {
+  const SourceFrame& site = SiteOf(stack);
   // The line's text outlasts edits elsewhere in the file, which its number does not.
   return absl::StrCat(site.function, "|",
                       std::string(rules::BaseName(site.file.empty() ? site.module : site.file)),
                       "|", site.source.empty() ? absl::StrCat(site.line) : site.source);
 }
 
-std::string Stacks::PathKey(uint32_t stack) {
+std::string NamedStacks::PathKey(uint32_t stack) {
   std::string key = SiteKey(stack);
-  for (const Frame& frame : FramesOf(stack)) {
+  for (const SourceFrame& frame : FramesOf(stack)) {
     if (frame.is_user) absl::StrAppend(&key, "|", frame.function, ":", frame.line);
   }
   return key;
 }
 
-}  // namespace vramtrace::analysis
+}  // namespace vramtrace::symbols

@@ -6,26 +6,26 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
-#include "tracker/analysis/pipeline/result.h"
 #include "tracker/common/format/snapshot.h"
+#include "tracker/read/symbols/source_frame.h"
 
-namespace vramtrace::analysis {
+namespace vramtrace::symbols {
 
 // The innermost of the user's frames, or failing that the best that there is.
-const Frame& SiteAmong(const std::vector<Frame>& frames);
+const SourceFrame& SiteAmong(const std::vector<SourceFrame>& frames);
 
-class Stacks {
+class NamedStacks {
  public:
-  explicit Stacks(const format::Snapshot& snapshot);
+  explicit NamedStacks(const format::Snapshot& snapshot);
 
   // Innermost first. A backward thread's frames are followed by those of the backward() call.
-  const std::vector<Frame>& FramesOf(uint32_t stack);
+  const std::vector<SourceFrame>& FramesOf(uint32_t stack);
   const format::Stack& RecordOf(uint32_t stack) const;
 
   // Drops what FramesOf and SiteOf have returned, for a caller that asks of each stack once.
   void Forget() { merged_.clear(); }
 
-  const Frame& SiteOf(uint32_t stack) { return SiteAmong(FramesOf(stack)); }
+  const SourceFrame& SiteOf(uint32_t stack) { return SiteAmong(FramesOf(stack)); }
 
   // Tells sites apart by names alone, so that it is the same in every run.
   std::string SiteKey(uint32_t stack);
@@ -37,10 +37,10 @@ class Stacks {
   const std::string& ModulePath(uint32_t module) const;
 
  private:
-  std::vector<Frame> Merge(const format::Stack& stack) const;
-  void AppendNative(const format::Frame& frame, std::vector<Frame>& frames) const;
+  std::vector<SourceFrame> Merge(const format::Stack& stack) const;
+  void AppendNative(const format::Frame& frame, std::vector<SourceFrame>& frames) const;
   // Appends the frames of one call of the interpreter's loop, and returns the next one's.
-  uint32_t AppendPython(uint32_t id, std::vector<Frame>& frames) const;
+  uint32_t AppendPython(uint32_t id, std::vector<SourceFrame>& frames) const;
   std::string SourceOf(const std::string& file, uint32_t line) const;
 
   template <class Record>
@@ -52,9 +52,9 @@ class Stacks {
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, const format::Location*> locations_;
   absl::flat_hash_map<std::pair<std::string, uint32_t>, std::string> sources_;
   // Stacks share most of their frames, and telling the user's from the rest takes a while.
-  mutable absl::flat_hash_map<const format::Location*, std::vector<Frame>> named_;
+  mutable absl::flat_hash_map<const format::Location*, std::vector<SourceFrame>> named_;
   mutable absl::flat_hash_map<const format::Code*, bool> is_user_code_;
-  absl::node_hash_map<uint32_t, std::vector<Frame>> merged_;
+  absl::node_hash_map<uint32_t, std::vector<SourceFrame>> merged_;
 };
 
-}  // namespace vramtrace::analysis
+}  // namespace vramtrace::symbols

@@ -1,6 +1,6 @@
 #include "tracker/read/symbols/resolver.h"
 
-#include "tracker/read/records/remask.h"
+#include "tracker/read/records/migrate.h"
 #include "tracker/read/symbols/holders.h"
 #include "tracker/read/symbols/modules.h"
 #include "tracker/read/symbols/stacks.h"

@@ -112,7 +112,7 @@ class Interpreter {
     fields_.ForEach(list, "frames", [&](Value frame) {
       const auto [id, is_new_frame] = frames_.try_emplace(frame.identity());
       if (is_new_frame) {
-        fields_.Keep(sizeof(analysis::Frame) + frame[Key::name].text().size() +
+        fields_.Keep(sizeof(symbols::SourceFrame) + frame[Key::name].text().size() +
                      frame[Key::filename].text().size());
         const uint64_t line = frame[Key::line].integer().value_or(0);
         id->second = snapshot_.stacks.AddFrame(frame[Key::name].text(), frame[Key::filename].text(),

@@ -6,7 +6,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "tracker/analysis/leaks/ownership.h"
+#include "tracker/analysis/advice/roles.h"
+#include "tracker/analysis/leaks/owners.h"
 #include "tracker/common/base/whose_code.h"
 #include "tracker/read/symbols/named_stacks.h"
 #include "tracker/read/torch_snapshot/limits.h"
@@ -14,7 +15,7 @@
 namespace vramtrace::torch_snapshot {
 namespace {
 
-using analysis::Frame;
+using symbols::SourceFrame;
 using Words = std::span<const std::string_view>;
 
 constexpr std::string_view kNativeEndings[] = {".c",   ".cc",  ".cpp", ".cxx", ".cu", ".cuh", ".h",
@@ -75,7 +76,7 @@ std::optional<uint32_t> Stacks::AddFrame(std::string_view function, std::string_
   if (file == "none") SplitProfilersName(function, file, line);
   if (file == "??" || file == "none") file = "";
   if (function == "??") function = "";
-  Frame frame{std::string(function), std::string(file), line};
+  symbols::SourceFrame frame{std::string(function), std::string(file), line};
   std::replace(frame.file.begin(), frame.file.end(), '\\', '/');
   frame.is_python = !IsNative(function, frame.file, line);
   if (!frame.is_python) {
@@ -93,7 +94,8 @@ uint32_t Stacks::AddStack(std::vector<uint32_t> frames) {
   if (frames.empty()) return 0;
   size_t kept = 0;  // From the two ends in turn.
   for (size_t text = 0; kept < std::min(frames.size(), kMostFrames); ++kept) {
-    const Frame& frame = frames_[frames[kept % 2 == 0 ? kept / 2 : frames.size() - 1 - kept / 2]];
+    const symbols::SourceFrame& frame =
+        frames_[frames[kept % 2 == 0 ? kept / 2 : frames.size() - 1 - kept / 2]];
     text += frame.function.size() + frame.file.size() + frame.module.size();
     if (text > kMostStackText) break;
   }
@@ -106,11 +108,12 @@ uint32_t Stacks::AddStack(std::vector<uint32_t> frames) {
 
 void Stacks::FindUserFrames() {
   // Beside Python, a C++ frame that has a line is most likely from a library's build machine.
-  const bool has_python = std::any_of(frames_.begin(), frames_.end(),
-                                      [](const Frame& frame) { return frame.is_python; });
+  const bool has_python =
+      std::any_of(frames_.begin(), frames_.end(),
+                  [](const symbols::SourceFrame& frame) { return frame.is_python; });
   absl::flat_hash_map<std::string_view, bool> files;
   traits_.resize(frames_.size());
-  for (Frame& frame : frames_) {
+  for (symbols::SourceFrame& frame : frames_) {
     const auto [file, is_new] = files.try_emplace(frame.file);
     if (is_new) file->second = IsUserFile(frame.file);
     frame.is_user = file->second &&
@@ -119,8 +122,8 @@ void Stacks::FindUserFrames() {
   }
 }
 
-std::vector<Frame> Stacks::FramesOf(uint32_t stack) const {
-  std::vector<Frame> frames;
+std::vector<symbols::SourceFrame> Stacks::FramesOf(uint32_t stack) const {
+  std::vector<symbols::SourceFrame> frames;
   frames.reserve(stacks_[stack].size());
   for (const uint32_t id : stacks_[stack]) frames.push_back(frames_[id]);
   return frames;
@@ -128,7 +131,7 @@ std::vector<Frame> Stacks::FramesOf(uint32_t stack) const {
 
 std::optional<uint32_t> Stacks::LibraryFrameOf(uint32_t stack) const {
   for (const uint32_t id : stacks_[stack]) {
-    const Frame& frame = frames_[id];
+    const symbols::SourceFrame& frame = frames_[id];
     if (frame.is_user) break;
     if (frame.is_python && !frame.file.starts_with("torch/") &&
         frame.file.find("/torch/") == std::string::npos)
@@ -140,13 +143,13 @@ std::optional<uint32_t> Stacks::LibraryFrameOf(uint32_t stack) const {
 const Stacks::Traits& Stacks::TraitsOf(uint32_t id) const {
   Traits& traits = traits_[id];
   if (std::exchange(traits.is_known, true)) return traits;
-  const Frame& frame = frames_[id];
-  if (rules::RoleOfFrame(frame.function, frame.file) != format::Role::kUnknown) {
-    traits.role = analysis::GuessOwnership({frame}, "").role;
-    traits.role_as_caller = analysis::GuessOwnership({{.is_user = true}, frame}, "").role;
+  const symbols::SourceFrame& frame = frames_[id];
+  if (advice::RoleOfFrame(frame.function, frame.file) != format::Role::kUnknown) {
+    traits.role = analysis::GuessOwner({frame}, "").role;
+    traits.role_as_caller = analysis::GuessOwner({{.is_user = true}, frame}, "").role;
   }
-  const rules::Library* library =
-      frame.is_python ? nullptr : rules::FindLibrary("", frame.function, true);
+  const advice::Library* library =
+      frame.is_python ? nullptr : advice::FindLibrary("", frame.function, true);
   if (library != nullptr && !library->is_cache_of_tensors) traits.library = library;
   return traits;
 }
@@ -167,8 +170,8 @@ uint32_t Stacks::SiteOf(uint32_t stack) const {
                                function.find("::apply(") != std::string::npos))
       return id;
   }
-  const std::vector<Frame> frames = FramesOf(stack);
-  return ids[&analysis::SiteAmong(frames) - frames.data()];
+  const std::vector<symbols::SourceFrame> frames = FramesOf(stack);
+  return ids[&symbols::SiteAmong(frames) - frames.data()];
 }
 
 Stacks::Summary Stacks::SummaryOf(uint32_t stack) const {
@@ -187,7 +190,7 @@ Stacks::Summary Stacks::SummaryOf(uint32_t stack) const {
 
 Stacks::Origin Stacks::OriginOf(const Summary& summary) const {
   Origin origin{.site = frames_[summary.site], .library = summary.library};
-  const Frame& site = origin.site;
+  const symbols::SourceFrame& site = origin.site;
   // The folder tells apart the many files called utils.py.
   const size_t name = site.file.rfind('/');
   const size_t folder = name == 0 || name == std::string::npos || site.is_user

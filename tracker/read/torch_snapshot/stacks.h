@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "tracker/analysis/advice/libraries.h"
-#include "tracker/analysis/leaks/finding.h"
+#include "tracker/analysis/result/finding.h"
 
 namespace vramtrace::torch_snapshot {
 
@@ -23,9 +23,9 @@ class Stacks {
   // Call it once, after the last frame.
   void FindUserFrames();
 
-  const analysis::Frame& frame(uint32_t id) const { return frames_[id]; }
+  const symbols::SourceFrame& frame(uint32_t id) const { return frames_[id]; }
   std::span<const uint32_t> IdsOf(uint32_t stack) const { return stacks_[stack]; }
-  std::vector<analysis::Frame> FramesOf(uint32_t stack) const;
+  std::vector<symbols::SourceFrame> FramesOf(uint32_t stack) const;
 
   size_t size() const { return stacks_.size(); }
   bool empty() const { return stacks_.size() == 1; }
@@ -42,7 +42,7 @@ class Stacks {
   Summary SummaryOf(uint32_t stack) const;
 
   struct Origin {
-    analysis::Frame site;
+    symbols::SourceFrame site;
     std::string key;  // The same on any machine, so namesakes share it. Empty for no stack.
     std::string_view library;
   };
@@ -51,7 +51,7 @@ class Stacks {
  private:
   // Of one frame, worked out when it is first needed.
   struct Traits {
-    const rules::Library* library = nullptr;
+    const advice::Library* library = nullptr;
     format::Role role = format::Role::kUnknown;
     format::Role role_as_caller = format::Role::kUnknown;  // Of the user's code.
     bool is_known = false;
@@ -59,7 +59,7 @@ class Stacks {
   const Traits& TraitsOf(uint32_t id) const;
   uint32_t SiteOf(uint32_t stack) const;
 
-  std::deque<analysis::Frame> frames_;
+  std::deque<symbols::SourceFrame> frames_;
   mutable std::vector<Traits> traits_;
   std::vector<std::vector<uint32_t>> stacks_{1};
 };

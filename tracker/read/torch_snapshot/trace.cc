@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "tracker/analysis/leaks/finding.h"
+#include "tracker/analysis/result/finding.h"
 #include "tracker/read/torch_snapshot/history.h"
 
 namespace vramtrace::torch_snapshot {
@@ -40,7 +40,7 @@ class SnapshotTrace final : public history::Trace {
     return absl::OkStatus();
   }
 
-  const std::vector<analysis::Frame>& FramesOf(uint32_t stack) override {
+  const std::vector<symbols::SourceFrame>& FramesOf(uint32_t stack) override {
     if (std::exchange(framed_, stack) != stack) frames_ = snapshot_.stacks.FramesOf(stack);
     return frames_;
   }
@@ -89,7 +89,7 @@ class SnapshotTrace final : public history::Trace {
   std::vector<format::Role> roles_;  // By id.
   std::array<format::Owner, analysis::kRoleCount> owners_;
   uint32_t framed_ = 0;
-  std::vector<analysis::Frame> frames_;  // Of that stack.
+  std::vector<symbols::SourceFrame> frames_;  // Of that stack.
 };
 
 }  // namespace

@@ -38,7 +38,7 @@ void NameStacks(const std::string& folder, format::Snapshot& stacks) {
     const std::lock_guard lock(mutex);
     resolver.Resolve(stacks);
   }
-  std::vector<std::filesystem::path> files = recording::EntriesIfAny(folder);
+  std::vector<std::filesystem::path> files = run::EntriesIfAny(folder);
   std::erase_if(files, [](const std::filesystem::path& file) {
     return file.extension() != ".vrt" || file.filename() == format::kLogFile;
   });

@@ -173,12 +173,12 @@ class LogTrace final : public Trace {
       : folder_(folder), path_(std::filesystem::path(folder) / format::kLogFile) {}
 
   absl::Status Open() {
-    const absl::StatusOr<bool> read =
+    const absl::StatusOr<format::FileEnd> read =
         ReadRecords(path_, format::FileKind::kLog, std::bind_front(&Survey::Take, &survey_));
     const format::LogState& state = survey_.state;
     outline_ = {state.process(), state.folds(), state.ooms(), state.thinned().time,
                 std::max(state.time(), survey_.time)};
-    outline_.is_cut_short = state.is_full();
+    is_cut_ = read.ok() && *read == format::FileEnd::kCut;
     return read.status();
   }
 
@@ -186,7 +186,7 @@ class LogTrace final : public Trace {
 
   absl::Status Replay(Observer& observer) override {
     Player player(survey_, observer);
-    const absl::StatusOr<bool> read =
+    const absl::StatusOr<format::FileEnd> read =
         ReadRecords(path_, format::FileKind::kLog, std::bind_front(&Player::Take, &player));
     if (player.is_replaced())
       return absl::AbortedError(path_ + ": the log was thinned while it was read; try again");
@@ -194,7 +194,7 @@ class LogTrace final : public Trace {
     return read.status();
   }
 
-  const std::vector<analysis::Frame>& FramesOf(uint32_t stack) override {
+  const std::vector<symbols::SourceFrame>& FramesOf(uint32_t stack) override {
     Named().Forget();
     return Named().FramesOf(Named().Has(stack) ? stack : 0);
   }
@@ -213,14 +213,12 @@ class LogTrace final : public Trace {
     std::vector<std::string> gaps;
     gaps.reserve(names_.notes.size());
     for (const format::Note& note : names_.notes) gaps.push_back(note.text);
-    for (const format::Note& note : survey_.state.notes()) {
-      if (note.text.ends_with(format::kLogIsCut)) gaps.push_back(note.text);
-    }
+    if (is_cut_) gaps.push_back(format::CutLogWarning(path_));
     return gaps;
   }
 
  private:
-  analysis::Stacks& Named() {
+  symbols::NamedStacks& Named() {
     if (!stacks_) {
       names_ = survey_.state.ToSnapshot(survey_.stacks);
       NameStacks(folder_, names_);
@@ -232,9 +230,10 @@ class LogTrace final : public Trace {
   std::string folder_;
   std::string path_;
   Survey survey_;
+  bool is_cut_ = false;
   Outline outline_;
   format::Snapshot names_;
-  std::optional<analysis::Stacks> stacks_;  // Points into `names_`.
+  std::optional<symbols::NamedStacks> stacks_;  // Points into `names_`.
 };
 
 }  // namespace

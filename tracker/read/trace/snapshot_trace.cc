@@ -33,7 +33,7 @@ class SnapshotTrace final : public Trace {
     return absl::OkStatus();
   }
 
-  const std::vector<analysis::Frame>& FramesOf(uint32_t stack) override {
+  const std::vector<symbols::SourceFrame>& FramesOf(uint32_t stack) override {
     stacks_.Forget();
     return stacks_.FramesOf(stacks_.Has(stack) ? stack : 0);
   }
@@ -49,7 +49,7 @@ class SnapshotTrace final : public Trace {
 
  private:
   format::Snapshot snapshot_;
-  analysis::Stacks stacks_;
+  symbols::NamedStacks stacks_;
   Outline outline_;
   absl::flat_hash_map<uint64_t, const format::Owner*> owners_;
 };

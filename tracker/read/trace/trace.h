@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "tracker/analysis/leaks/finding.h"
 #include "tracker/common/format/pressure.h"
 #include "tracker/common/format/timeline.h"
+#include "tracker/read/symbols/source_frame.h"
 
 namespace vramtrace::history {
 
@@ -36,7 +36,6 @@ struct Outline {
   uint64_t events_begin = 0;        // Of what was freed before this, only samples tell.
   uint64_t end_time = 0;            // The same as `events_begin` if there are no events.
   bool has_clock = true;            // Otherwise times only count the events.
-  bool is_cut_short = false;        // The process went on, but an old release's log was full.
 };
 
 // A stretch of time that the program named, other than a fold.
@@ -56,7 +55,7 @@ class Trace {
   virtual absl::Status Replay(Observer& observer) = 0;
 
   // Innermost first, and empty for 0. The reference lasts until the next call.
-  virtual const std::vector<analysis::Frame>& FramesOf(uint32_t stack) = 0;
+  virtual const std::vector<symbols::SourceFrame>& FramesOf(uint32_t stack) = 0;
 
   // The class of the model that was being built or run, or empty.
   virtual std::string ModelOf(uint32_t /*stack*/) { return ""; }

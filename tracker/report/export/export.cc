@@ -18,7 +18,7 @@ constexpr size_t kMostGaps = 4;
 
 absl::StatusOr<std::vector<std::string>> ChooseTraces(const Request& request) {
   const std::string& path = request.path;
-  if (request.rank && recording::Exists(path) && !recording::IsFolder(path))
+  if (request.rank && run::Exists(path) && !run::IsFolder(path))
     return absl::InvalidArgumentError(path + ": --rank needs a run's folder, not a snapshot");
   absl::StatusOr<std::vector<std::string>> paths = history::ListTraces(path, request.rank);
   if (!paths.ok()) return paths;
@@ -50,7 +50,7 @@ absl::StatusOr<std::vector<std::string>> Export(const Request& request) {
   if (!paths.ok()) return paths.status();
   std::error_code ignored;
   if (std::filesystem::equivalent(request.path, request.output, ignored) ||
-      (request.output.ends_with(".vrt") && recording::Exists(request.output))) {
+      (request.output.ends_with(".vrt") && run::Exists(request.output))) {
     return absl::InvalidArgumentError(request.output +
                                       ": this is a recording; give -o another name");
   }
@@ -71,11 +71,6 @@ absl::StatusOr<std::vector<std::string>> Export(const Request& request) {
           WritePerfetto(**trace, request.most_events / paths->size(), perfetto, notes);
       if (!process.ok()) return process.status();
       WriteTiming(path, (*trace)->outline(), *process, perfetto, notes);
-    }
-    if ((*trace)->outline().is_cut_short) {
-      notes.push_back(path +
-                      ": its log filled up, and the export ends there. For what was live later, "
-                      "export a fold's snapshot.");
     }
     for (std::string& gap : (*trace)->Gaps()) gaps.insert(std::move(gap));
   }

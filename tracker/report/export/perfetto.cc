@@ -54,7 +54,7 @@ class Player : public history::Observer {
     if (oom.requested != 0)
       arguments.push_back({"requested_bytes", static_cast<int64_t>(oom.requested)});
     if (oom.free >= 0) arguments.push_back({"free_bytes", oom.free});
-    if (const analysis::Frame& site = analysis::SiteAmong(trace_.FramesOf(oom.stack));
+    if (const symbols::SourceFrame& site = symbols::SiteAmong(trace_.FramesOf(oom.stack));
         !site.file.empty())
       arguments.push_back({"site", absl::StrCat(site.file, ":", site.line)});
     writer_.Instant(*failures_, Nanoseconds(outline_, oom.time),

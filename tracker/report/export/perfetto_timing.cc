@@ -7,6 +7,7 @@
 #include "tracker/analysis/pipeline/timing.h"
 #include "tracker/analysis/timing/timing.h"
 #include "tracker/report/export/perfetto.h"
+#include "tracker/report/text/notes.h"
 #include "tracker/report/text/timing.h"
 
 namespace vramtrace::exports {
@@ -51,9 +52,9 @@ void WriteTiming(const std::string& path, const history::Outline& outline,
   analysis::ProcessResult result{.process = outline.process};
   result.folder = path;
   result.folds = outline.folds;
-  recording::Reader reader;
-  recording::AddTiming(reader, result);
-  notes.insert(notes.end(), result.notes.begin(), result.notes.end());
+  run::Loader loader;
+  analysis::AddTiming(loader, result);
+  for (const analysis::Note& note : result.notes) notes.push_back(report::NoteText(note));
   if (!result.timing) return;
   writer.AddSlices(process, "limit", Limits(*result.timing, outline));
 

@@ -6,9 +6,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "tracker/analysis/leaks/ownership.h"
+#include "tracker/analysis/leaks/owners.h"
 #include "tracker/common/format/pages.h"
-#include "tracker/read/records/remask.h"
+#include "tracker/read/records/migrate.h"
 #include "tracker/read/torch_snapshot/limits.h"
 #include "tracker/report/export/pickle_writer.h"
 #include "tracker/report/export/segment_layout.h"
@@ -116,7 +116,7 @@ class Writer {
     pickle_.EndList();
   }
 
-  void WriteFrame(const analysis::Frame& frame) {
+  void WriteFrame(const symbols::SourceFrame& frame) {
     const std::string& file = frame.file.empty() ? frame.module : frame.file;
     const auto [entry, is_new] = frames_.try_emplace({file, frame.function, frame.line});
     if (!is_new) return pickle_.Recall(entry->second);

@@ -4,7 +4,7 @@
 
 namespace vramtrace::history {
 
-uint32_t CallTree::Intern(const analysis::Frame& frame) {
+uint32_t CallTree::Intern(const symbols::SourceFrame& frame) {
   if (frame.function.empty() && frame.file.empty() && frame.module.empty()) return 0;
   const auto [entry, is_new] =
       frame_ids_.try_emplace(absl::StrCat(frame.function, "\n", frame.file, "\n", frame.module,
@@ -14,7 +14,7 @@ uint32_t CallTree::Intern(const analysis::Frame& frame) {
   return entry->second;
 }
 
-uint32_t CallTree::Add(const std::vector<analysis::Frame>& stack) {
+uint32_t CallTree::Add(const std::vector<symbols::SourceFrame>& stack) {
   uint32_t node = 0;
   for (size_t i = stack.size(); i-- > 0;) {
     const uint32_t frame = Intern(stack[i]);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "tracker/analysis/leaks/finding.h"
+#include "tracker/analysis/result/finding.h"
 
 namespace vramtrace::history {
 
@@ -19,16 +19,16 @@ class CallTree {
   };
 
   // Returns the node of the innermost frame, which is the first.
-  uint32_t Add(const std::vector<analysis::Frame>& stack);
-  uint32_t Intern(const analysis::Frame& frame);
+  uint32_t Add(const std::vector<symbols::SourceFrame>& stack);
+  uint32_t Intern(const symbols::SourceFrame& frame);
 
   // The first of each stands for none.
   const std::vector<Node>& nodes() const { return nodes_; }
-  const std::vector<analysis::Frame>& frames() const { return frames_; }
+  const std::vector<symbols::SourceFrame>& frames() const { return frames_; }
 
  private:
   std::vector<Node> nodes_ = {Node()};
-  std::vector<analysis::Frame> frames_ = {analysis::Frame()};
+  std::vector<symbols::SourceFrame> frames_ = {symbols::SourceFrame()};
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> node_ids_;
   absl::flat_hash_map<std::string, uint32_t> frame_ids_;
 };

@@ -117,7 +117,7 @@ Json SpanJson(const format::Fold& fold) {
           {"usage", usage}};
 }
 
-Json ShortFrameJson(analysis::Frame frame) {
+Json ShortFrameJson(symbols::SourceFrame frame) {
   frame.function = report::Shortened(std::move(frame.function), kLongestName);
   return report::FrameJson(frame);
 }

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/leaks/describe.h"
-#include "tracker/analysis/leaks/ownership.h"
+#include "tracker/analysis/leaks/owners.h"
 #include "tracker/common/base/whose_code.h"
 
 namespace vramtrace::history {
@@ -15,7 +15,7 @@ constexpr size_t kMostStacks = 5;
 constexpr size_t kMostFrames = 5;
 constexpr size_t kMostNodes = 40;
 
-std::string PlaceOf(const analysis::Frame& site) {
+std::string PlaceOf(const symbols::SourceFrame& site) {
   if (!site.file.empty())
     return absl::StrCat(std::string(rules::BaseName(site.file)), ":", site.line);
   if (!site.function.empty()) return site.function;
@@ -73,12 +73,12 @@ Group Groups::Describe(const Key& key, bool is_named, CallTree& tree) {
     return group;
   }
   const std::string recorded_model = trace_.ModelOf(stack);
-  const std::vector<analysis::Frame>& frames = trace_.FramesOf(stack);
-  const analysis::Frame& site = analysis::SiteAmong(frames);
+  const std::vector<symbols::SourceFrame>& frames = trace_.FramesOf(stack);
+  const symbols::SourceFrame& site = symbols::SiteAmong(frames);
   group.node = tree.Add(frames);
   group.site = tree.Intern(site);
   auto [model, role] = owners_[owner_id];
-  const analysis::Ownership guess = analysis::GuessOwnership(frames, recorded_model);
+  const analysis::BlockOwner guess = analysis::GuessOwner(frames, recorded_model);
   if (model.empty()) model = guess.model;
   if (role == format::Role::kUnknown) role = guess.role;
   if (finding != nullptr && finding->verdict == analysis::Verdict::kLibrary) {

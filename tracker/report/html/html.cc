@@ -12,6 +12,7 @@
 #include "tracker/report/html/data.h"
 #include "tracker/report/report.h"
 #include "tracker/report/text/headlines.h"
+#include "tracker/report/text/notes.h"
 #include "tracker/report/text/printable.h"
 #include "tracker/report/text/ranks.h"
 
@@ -106,7 +107,7 @@ Json IndexJson(const Result& result, const Sources& sources, const std::optional
           {"job", job && job->ranks.size() > 1 ? JobJson(*job, result) : Json()},
           {"processes", report::Array(result.processes, process_json)},
           {"charted", charted},
-          {"notes", result.notes},
+          {"notes", report::NoteTexts(result.notes)},
           {"unreadable", report::Array(result.unreadable, [](auto& one) { return one.error; })}};
 }
 
@@ -136,7 +137,7 @@ std::string OthersElement(const Result& result, const std::vector<size_t>& chart
 
 }  // namespace
 
-std::string ToHtml(const Result& result, const Sources& sources, recording::Progress* progress) {
+std::string ToHtml(const Result& result, const Sources& sources, run::Progress* progress) {
   const std::optional<Job> job = analysis::MergeRanks(result);
   const std::vector<size_t> charted = ChooseCharted(result, job);
   std::vector<std::string> elements(charted.size());
@@ -144,7 +145,7 @@ std::string ToHtml(const Result& result, const Sources& sources, recording::Prog
     elements[i] =
         ChartedElement(result, charted[i], sources, 1 / static_cast<double>(charted.size()));
   };
-  recording::ForEachInParallel(charted.size(), chart, progress, "drawing");
+  run::ForEachInParallel(charted.size(), chart, progress, "drawing");
   std::string data = Element("index", Dump(IndexJson(result, sources, job, charted)));
   for (const std::string& element : elements) data += element;
   data += OthersElement(result, charted);

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 #include "tracker/read/run/parallel.h"
 
 namespace vramtrace::html {
@@ -15,7 +15,6 @@ struct Sources {
 };
 
 // A process whose events cannot be read gets a note in place of its charts. `progress` may be null.
-std::string ToHtml(const analysis::Result& result, const Sources& sources,
-                   recording::Progress* progress);
+std::string ToHtml(const analysis::Result& result, const Sources& sources, run::Progress* progress);
 
 }  // namespace vramtrace::html

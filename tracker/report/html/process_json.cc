@@ -33,9 +33,9 @@ void Cut(std::vector<T>& items, size_t most) {
   items.resize(std::min(items.size(), most));
 }
 
-void Cut(std::vector<analysis::Frame>& stack, double share) {
+void Cut(std::vector<symbols::SourceFrame>& stack, double share) {
   if (stack.size() <= kFrames.At(share) / kFindings.least) return;
-  std::erase_if(stack, [](const analysis::Frame& frame) { return !frame.is_user; });
+  std::erase_if(stack, [](const symbols::SourceFrame& frame) { return !frame.is_user; });
   Cut(stack, kMostUserFrames);
 }
 
@@ -94,7 +94,7 @@ void AddToDevice(const ProcessResult& process, const analysis::DeviceResult& dev
   if (device.forecast) json["forecast"]["text"] = Sentence(*device.forecast, device.device);
   if (device.overlap) json["overlap"]["text"] = Sentence(*device.overlap, device.device);
   Json& verdicts = json["verdicts"] = Json::array();
-  for (const std::string_view name : rules::kVerdictNames) {
+  for (const std::string_view name : analysis::kVerdictNames) {
     uint64_t bytes = 0;
     size_t count = 0;
     int64_t growth = 0;

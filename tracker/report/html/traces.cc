@@ -4,10 +4,9 @@
 #include <filesystem>
 
 #include "tracker/analysis/advice/oom_advice.h"
-#include "tracker/analysis/leaks/analyze.h"
-#include "tracker/analysis/pipeline/recording.h"
 #include "tracker/read/records/reader.h"
 #include "tracker/read/run/files.h"
+#include "tracker/read/run/fold_files.h"
 #include "tracker/read/trace/open.h"
 
 namespace vramtrace::html {
@@ -49,7 +48,7 @@ history::Claims ClaimsOf(const ProcessResult& process) {
 OpenedTrace OpenSnapshot(const std::string& path) {
   if (std::error_code error; fs::is_fifo(path, error))
     return absl::FailedPreconditionError(path + " is a pipe, and they need a second reading");
-  const absl::StatusOr<fs::path> file = recording::ChooseSnapshot(path);
+  const absl::StatusOr<fs::path> file = run::ChooseSnapshot(path);
   return file.ok() ? history::OpenTrace(*file) : file.status();
 }
 
@@ -57,17 +56,15 @@ OpenedTrace OpenSnapshot(const std::string& path) {
 std::unique_ptr<Trace> LogAround(const history::Outline& snapshot, fs::path folder) {
   if (folder.empty()) folder = ".";
   const absl::StatusOr<format::Process> who = format::ReadLogProcess(folder / format::kLogFile);
-  if (!who.ok() || !analysis::IsSameProcess(*who, snapshot.process)) return nullptr;
+  if (!who.ok() || !who->IsSame(snapshot.process)) return nullptr;
   OpenedTrace log = history::OpenTrace(folder);
-  if (!log.ok() || (*log)->outline().is_cut_short ||
-      (*log)->outline().events_begin > snapshot.end_time)
-    return nullptr;
+  if (!log.ok() || (*log)->outline().events_begin > snapshot.end_time) return nullptr;
   return *std::move(log);
 }
 
 OpenedTrace OpenRun(const ProcessResult& process, std::vector<Mark>& marks) {
   OpenedTrace trace = history::OpenTrace(process.folder);
-  if (!trace.ok() || (*trace)->outline().is_cut_short) {
+  if (!trace.ok()) {
     if (OpenedTrace last = OpenSnapshot(process.folder); last.ok()) trace = std::move(last);
   }
   if (!trace.ok()) return trace;
@@ -98,8 +95,7 @@ absl::Status Compare(const std::string& path, Trace& after, const history::Claim
   charts.after = *std::move(live);
   const history::Outline& outline = (*before)->outline();
   // Another tool's files do not say whose they are.
-  if (outline.process.start_time != 0 &&
-      analysis::IsSameProcess(outline.process, after.outline().process))
+  if (outline.process.start_time != 0 && outline.process.IsSame(after.outline().process))
     charts.snapshots.push_back({outline.end_time, "before"});
   return absl::OkStatus();
 }
@@ -148,7 +144,7 @@ absl::StatusOr<Charts> ChartProcess(const ProcessResult& process, const Sources&
   Charts charts;
   std::vector<Mark> marks;
   const history::Claims claims = ClaimsOf(process);
-  const OpenedTrace trace = sources.before.empty() && recording::IsFolder(sources.path)
+  const OpenedTrace trace = sources.before.empty() && run::IsFolder(sources.path)
                                 ? OpenRun(process, marks)
                                 : OpenFile(process, sources, claims, charts, marks);
   if (!trace.ok()) return trace.status();

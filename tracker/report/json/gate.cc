@@ -2,6 +2,7 @@
 #include "tracker/report/text/gate.h"
 
 #include "tracker/report/json/json_parts.h"
+#include "tracker/report/text/gaps.h"
 
 namespace vramtrace::report {
 namespace {
@@ -26,8 +27,8 @@ std::string ToJson(const gate::Judgement& judgement) {
                      {"growth_per_fold", judgement.growth},
                      {"leaked_bytes", judgement.leaked},
                      {"findings", Array(judgement.entries, EntryJson)},
-                     {"gaps", judgement.gaps},
-                     {"notes", judgement.notes}};
+                     {"gaps", GapTexts(judgement.gaps)},
+                     {"notes", GapTexts(judgement.notes)}};
   return json.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 

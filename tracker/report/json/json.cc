@@ -5,6 +5,8 @@
 #include "tracker/analysis/ranks/ranks.h"
 #include "tracker/report/json/json_parts.h"
 #include "tracker/report/report.h"
+#include "tracker/report/text/notes.h"
+#include "tracker/report/text/path.h"
 
 namespace vramtrace::report {
 namespace {
@@ -22,15 +24,16 @@ Json ItemJson(const analysis::Item& item) {
 }
 
 Json StepsJson(const analysis::Path& path) {
-  return Array(path.steps, [](const analysis::Step& step) { return step.text; });
+  return Array(path.steps, [](const analysis::PathStep& step) { return Spelling(step); });
 }
 
 Json PathJson(const analysis::Path& path) {
   return {{"kind", kPathKinds[path.kind]},
           {"cut", OrNull(path.cut)},
           {"branch", path.is_branch},
-          {"leads_to",
-           Array(path.steps, [](const analysis::Step& step) { return OrNull(step.detail); })}};
+          {"leads_to", Array(path.steps, [](const analysis::PathStep& step) {
+             return OrNull(TargetText(step));
+           })}};
 }
 
 Json FoldJson(const format::Fold& fold, const analysis::ProcessResult& process) {
@@ -77,8 +80,8 @@ Json LiveGroupJson(const analysis::LiveGroup& group) {
   return json;
 }
 
-Json EndingJson(const analysis::Ending& ending) {
-  constexpr std::array kLives = {"exited", "killed", "running", "unknown", "stopped"};
+Json EndingJson(const analysis::LiveAtEnd& ending) {
+  constexpr std::array kStates = {"exited", "killed", "running", "unknown", "stopped"};
   Json devices = Json::object();
   for (const analysis::LiveDevice& device : ending.devices) {
     Json& json = devices[format::DeviceName(device.device)] = LiveJson(device);
@@ -87,10 +90,10 @@ Json EndingJson(const analysis::Ending& ending) {
   const auto open_fold = [](const format::Fold& fold) {
     return Json{{"fold", fold.id - 1}, {"name", fold.name}};
   };
-  return {{"state", kLives[static_cast<size_t>(ending.life)]},
+  return {{"state", kStates[static_cast<size_t>(ending.state)]},
           {"seconds", static_cast<double>(ending.time) / 1e6},
           {"failure", OrNull(ending.failure)},
-          {"log_was_full", ending.is_stale},
+          {"log_was_full", false},
           {"open_folds", Array(ending.open_folds, open_fold)},
           {"devices", devices},
           {"owners", Array(ending.owners, LiveGroupJson)},
@@ -126,7 +129,7 @@ Json JobJson(const analysis::Job& job) {
           {"findings", Array(job.findings, MergedFindingJson)}};
 }
 
-Json UnreadableJson(const analysis::Unreadable& process) {
+Json UnreadableJson(const run::Unreadable& process) {
   return {{"folder", process.folder},
           {"rank", process.process.rank >= 0 ? Json(process.process.rank) : Json()},
           {"error", process.error}};
@@ -147,6 +150,7 @@ Json ProcessJson(const analysis::ProcessResult& process) {
         {"reserved", device.reserved},
         {"other_allocators", device.other},
         {"growth_per_fold", OrNull(device.growth)},
+        {"growth_is_steady", device.is_steady},
         {"growth_per_step", OrNull(device.growth_per_step)},
         {"reclaimable",
          {{"by_empty_cache", OrNull(device.by_empty_cache)},
@@ -175,12 +179,12 @@ Json ProcessJson(const analysis::ProcessResult& process) {
       {"budget_bytes", process.process.budget != 0 ? Json(process.process.budget) : Json()},
       {"live_at_end", process.ending ? EndingJson(*process.ending) : Json()},
       {"pytorch_snapshot", nullptr},
-      {"notes", process.notes}};
+      {"notes", NoteTexts(process.notes)}};
   if (process.imported) AddImported(*process.imported, json);
   return json;
 }
 
-Json FrameJson(const analysis::Frame& frame) {
+Json FrameJson(const symbols::SourceFrame& frame) {
   return {{"function", OrNull(frame.function)},
           {"file", OrNull(frame.file)},
           {"line", frame.line != 0 ? Json(frame.line) : Json()},
@@ -202,6 +206,7 @@ Json FindingJson(const analysis::Finding& finding) {
           {"device", format::DeviceName(finding.device)},
           {"bytes", finding.bytes},
           {"bytes_per_fold", OrNull(finding.bytes_per_fold)},
+          {"growth_is_steady", finding.is_steady},
           {"bytes_per_step", OrNull(finding.bytes_per_step)},
           {"blocks", finding.blocks},
           {"folds", finding.folds},
@@ -230,7 +235,7 @@ void WriteJson(const analysis::Result& result, const std::function<void(std::str
   const std::string rest = Dump({{"merged", job ? JobJson(*job) : Json()},
                                  {"unreadable", Array(result.unreadable, UnreadableJson)},
                                  {"gate", Json::parse(gate)},
-                                 {"notes", result.notes}});
+                                 {"notes", NoteTexts(result.notes)}});
   write(rest.substr(1) + "\n");
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 
 namespace vramtrace::report {
 
@@ -29,7 +29,7 @@ Json Array(const Items& items, const Convert& convert) {
 
 // json.cc
 Json ProcessJson(const analysis::ProcessResult& process);
-Json FrameJson(const analysis::Frame& frame);
+Json FrameJson(const symbols::SourceFrame& frame);
 Json SiteJson(const analysis::Site& site);
 Json FindingJson(const analysis::Finding& finding);
 

@@ -1,7 +1,7 @@
 // Says what the tracker took for a fold or a step, where nobody marked any.
 #pragma once
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 #include "tracker/report/text/page.h"
 
 namespace vramtrace::report {

@@ -7,26 +7,24 @@
 #include "absl/strings/str_join.h"
 #include "tracker/common/base/size.h"
 #include "tracker/common/base/whose_code.h"
-#include "tracker/read/records/cut.h"
 #include "tracker/report/text/headlines.h"
 
 namespace vramtrace::report {
 namespace {
 
-using analysis::Life;
 using analysis::LiveGroup;
+using run::ProcessState;
 
 std::string Headline(const analysis::ProcessResult& process, const std::string& who) {
-  const analysis::Ending& ending = *process.ending;
-  const char* tense = ending.life == Life::kRunning   ? "Live now"
-                      : ending.life == Life::kStopped ? "Live then"
-                                                      : "Live at the end";
-  return absl::StrCat(EndingHeadline(process, who), " ",
-                      ending.is_stale ? "Live as its log filled up" : tense,
+  const analysis::LiveAtEnd& ending = *process.ending;
+  const char* tense = ending.state == ProcessState::kRunning   ? "Live now"
+                      : ending.state == ProcessState::kStopped ? "Live then"
+                                                               : "Live at the end";
+  return absl::StrCat(EndingHeadline(process, who), " ", tense,
                       ending.devices.empty() ? ": nothing." : ":");
 }
 
-void Groups(Page& page, const analysis::Ending& ending, const std::vector<LiveGroup>& groups,
+void Groups(Page& page, const analysis::LiveAtEnd& ending, const std::vector<LiveGroup>& groups,
             const char* label, size_t most_rows) {
   uint64_t largest = 0;
   size_t rows = 0;
@@ -47,14 +45,15 @@ void Groups(Page& page, const analysis::Ending& ending, const std::vector<LiveGr
 }  // namespace
 
 std::string EndingHeadline(const analysis::ProcessResult& process, const std::string& who) {
-  const analysis::Ending& ending = *process.ending;
+  const analysis::LiveAtEnd& ending = *process.ending;
   const std::string place = PlaceText(ending.open_folds, process.folds.size());
-  const char* fate = format::HasCutLog(process.notes) ? "'s log is cut short"
-                     : ending.life == Life::kStopped  ? " ceased to be tracked"
-                     : ending.life == Life::kRunning  ? " still runs"
-                     : ending.life == Life::kUnknown  ? " was killed or still runs"
-                     : ending.open_folds.empty()      ? " was killed, crashed or called _exit()"
-                                                      : " was killed or crashed";
+  const char* fate = analysis::HasNote<analysis::note::LogCut>(process.notes)
+                         ? "'s log is cut short"
+                     : ending.state == ProcessState::kStopped ? " ceased to be tracked"
+                     : ending.state == ProcessState::kRunning ? " still runs"
+                     : ending.state == ProcessState::kUnknown ? " was killed or still runs"
+                     : ending.open_folds.empty() ? " was killed, crashed or called _exit()"
+                                                 : " was killed or crashed";
   return absl::StrCat(who, fate, place.empty() ? "" : " ", place, ", ", DurationText(ending.time),
                       " in.");
 }
@@ -76,7 +75,7 @@ std::string PlaceText(const std::vector<format::Fold>& open, size_t finished) {
                       open.size() > 1 ? absl::StrCat(" and ", open.size() - 1, " more") : "");
 }
 
-std::string SiteText(const analysis::Frame& site, bool with_source) {
+std::string SiteText(const symbols::SourceFrame& site, bool with_source) {
   std::string place = !site.file.empty()
                           ? absl::StrCat(std::string(rules::BaseName(site.file)), ":", site.line)
                       : !site.module.empty() ? std::string(rules::BaseName(site.module))
@@ -97,7 +96,7 @@ std::string OwnerText(const LiveGroup& group) {
 
 void PrintEnding(Page& page, const analysis::ProcessResult& process, const std::string& who,
                  size_t most_rows) {
-  const analysis::Ending& ending = *process.ending;
+  const analysis::LiveAtEnd& ending = *process.ending;
   page.Wrapped("", Headline(process, who), Style::kHeading);
   page.Line();
   if (ending.devices.empty()) return;

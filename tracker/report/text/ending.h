@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 #include "tracker/report/text/page.h"
 
 namespace vramtrace::report {
@@ -15,7 +15,7 @@ std::string DurationText(uint64_t microseconds);
 std::string PlaceText(const std::vector<format::Fold>& open, size_t finished);
 
 // As in "train.py:12", with the line's text or the function after it if `with_source`.
-std::string SiteText(const analysis::Frame& site, bool with_source);
+std::string SiteText(const symbols::SourceFrame& site, bool with_source);
 
 // As in "Net: weight, gradient". Blocks with no owner go by their site.
 std::string OwnerText(const analysis::LiveGroup& group);

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "tracker/common/base/size.h"
 #include "tracker/common/base/whose_code.h"
+#include "tracker/report/text/path.h"
 
 namespace vramtrace::report {
 namespace {
@@ -17,7 +18,7 @@ using analysis::Verdict;
 constexpr size_t kLabelWidth = 12;
 constexpr size_t kMostFrames = 3;
 
-std::string Place(const analysis::Frame& frame) {
+std::string Place(const symbols::SourceFrame& frame) {
   if (frame.file.empty()) return std::string(rules::BaseName(frame.module));
   return absl::StrCat(std::string(rules::BaseName(frame.file)), ":", frame.line);
 }
@@ -31,9 +32,9 @@ void Holders(Page& page, const Finding& finding) {
     cuts += path.cut && !path.is_branch ? 1 : 0;
     // A branch starts where it leaves the first path. A second holder ends at its cut.
     size_t begin = 0;
-    const std::vector<analysis::Step>& main = finding.holders.front().steps;
+    const std::vector<analysis::PathStep>& main = finding.holders.front().steps;
     while (path.is_branch && begin + 1 < path.steps.size() && begin < main.size() &&
-           main[begin].text == path.steps[begin].text)
+           main[begin].IsSameWayAs(path.steps[begin]))
       ++begin;
     const bool is_short =
         !is_first && !path.is_branch && path.kind == Path::kFromRoot && !page.in_full();
@@ -43,8 +44,8 @@ void Holders(Page& page, const Finding& finding) {
                           : is_first                  ? "held by"
                                                       : "and by";
       const bool closes = path.kind == Path::kCycle && i + 1 == path.steps.size();
-      rows.emplace_back(FindingLabel(label) + Branch(i) + path.steps[i].text,
-                        absl::StrCat(closes ? "back to " : "", path.steps[i].detail,
+      rows.emplace_back(FindingLabel(label) + Branch(i) + Spelling(path.steps[i]),
+                        absl::StrCat(closes ? "back to " : "", TargetText(path.steps[i]),
                                      i == path.cut && (finding.bytes_freed_by_cut != 0U ||
                                                        finding.verdict != Verdict::kCollectable)
                                          ? "  ◀ cut here"
@@ -71,20 +72,19 @@ void Holders(Page& page, const Finding& finding) {
 }
 
 void Frames(Page& page, const Finding& finding) {
-  std::vector<const analysis::Frame*> frames;
-  for (const analysis::Frame& frame : finding.stack) {
+  std::vector<const symbols::SourceFrame*> frames;
+  for (const symbols::SourceFrame& frame : finding.stack) {
     if (frame.is_user && (page.in_full() || frames.size() < kMostFrames)) frames.push_back(&frame);
   }
   if (finding.stack.empty()) {
-    // In PyTorch's snapshots there are other reasons, which a remark gives.
-    if (!finding.what.ends_with("with no stack"))
+    if (finding.predates_tracking)
       page.Line(FindingLabel("made") + "before the tracking began, so it has no stack");
   } else if (frames.empty() && !finding.sites.empty()) {
     frames.push_back(&finding.sites.front().frame);
   }
   size_t width = 0;
-  for (const analysis::Frame* frame : frames) width = std::max(width, Columns(Place(*frame)));
-  for (const analysis::Frame* frame : frames) {
+  for (const symbols::SourceFrame* frame : frames) width = std::max(width, Columns(Place(*frame)));
+  for (const symbols::SourceFrame* frame : frames) {
     page.Line(absl::StrCat(FindingLabel(frame == frames.front() ? "made at" : "from"),
                            Left(Place(*frame), width), "   ",
                            Shortened(frame->source.empty() ? frame->function : frame->source,
@@ -104,7 +104,7 @@ void Frames(Page& page, const Finding& finding) {
 }  // namespace
 
 const char* PerFold(const analysis::Finding& finding) {
-  return finding.is_steady ? " a fold" : " in the last fold";
+  return finding.is_steady ? " a fold" : " a fold on average";
 }
 
 std::string FindingLabel(const std::string& label) { return Left("   " + label, kLabelWidth); }
@@ -113,7 +113,7 @@ std::string Branch(size_t step) {
   return step == 0 ? "" : std::string(std::min<size_t>(step - 1, 8) * 2, ' ') + "└ ";
 }
 
-std::string PlaceAndSource(const analysis::Frame& frame, size_t indent) {
+std::string PlaceAndSource(const symbols::SourceFrame& frame, size_t indent) {
   const std::string place = Place(frame);
   return Shortened(absl::StrCat(place, place.empty() ? "" : "   ",
                                 frame.source.empty() ? frame.function : frame.source),

@@ -1,14 +1,14 @@
 // The lines beneath a finding's heading: what holds it, where it was made, and what to do.
 #pragma once
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 #include "tracker/report/text/page.h"
 
 namespace vramtrace::report {
 
 void PrintFindingBody(Page& page, const analysis::Finding& finding);
 
-// What follows its growth in folds: " a fold", or " in the last fold".
+// What follows its growth in folds: " a fold", or " a fold on average".
 const char* PerFold(const analysis::Finding& finding);
 
 // The first column of those lines, and what comes before each step of a path.
@@ -16,6 +16,6 @@ std::string FindingLabel(const std::string& label);
 std::string Branch(size_t step);
 
 // Such as "train.py:8   loss = step()", to fit a line that is indented so far.
-std::string PlaceAndSource(const analysis::Frame& frame, size_t indent);
+std::string PlaceAndSource(const symbols::SourceFrame& frame, size_t indent);
 
 }  // namespace vramtrace::report

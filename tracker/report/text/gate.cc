@@ -8,6 +8,7 @@
 #include "tracker/common/base/whose_code.h"
 #include "tracker/read/symbols/named_stacks.h"
 #include "tracker/report/text/finding.h"
+#include "tracker/report/text/gaps.h"
 #include "tracker/report/text/page.h"
 
 namespace vramtrace::report {
@@ -32,7 +33,7 @@ bool IsSteady(const Judgement& judgement) {
 }
 
 void Entries(Page& page, const Judgement& judgement) {
-  const size_t width = IsSteady(judgement) ? 18 : 28;
+  const size_t width = IsSteady(judgement) ? 18 : 29;
   size_t shown = 0;
   std::array<size_t, gate::kStateNames.size()> hidden = {};
   for (const Entry& entry : judgement.entries) {
@@ -81,7 +82,7 @@ std::string GateSentence(const Judgement& judgement) {
   const bool has_passed = judgement.outcome == Outcome::kPassed;
   const int64_t least = has_passed ? 0 : judgement.limit;
   std::vector<std::string> parts;
-  const char* period = IsSteady(judgement) ? " more each fold" : " more in the last fold";
+  const char* period = IsSteady(judgement) ? " more each fold" : " more a fold on average";
   if (judgement.growth > least) parts.push_back(size(judgement.growth) + period);
   if (judgement.leaked > least) parts.push_back(size(judgement.leaked) + " leaked");
   const bool has_suppressed =
@@ -98,9 +99,9 @@ std::string HolderOrSite(const analysis::Finding& finding) {
   if (!finding.holders.empty() && finding.holders.front().kind != analysis::Path::kLost) {
     const analysis::Path& path = finding.holders.front();
     const bool ends_at_cut = path.kind == analysis::Path::kFromRoot && path.cut;
-    return gate::Spelled(path, ends_at_cut ? *path.cut + 1 : SIZE_MAX);
+    return Expression(std::span(path.steps).first(ends_at_cut ? *path.cut + 1 : path.steps.size()));
   }
-  const analysis::Frame& site = analysis::SiteAmong(finding.stack);
+  const symbols::SourceFrame& site = symbols::SiteAmong(finding.stack);
   if (finding.verdict == analysis::Verdict::kLibrary || site.file.empty()) return finding.what;
   return absl::StrCat(std::string(rules::BaseName(site.file)), ":", site.line);
 }
@@ -114,8 +115,8 @@ std::string ToText(const Judgement& judgement, bool in_full, bool has_colour) {
             Style::kHeading);
   page.Mark(kWords[outcome], kStyles[outcome]);
   Entries(page, judgement);
-  Sentences(page, "gap: ", judgement.gaps);
-  Sentences(page, "note: ", judgement.notes);
+  Sentences(page, "gap: ", GapTexts(judgement.gaps));
+  Sentences(page, "note: ", GapTexts(judgement.notes));
   return page.Take();
 }
 

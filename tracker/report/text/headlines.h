@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "tracker/analysis/pipeline/result.h"
 #include "tracker/analysis/ranks/ranks.h"
+#include "tracker/analysis/result/result.h"
 
 namespace vramtrace::report {
 

@@ -10,6 +10,7 @@
 #include "tracker/read/symbols/named_stacks.h"
 #include "tracker/report/text/finding.h"
 #include "tracker/report/text/headlines.h"
+#include "tracker/report/text/notes.h"
 #include "tracker/report/text/oom.h"
 
 namespace vramtrace::report {
@@ -43,13 +44,13 @@ std::string Moment(uint64_t time, uint64_t duration, bool has_clock) {
                          static_cast<double>(duration) / 1e6);
 }
 
-std::string SitePlace(const analysis::Frame& frame) {
+std::string SitePlace(const symbols::SourceFrame& frame) {
   return frame.function.empty() && frame.file.empty() ? "blocks with no stack"
                                                       : PlaceAndSource(frame, kTextColumn);
 }
 
-std::string PlaceOfStack(const std::vector<analysis::Frame>& stack) {
-  return SitePlace(analysis::SiteAmong(stack));
+std::string PlaceOfStack(const std::vector<symbols::SourceFrame>& stack) {
+  return SitePlace(symbols::SiteAmong(stack));
 }
 
 void PrintRow(Page& page, const std::string& label, uint64_t bytes, const std::string& text) {
@@ -137,7 +138,7 @@ void PrintFinding(Page& page, size_t number, const Finding& finding, bool has_de
                          Shortened(finding.what, kWidth - 25)),
             Style::kHeading);
   size_t count = 0;
-  for (const analysis::Frame& frame : finding.stack) {
+  for (const symbols::SourceFrame& frame : finding.stack) {
     if (finding.sites.size() != 1 || !frame.is_user || (count == kMostSiteRows && !page.in_full()))
       continue;
     page.Line(FindingLabel(count++ == 0 ? "made at" : "from") +
@@ -224,7 +225,7 @@ void PrintImported(Page& page, const ProcessResult& process) {
     Findings(page, process);
   const std::string& settings = process.imported->allocator_settings;
   if (page.in_full() && !settings.empty()) page.Wrapped("settings: ", settings);
-  for (const std::string& note : process.notes) page.Wrapped("note: ", note);
+  for (const std::string& note : NoteTexts(process.notes)) page.Wrapped("note: ", note);
 }
 
 }  // namespace vramtrace::report

@@ -1,7 +1,7 @@
 // The text report on one of PyTorch's own snapshots, or on two.
 #pragma once
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 #include "tracker/report/text/page.h"
 
 namespace vramtrace::report {

@@ -1,7 +1,7 @@
 // A card's ledger, and what its folds foretell.
 #pragma once
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 #include "tracker/report/text/page.h"
 
 namespace vramtrace::report {

@@ -15,10 +15,10 @@
 namespace vramtrace::report {
 namespace {
 
-using analysis::Life;
 using analysis::LiveProcess;
 using analysis::LiveRun;
 using format::Usage;
+using run::ProcessState;
 using Rows = std::vector<std::vector<std::string>>;
 
 constexpr std::array kLives = {"exited", "killed", "running", "on another host", "untracked"};
@@ -66,7 +66,8 @@ Usage UsageOn(const format::Fold& fold, format::Device device) {
 // Once memory has run out, the fold in which it would is no news.
 std::optional<forecast::Forecast> Trend(const LiveProcess& process, format::Device device) {
   std::optional<forecast::Forecast> trend = forecast::Predict(process.folds, device);
-  if (trend && process.life != Life::kRunning && CountOoms(process) != 0) trend->oom_fold.reset();
+  if (trend && process.state != ProcessState::kRunning && CountOoms(process) != 0)
+    trend->oom_fold.reset();
   return trend;
 }
 
@@ -86,7 +87,7 @@ std::string Summary(const LiveRun& run) {
   uint32_t world_size = 0;
   size_t ranks = 0;
   for (const LiveProcess& process : run.processes) {
-    ++counts[static_cast<size_t>(process.life)];
+    ++counts[static_cast<size_t>(process.state)];
     if (!process.is_rank) continue;
     ++ranks;
     world_size = std::max(world_size, process.process.world_size);
@@ -109,10 +110,11 @@ void Processes(Page& page, const LiveRun& run, const Room& room) {
     const Usage usage = MainUsage(process);
     const std::optional<forecast::Forecast> trend = Trend(process, usage.device);
     rows.push_back({Name(process),
-                    !process.error.empty()           ? "unreadable"
-                    : CountOoms(process) != 0        ? "OOM"
-                    : process.life == Life::kUnknown ? "remote"
-                                                     : kLives[static_cast<size_t>(process.life)],
+                    !process.error.empty()    ? "unreadable"
+                    : CountOoms(process) != 0 ? "OOM"
+                    : process.state == ProcessState::kUnknown
+                        ? "remote"
+                        : kLives[static_cast<size_t>(process.state)],
                     absl::StrCat(EndedFolds(process).size()), format::DeviceName(usage.device),
                     FormatSize(usage.live), trend ? "+" + FormatSize(trend->growth) : "-",
                     trend && trend->oom_fold ? absl::StrCat("fold ", *trend->oom_fold) : "-"});
@@ -137,8 +139,9 @@ void Title(Page& page, const LiveProcess& process) {
   std::copy_if(process.folds.begin(), process.folds.end(), std::back_inserter(open),
                [](const format::Fold& fold) { return fold.end_block == 0; });
   const std::string place = PlaceText(open, EndedFolds(process).size());
-  const bool is_alive = process.life == Life::kRunning || process.life == Life::kUnknown;
-  page.Line(absl::StrCat(Name(process), ": ", kLives[static_cast<size_t>(process.life)],
+  const bool is_alive =
+      process.state == ProcessState::kRunning || process.state == ProcessState::kUnknown;
+  page.Line(absl::StrCat(Name(process), ": ", kLives[static_cast<size_t>(process.state)],
                          place.empty() ? "" : " ", place, ", ", DurationText(process.time), " in",
                          is_alive && process.silence > kSilenceToTell
                              ? ", quiet for " + DurationText(process.silence)
@@ -146,10 +149,10 @@ void Title(Page& page, const LiveProcess& process) {
                          " (", std::string(rules::BaseName(process.process.program)), " on ",
                          process.process.host, ")"),
             Style::kHeading);
-  if (process.life == Life::kKilled) page.Mark("killed", Style::kBad);
+  if (process.state == ProcessState::kKilled) page.Mark("killed", Style::kBad);
 }
 
-void Devices(Page& page, const LiveProcess& process, const analysis::Ending& detail,
+void Devices(Page& page, const LiveProcess& process, const analysis::LiveAtEnd& detail,
              const Room& room) {
   for (size_t i = 0; i < std::min(process.usage.size(), room.rows); ++i) {
     const Usage& usage = process.usage[i];
@@ -198,15 +201,13 @@ void Warnings(Page& page, const LiveProcess& process, const Room& room) {
       warn("overlap:", forecast::Sentence(*overlap, usage.device), Style::kWarning);
   }
   if (!process.failure.empty()) warn("tracking stopped:", process.failure, Style::kBad);
-  if (process.is_log_full)
-    warn("note:", "its log is full, so sizes change only as folds end", Style::kWarning);
 }
 
-void Owners(Page& page, const LiveProcess& process, const analysis::Ending& detail,
+void Owners(Page& page, const LiveProcess& process, const analysis::LiveAtEnd& detail,
             const Room& room) {
   if (detail.owners.empty()) return;
   if (room.has_gaps) page.Line();
-  const bool is_of_fold = process.life == Life::kExited || process.is_log_full;
+  const bool is_of_fold = process.state == ProcessState::kExited;
   page.Line(is_of_fold ? "  by owner or site, as the last fold ended" : "  by owner or site",
             Style::kFaint);
   for (size_t i = 0; i < std::min(detail.owners.size(), room.rows); ++i) {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string>
 
-#include "tracker/analysis/pipeline/live.h"
+#include "tracker/analysis/result/live.h"
 
 namespace vramtrace::report {
 

@@ -9,8 +9,10 @@
 #include "absl/strings/str_replace.h"
 #include "tracker/common/base/size.h"
 #include "tracker/report/text/finding.h"
+#include "tracker/report/text/gaps.h"
 #include "tracker/report/text/gate.h"
 #include "tracker/report/text/headlines.h"
+#include "tracker/report/text/notes.h"
 #include "tracker/report/text/printable.h"
 
 namespace vramtrace::report {
@@ -77,7 +79,7 @@ std::string Headlines(const analysis::Result& result) {
     AddHeadlines(process, is_alone ? "" : absl::StrCat("process ", process.process.pid, ": "),
                  page);
   }
-  for (const std::string& note : result.notes) page.Wrapped("", note);
+  for (const std::string& note : NoteTexts(result.notes)) page.Wrapped("", note);
   return page.size() != 0 ? Block(page) : "";
 }
 
@@ -164,13 +166,13 @@ std::string Details(const Finding& finding, bool is_open) {
 std::string Notes(const analysis::Result& result, const gate::Judgement* judgement) {
   Page page(false);
   if (judgement != nullptr) {
-    for (const std::string& note : judgement->notes) page.Wrapped("note: ", note);
+    for (const std::string& note : GapTexts(judgement->notes)) page.Wrapped("note: ", note);
   } else {
     for (const auto& process : result.unreadable) page.Wrapped("left out: ", process.error);
   }
   std::vector<std::string> seen;
   for (const ProcessResult& process : result.processes) {
-    for (const std::string& note : process.notes) {
+    for (const std::string& note : NoteTexts(process.notes)) {
       if (page.size() >= kMostLines || std::count(seen.begin(), seen.end(), note) != 0) continue;
       page.Wrapped("note: ", seen.emplace_back(note));
     }
@@ -188,7 +190,7 @@ std::string ToMarkdown(const analysis::Result& result, const gate::Judgement* ju
     text = absl::StrCat("### ", kTitles[static_cast<size_t>(judgement->outcome)], "\n\n",
                         GateSentence(*judgement), "\n\n");
     Page page(false);
-    for (const std::string& gap : judgement->gaps) page.Wrapped("gap: ", gap);
+    for (const std::string& gap : GapTexts(judgement->gaps)) page.Wrapped("gap: ", gap);
     if (page.size() != 0) text += Block(page);
   }
   text += Headlines(result);

@@ -11,6 +11,7 @@
 #include "tracker/report/text/finding.h"
 #include "tracker/report/text/headlines.h"
 #include "tracker/report/text/ledger.h"
+#include "tracker/report/text/path.h"
 
 namespace vramtrace::report {
 namespace {
@@ -48,10 +49,11 @@ void Headline(Page& page, const OomResult& oom) {
   page.Mark("ran out of memory", Style::kBad);
 }
 
-void Places(Page& page, std::string start, const std::vector<analysis::Frame>& stack, size_t most) {
+void Places(Page& page, std::string start, const std::vector<symbols::SourceFrame>& stack,
+            size_t most) {
   const size_t indent = Columns(start);
   size_t count = 0;
-  for (const analysis::Frame& frame : stack) {
+  for (const symbols::SourceFrame& frame : stack) {
     if (!frame.is_user || (++count > most && !page.in_full())) continue;
     page.Line(std::exchange(start, Left("", indent)) + PlaceAndSource(frame, indent));
   }
@@ -133,8 +135,8 @@ void WorkingSet(Page& page, const OomResult& oom) {
   if (largest.holders.empty() || largest.holders.front().steps.empty() ||
       largest.bytes < oom.working_bytes / 2)
     return;
-  const analysis::Step& root = largest.holders.front().steps.front();
-  page.Line(absl::StrCat(Sized("held by", largest.bytes), root.text, "   ", root.detail));
+  const analysis::PathStep& root = largest.holders.front().steps.front();
+  page.Line(absl::StrCat(Sized("held by", largest.bytes), Spelling(root), "   ", TargetText(root)));
 }
 
 void Holders(Page& page, const OomResult& oom) {

@@ -1,7 +1,7 @@
 // Why a process ran out of memory.
 #pragma once
 
-#include "tracker/analysis/pipeline/result.h"
+#include "tracker/analysis/result/result.h"
 #include "tracker/report/text/page.h"
 
 namespace vramtrace::report {

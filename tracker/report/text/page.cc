@@ -42,9 +42,9 @@ std::string Shortened(std::string text, size_t width) {
   return text.substr(0, end) + dots;
 }
 
-Style StyleOf(rules::Verdict verdict) {
-  if (verdict == rules::Verdict::kLibrary) return Style::kPlain;
-  return verdict == rules::Verdict::kLeaked || verdict == rules::Verdict::kRetained
+Style StyleOf(analysis::Verdict verdict) {
+  if (verdict == analysis::Verdict::kLibrary) return Style::kPlain;
+  return verdict == analysis::Verdict::kLeaked || verdict == analysis::Verdict::kRetained
              ? Style::kBad
              : Style::kWarning;
 }

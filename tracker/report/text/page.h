@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tracker/analysis/leaks/verdict.h"
+#include "tracker/analysis/result/verdict.h"
 
 namespace vramtrace::report {
 
@@ -19,7 +19,7 @@ std::string Shortened(std::string text, size_t width);
 // Colour only stresses what the words already say.
 enum class Style : uint8_t { kPlain, kHeading, kFaint, kGood, kWarning, kBad };
 
-Style StyleOf(rules::Verdict verdict);
+Style StyleOf(analysis::Verdict verdict);
 
 class Page {
  public:

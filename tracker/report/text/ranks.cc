@@ -10,6 +10,7 @@
 #include "tracker/report/text/ending.h"
 #include "tracker/report/text/finding.h"
 #include "tracker/report/text/headlines.h"
+#include "tracker/report/text/notes.h"
 #include "tracker/report/text/oom.h"
 
 namespace vramtrace::report {
@@ -82,10 +83,9 @@ std::string Headline(const Job& job) {
     const std::string amount =
         (FormatSize(least) == FormatSize(most) ? "" : FormatSize(least) + " to ") +
         FormatSize(most);
-    if (!is_steady)
-      return absl::StrCat(start, whom, " grew by ", amount, " in the last fold, but not in each.");
+
     return absl::StrCat(start, whom, whom.starts_with("ranks") ? " grow by " : " grows by ", amount,
-                        " each ", Unit(job), ".");
+                        is_steady ? absl::StrCat(" each ", Unit(job)) : " a fold on average", ".");
   }
   if (!has_fold) return start + "none has finished a fold.";
   const std::string amount = kept == 0 ? "nothing" : "up to " + FormatSize(kept) + " a rank";
@@ -281,18 +281,17 @@ void PrintFinding(Page& page, const Job& job, const MergedFinding& merged, size_
 }
 
 void Notes(Page& page, const Job& job) {
-  std::map<std::string_view, std::vector<int32_t>> ranks;
-  std::vector<std::string_view> notes;
+  std::map<std::string, std::vector<int32_t>> ranks;
+  std::vector<std::string> notes;
   for (const JobRank& rank : job.ranks) {
-    for (const std::string& note : rank.process->notes) {
+    for (const std::string& note : NoteTexts(rank.process->notes)) {
       std::vector<int32_t>& theirs = ranks[note];
       if (theirs.empty()) notes.push_back(note);
       if (theirs.empty() || theirs.back() != rank.number) theirs.push_back(rank.number);
     }
   }
   for (size_t i = 0; i < std::min(notes.size(), kMostNotes); ++i) {
-    page.Wrapped("note: ",
-                 absl::StrCat("In ", Whom(job, ranks[notes[i]]), ": ", std::string(notes[i])));
+    page.Wrapped("note: ", absl::StrCat("In ", Whom(job, ranks[notes[i]]), ": ", notes[i]));
   }
   if (notes.size() > kMostNotes)
     page.Line(absl::StrCat("note: and ", notes.size() - kMostNotes, " more"));
@@ -317,8 +316,8 @@ void FirstOom(Page& page, const Job& job) {
 const JobRank* RankToShowEnding(const Job& job) {
   const JobRank* best = nullptr;
   const auto merit = [](const JobRank& rank) {
-    const analysis::Ending& ending = *rank.process->ending;
-    return std::pair(ending.life == analysis::Life::kKilled,
+    const analysis::LiveAtEnd& ending = *rank.process->ending;
+    return std::pair(ending.state == run::ProcessState::kKilled,
                      ending.devices.empty() ? 0 : ending.devices.front().bytes);
   };
   for (const JobRank& rank : job.ranks) {

@@ -2,10 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "tracker/analysis/growth/uneven.h"
 #include "tracker/common/base/size.h"
 #include "tracker/common/base/whose_code.h"
-#include "tracker/read/records/cut.h"
 #include "tracker/report/report.h"
 #include "tracker/report/text/boundary.h"
 #include "tracker/report/text/ending.h"
@@ -13,6 +11,7 @@
 #include "tracker/report/text/headlines.h"
 #include "tracker/report/text/imported.h"
 #include "tracker/report/text/ledger.h"
+#include "tracker/report/text/notes.h"
 #include "tracker/report/text/oom.h"
 #include "tracker/report/text/ranks.h"
 #include "tracker/report/text/timing.h"
@@ -38,18 +37,6 @@ std::string FoldsText(const std::vector<int>& folds) {
                            : absl::StrCat(folds.size(), " folds");
 }
 
-// Of a device to which the last fold added.
-std::string SwingText(const forecast::Swing& swing) {
-  if (swing.has_been_higher) {
-    return absl::StrCat("but goes up and down between ", FormatSize(swing.lowest), " and ",
-                        FormatSize(swing.highest));
-  }
-  if (swing.rises > 1)
-    return absl::StrCat("and in ", swing.rises - 1, " of the ", swing.folds - 1, " before");
-  return swing.folds == 2 ? "but not in the one before"
-                          : absl::StrCat("but in none of the ", swing.folds - 1, " before");
-}
-
 std::string Headline(const ProcessResult& process, const analysis::DeviceResult& device,
                      uint64_t left) {
   const std::string name = format::DeviceName(device.device);
@@ -58,17 +45,9 @@ std::string Headline(const ProcessResult& process, const analysis::DeviceResult&
     return left == 0 ? name + " holds nothing new."
                      : absl::StrCat(name, " holds ", FormatSize(left), " that it did not before.");
   }
-  if (growth > 0 && device.swing) {
-    return absl::StrCat(name, " grew by ", FormatSize(growth), " in the last fold, ",
-                        SwingText(*device.swing), ".");
-  }
-  if (process.folds.size() > 1 && growth > 0)
-    return absl::StrCat(name, " grows by ", FormatSize(growth), " each fold.");
-  if (std::ranges::any_of(process.findings, [&](const Finding& one) {
-        return one.device == device.device && GrowsUnevenly(one, process);
-      })) {
-    return absl::StrCat(name, " did not grow in the last fold, but earlier folds left ",
-                        FormatSize(left), ".");
+  if (process.folds.size() > 1 && growth > 0) {
+    return absl::StrCat(name, " grows by ", FormatSize(growth),
+                        device.is_steady ? " each fold." : " a fold on average.");
   }
   if (process.folds.size() > 1) {
     return absl::StrCat(name, " does not grow",
@@ -92,13 +71,16 @@ void Device(Page& page, const ProcessResult& process, const analysis::DeviceResu
     int64_t growth = 0;
     const Finding* largest = nullptr;
     int64_t step_growth = 0;
+    const Finding* fastest = nullptr;
   };
-  std::array<Row, rules::kVerdictNames.size()> rows;
+  std::array<Row, analysis::kVerdictNames.size()> rows;
   for (const Finding* finding : findings) {
     Row& row = rows[static_cast<size_t>(finding->verdict)];
     row = {row.bytes + finding->bytes, row.growth + finding->bytes_per_fold.value_or(0),
            row.largest != nullptr ? row.largest : finding,
-           row.step_growth + finding->bytes_per_step.value_or(0)};
+           row.step_growth + finding->bytes_per_step.value_or(0), row.fastest};
+    if (row.fastest == nullptr || finding->bytes_per_fold > row.fastest->bytes_per_fold)
+      row.fastest = finding;
   }
   page.Line(DeviceHeadline(process, device), Style::kHeading);
   page.Line();
@@ -117,11 +99,10 @@ void Device(Page& page, const ProcessResult& process, const analysis::DeviceResu
         parts.push_back(finding->what);
     }
     if (process.folds.size() > 1 && row.largest->bytes_per_fold)
-      parts.push_back(row.growth != 0 ? Signed(row.growth) + PerFold(*row.largest)
-                      : GrowsUnevenly(*row.largest, process) ? "from some folds"
-                                                             : "once");
+      parts.push_back(row.growth != 0 ? Signed(row.growth) + PerFold(*row.fastest) : "once");
     if (row.step_growth > 0) parts.push_back(Signed(row.step_growth) + " a step");
-    print(std::string(rules::kVerdictNames[i]), FormatSize(row.bytes), absl::StrJoin(parts, ", "));
+    print(std::string(analysis::kVerdictNames[i]), FormatSize(row.bytes),
+          absl::StrJoin(parts, ", "));
   }
   const bool has_cache = device.device >= 0 && device.reserved > 0;
   if (has_cache) {
@@ -242,13 +223,17 @@ void Folds(Page& page, const ProcessResult& process) {
   Models(page, process);
   PrintBoundaries(page, process);
   if (process.ending) PrintEnding(page, process, "The process", process.folds.empty() ? 6 : 3);
-  if (!process.is_complete && !process.ending && !format::HasCutSnapshot(process.notes) &&
-      !format::HasLostLog(process.notes))
-    page.Wrapped(
-        "note: ",
-        format::HasCutLog(process.notes)
-            ? "The process's log is cut short. This is as its last snapshot was taken."
-            : "The process was killed or still runs. This is as its last finished fold ended.");
+  // Where a snapshot or the log cannot be read, its own note says what the result is from.
+  using analysis::HasNote;
+  namespace note = analysis::note;
+  if (process.is_complete || process.ending || HasNote<note::LogLost>(process.notes) ||
+      HasNote<note::SnapshotUnusable>(process.notes, &note::SnapshotUnusable::is_cut))
+    return;
+  page.Wrapped(
+      "note: ",
+      HasNote<note::LogCut>(process.notes)
+          ? "The process's log is cut short. This is as its last snapshot was taken."
+          : "The process was killed or still runs. This is as its last finished fold ended.");
 }
 
 void Process(Page& page, const ProcessResult& process) {
@@ -270,7 +255,7 @@ void Process(Page& page, const ProcessResult& process) {
                                         process.retries == 1 ? " allocation" : " allocations",
                                         " failed at first, and the allocator had to make room."));
   }
-  for (const std::string& note : process.notes) page.Wrapped("note: ", note);
+  for (const std::string& note : NoteTexts(process.notes)) page.Wrapped("note: ", note);
 }
 
 // Those that a job's summary does not cover. Past the first few, each gets a line.
@@ -291,7 +276,7 @@ void Processes(Page& page, const analysis::Result& result, bool is_job) {
       uint64_t bytes = 0;
       for (const Finding& finding : process.findings) bytes += finding.bytes;
       if (process.ending) bytes = 0;
-      for (const auto& device : process.ending.value_or(analysis::Ending()).devices)
+      for (const auto& device : process.ending.value_or(analysis::LiveAtEnd()).devices)
         bytes += device.bytes;
       page.Line(
           absl::StrCat("Also ", title, ": ", FormatSize(bytes), " at its end",
@@ -317,7 +302,7 @@ std::string DeviceHeadline(const ProcessResult& process, const analysis::DeviceR
 
 std::string ToText(const analysis::Result& result, bool in_full, bool has_colour) {
   Page page(in_full, has_colour);
-  for (const std::string& note : result.notes) {
+  for (const std::string& note : NoteTexts(result.notes)) {
     page.Wrapped("", note);
     page.Line();
   }

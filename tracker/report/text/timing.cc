@@ -134,7 +134,7 @@ std::string LimitLabel(const TimeResult& time) {
 }
 
 std::string PlaceOf(const analysis::CostlyLine& line) {
-  const analysis::Frame& frame = line.frame;
+  const symbols::SourceFrame& frame = line.frame;
   if (!frame.file.empty())
     return absl::StrCat(std::string(rules::BaseName(frame.file)), ":", frame.line);
   return frame.function.empty() ? std::string(rules::BaseName(frame.module)) : frame.function;

@@ -6,6 +6,7 @@
 #include "tracker/common/base/size.h"
 #include "tracker/common/base/whose_code.h"
 #include "tracker/report/text/finding.h"
+#include "tracker/report/text/path.h"
 
 namespace vramtrace::report {
 namespace {
@@ -34,8 +35,8 @@ void PrintPath(Page& page, const Path& path, const char* label, size_t width) {
   for (size_t i = 0; i < path.steps.size(); ++i) {
     const bool closes = path.kind == Path::kCycle && i + 1 == path.steps.size();
     page.Line(absl::StrCat(FindingLabel(i == 0 ? label : ""),
-                           Left(Branch(i) + path.steps[i].text, width),
-                           closes ? "   back to " : "   ", path.steps[i].detail));
+                           Left(Branch(i) + Spelling(path.steps[i]), width),
+                           closes ? "   back to " : "   ", TargetText(path.steps[i])));
   }
 }
 
@@ -50,7 +51,7 @@ std::string ToText(const analysis::Why& why) {
   size_t width = 0;
   for (const Path& path : finding.holders) {
     for (size_t i = 0; i < path.steps.size(); ++i)
-      width = std::max(width, std::min(Columns(path.steps[i].text) + 2 * i, kWidth / 2));
+      width = std::max(width, std::min(Columns(Spelling(path.steps[i])) + 2 * i, kWidth / 2));
   }
   for (size_t i = 0; i < finding.holders.size(); ++i) {
     const Path& path = finding.holders[i];
@@ -64,7 +65,7 @@ std::string ToText(const analysis::Why& why) {
   }
   if (why.has_more) page.Line(FindingLabel("and by") + "more");
   const auto site = std::find_if(finding.stack.begin(), finding.stack.end(),
-                                 [](const analysis::Frame& frame) { return frame.is_user; });
+                                 [](const symbols::SourceFrame& frame) { return frame.is_user; });
   if (site != finding.stack.end()) {
     page.Line(absl::StrCat(FindingLabel("made at"), std::string(rules::BaseName(site->file)), ":",
                            site->line, "   ",

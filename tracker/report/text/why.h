@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tracker/analysis/graph/why.h"
+#include "tracker/analysis/leaks/why.h"
 
 namespace vramtrace::report {
 

@@ -5,13 +5,15 @@
 #include <random>
 
 #include "tracker/analysis/gate/pattern.h"
-#include "tracker/analysis/pipeline/drift.h"
+#include "tracker/report/text/gaps.h"
 
 namespace vramtrace::gate {
 namespace {
 
 using analysis::Finding;
 using analysis::ProcessResult;
+using analysis::Reference;
+using analysis::StepSource;
 using analysis::Verdict;
 
 constexpr int64_t kMiB = 1 << 20;
@@ -46,15 +48,6 @@ TEST(Gate, WhatIsKeptOnceCountsOnlyIfItHasLeaked) {
   EXPECT_EQ(Judge(RunOf(3, {Leak("a", Verdict::kLeaked, 2, 0)}), {}).outcome, Outcome::kFailed);
 }
 
-TEST(Gate, MemoryThatChangesHandsIsNoGrowthUnlessItChangesDevice) {
-  const auto moved_to = [](format::Device device) {
-    return RunOf(3, {Leak("queue", Verdict::kRetained, 8, -8),
-                     Leak("done", Verdict::kRetained, 24, 8, device)});
-  };
-  EXPECT_EQ(Judge(moved_to(0), {}).outcome, Outcome::kPassed);
-  EXPECT_EQ(Judge(moved_to(1), {}).outcome, Outcome::kFailed);
-}
-
 TEST(Gate, EachProcessHasTheWholeLimit) {
   analysis::Result run = RunOf(3, {Leak("a", Verdict::kRetained, 3, 1)});
   run.processes.push_back(ProcessResult(run.processes[0]));
@@ -73,17 +66,18 @@ TEST(Gate, UnknownHoldersWithNoFoldsAreNoPass) {
 
 TEST(Gate, TotalsThatHaveDriftedByMoreThanTheLimitAreNoPass) {
   analysis::Result run = RunOf(3, {});
-  run.processes[0].notes = {analysis::DriftNote(0, 9 * kMiB, 9 * kMiB + 512)};
+  run.processes[0].notes = {analysis::note::Drift{0, 9 * kMiB, 9 * kMiB + 512}};
   EXPECT_EQ(Judge(run, {}).outcome, Outcome::kPassed);
-  run.processes[0].notes = {analysis::DriftNote(0, 9 * kMiB, 11 * kMiB)};
+  run.processes[0].notes = {analysis::note::Drift{0, 9 * kMiB, 11 * kMiB}};
   EXPECT_EQ(Judge(run, {}).outcome, Outcome::kIncomplete);
 }
 
 TEST(Gate, AProcessThatCeasedToBeTrackedIsNoPass) {
   analysis::Result run = RunOf(3, {});
   run.processes[0].is_complete = false;
-  run.processes[0].ending = {.life = analysis::Life::kStopped};
-  EXPECT_EQ(Judge(run, {}).gaps, std::vector<std::string>{"Process 0 was not tracked to its end."});
+  run.processes[0].ending = {.state = run::ProcessState::kStopped};
+  EXPECT_EQ(report::GapTexts(Judge(run, {}).gaps),
+            std::vector<std::string>{"Process 0 was not tracked to its end."});
 }
 
 TEST(Baseline, AnImprovementMakesNoRoomForANewLeak) {
@@ -94,6 +88,7 @@ TEST(Baseline, AnImprovementMakesNoRoomForANewLeak) {
             Outcome::kFailed);
 }
 
+// Release 0.1.0 gave what shrank a negative growth.
 TEST(Baseline, WhatAlwaysShrankHidesNothing) {
   std::vector findings = {Leak("queue", Verdict::kRetained, 8, -8),
                           Leak("done", Verdict::kRetained, 24, 8)};
@@ -155,7 +150,10 @@ TEST(Suppressions, EachFieldLooksInItsOwnPlace) {
       .id = "00112233aabbccdd",
       .verdict = Verdict::kRetained,
       .owner = "Net",
-      .holders = {{.steps = {{"__main__.trainer"}, {"Trainer.history"}, {"[*]"}}}},
+      .holders = {{.steps = {{{StepSource::kModule, "__main__"}, {{Reference::kGlobal, "trainer"}}},
+                             {{StepSource::kObject, "Trainer"},
+                              {{Reference::kAttribute, "history"}}},
+                             {{StepSource::kContainer, "list"}, {{Reference::kItem}}}}}},
       .stack = {{"linear", "/torch/nn.py", 3},
                 {.function = "fit", .file = "/src/loop.py", .line = 8, .is_user = true},
                 {.function = "main", .file = "/src/main.py", .line = 2, .is_user = true}},

@@ -3,6 +3,7 @@
 
 #include "tests/unit/analysis/leaks/heap.h"
 #include "tracker/report/report.h"
+#include "tracker/report/text/notes.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -21,17 +22,13 @@ TEST(Retained, AListThatGainsAnItemEachFoldIsOneFinding) {
   Heap heap;
   const Id list = heap.Object("list");
   heap.Refer(heap.Main(), ".results", list);
-  format::Snapshot previous;
   for (int fold = 0; fold < 3; ++fold) {
-    if (fold > 0) {
-      previous = heap.EndFold();
-      heap.BeginFold();
-    }
+    if (fold > 0) heap.NextFold();
     const Id result = heap.Object("Result");
     heap.Refer(list, "[" + std::to_string(fold) + "]", result);
     heap.Refer(result, ".logits", heap.Block(8 * kMiB));
   }
-  EXPECT_EQ(report::ToText({{heap.Analyze(&previous)}}, false),
+  EXPECT_EQ(report::ToText({{heap.Analyze()}}, false),
             R"(cuda:0 grows by 8.0 MiB each fold.
 
   retained      24.0 MiB   +8.0 MiB a fold
@@ -53,26 +50,13 @@ TEST(Totals, ADriftFromTheAllocatorsOwnIsTold) {
     heap.Refer(heap.Main(), ".kept", heap.Block(3 * kMiB));
     heap.snapshot.blocks.front().kind = format::BlockKind::kTensor;
     heap.snapshot.totals = {{.device = 0, .allocated = counted}};
-    const std::vector<std::string> notes = heap.Analyze().notes;
+    const std::vector<std::string> notes = report::NoteTexts(heap.Analyze().notes);
     if (counted == 3 * kMiB) {
       EXPECT_THAT(notes, ::testing::IsEmpty());
     } else {
       EXPECT_THAT(notes, ::testing::ElementsAre(HasSubstr("cuda:0 may be off by 2.0 MiB")));
     }
   }
-}
-
-TEST(Retained, WhatEachFoldReplacesDoesNotGrow) {
-  Heap heap;
-  const Id main = heap.Main();
-  heap.Refer(main, ".last", heap.Block(kMiB));
-  const format::Snapshot previous = heap.EndFold();
-  heap.snapshot.blocks.clear();
-  heap.BeginFold();
-  heap.Refer(main, ".last", heap.Block(kMiB));
-  const ProcessResult result = heap.Analyze(&previous);
-  EXPECT_EQ(result.findings.at(0).bytes_per_fold, 0);
-  EXPECT_EQ(result.devices.at(0).growth, 0);
 }
 
 TEST(Retained, ACutThatLeavesACycleFreesNothing) {

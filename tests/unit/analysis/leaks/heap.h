@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tracker/analysis/leaks/analyze.h"
+#include "tracker/analysis/pipeline/conclude.h"
 
 namespace vramtrace::analysis {
 
@@ -98,13 +98,23 @@ class Heap {
     snapshot.edges.push_back({.from = from, .to = to});
   }
 
-  ProcessResult Analyze(const format::Snapshot* previous = nullptr) {
-    return AnalyzeFolds(EndFold(), previous);
+  // Keeps the snapshot of the fold that ends, as a run does.
+  void NextFold() {
+    earlier_.push_back(EndFold());
+    BeginFold();
   }
+
+  // The block is no longer allocated. Its edges stay, and lead to nothing that counts.
+  void Free(Id block) {
+    std::erase_if(snapshot.blocks, [&](auto& one) { return one.id == snapshot.nodes[block].id; });
+  }
+
+  ProcessResult Analyze() { return AnalyzeFolds(EndFold(), earlier_); }
 
   format::Snapshot snapshot;
 
  private:
+  std::vector<format::Snapshot> earlier_;
   uint64_t next_block_ = 1;
 };
 

@@ -5,7 +5,7 @@
 #include <random>
 #include <string>
 
-#include "tracker/read/records/remask.h"
+#include "tracker/read/records/migrate.h"
 
 namespace vramtrace::privacy {
 namespace {

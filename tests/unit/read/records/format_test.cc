@@ -121,13 +121,13 @@ TEST_F(Files, TheLogOfAKilledProcessHasEveryRecord) {
   }
   wait(nullptr);
   uint64_t next = 0;
-  const absl::StatusOr<bool> ended =
+  const absl::StatusOr<FileEnd> ended =
       ReadRecords(path_, FileKind::kLog, [&](uint8_t tag, std::string_view body) {
         Free free;
         return tag != Free::kTag || (DecodeBody(body, free) && free.block == next++);
       });
   ASSERT_TRUE(ended.ok()) << ended.status();
-  EXPECT_FALSE(*ended);
+  EXPECT_EQ(*ended, FileEnd::kOpen);
   EXPECT_EQ(next, kEvents);
   EXPECT_EQ(ReadLogSummary(path_)->notes.at(0).text.size(), 100'000U);
 }
@@ -202,10 +202,7 @@ class KilledLog : public Files {
     EXPECT_EQ(ReadRecords(path_, FileKind::kLog, Counting(count)).status(), absl::OkStatus());
     return count;
   }
-  bool IsCut() const {
-    const std::vector<Note> notes = ReadLogSummary(path_).value().notes;
-    return !notes.empty() && notes.back().text.ends_with(kLogIsCut);
-  }
+  bool IsCut() const { return ReadLogSummary(path_).value().end == FileEnd::kCut; }
   std::string Window() const {
     return (std::ostringstream() << std::ifstream(WindowOf(path_)).rdbuf()).str();
   }

@@ -33,7 +33,7 @@ class Limits : public ::testing::Test {
  protected:
   void TearDown() override { unlink(path_.c_str()); }
 
-  absl::StatusOr<bool> ReadLog(const std::string& bytes) {
+  absl::StatusOr<FileEnd> ReadLog(const std::string& bytes) {
     std::ofstream(path_) << bytes;
     state_ = {};
     return ReadRecords(path_, FileKind::kLog, std::bind_front(&LogState::Apply, &state_));
@@ -58,11 +58,9 @@ TEST_F(Limits, ALogThatIsCutAnywhereYieldsItsWholeRecords) {
                                            Block{.id = 3, .size = 9}, End{1});
   const size_t first = start_.size() + sizeof(ChunkHeader);
   for (size_t size = start_.size() + 1; size < first + 3 * one.size() + 3; ++size) {
-    const absl::StatusOr<bool> ended = ReadLog(whole.substr(0, size));
-    ASSERT_TRUE(ended.ok() && !*ended) << size << ended.status();
+    const absl::StatusOr<FileEnd> ended = ReadLog(whole.substr(0, size));
+    ASSERT_TRUE(ended.ok() && *ended == FileEnd::kCut) << size << ended.status();
     EXPECT_EQ(state_.LiveBlocks().size(), (size - std::min(size, first)) / one.size());
-    EXPECT_THAT(state_.notes().at(0).text,
-                AllOf(StartsWith(path_), EndsWith(std::string(kLogIsCut))));
   }
   ExpectRefusal(ReadLog(whole.substr(0, sizeof(FileHeader) + 10)).status(), "cut short");
 }

@@ -131,7 +131,7 @@ TEST_F(RecorderTest, AFailureAmongThreadsIsTheLastRecord) {
   const auto ended =
       format::ReadRecords(recorder.Folder() + "/" + format::kLogFile, format::FileKind::kLog,
                           [&](uint8_t tag, std::string_view) { return last = tag; });
-  EXPECT_FALSE(ended.value());
+  EXPECT_EQ(ended.value(), format::FileEnd::kOpen);
   EXPECT_EQ(last, format::Stopped::kTag);
   EXPECT_TRUE(ReadLog().failure().ends_with("/: the cause"));
 }

@@ -11,7 +11,7 @@
 
 #include "tracker/analysis/pipeline/timing.h"
 #include "tracker/analysis/timing/timing.h"
-#include "tracker/read/records/cut.h"
+#include "tracker/report/text/notes.h"
 
 namespace vramtrace::timing {
 namespace {
@@ -45,8 +45,8 @@ class JournalFile : public testing::Test {
     process.process.pid = getpid();
     process.folder = folder_;
     process.folds = std::move(folds);
-    recording::Reader reader;
-    recording::AddTiming(reader, process);
+    run::Loader loader;
+    analysis::AddTiming(loader, process);
     return process;
   }
 
@@ -107,8 +107,8 @@ TEST_F(JournalFile, CutAnywhereGivesWhatIsLeftOrANote) {
     } else {
       EXPECT_FALSE(process.notes.empty()) << size;
     }
-    EXPECT_THAT(process.notes, Each(HasSubstr(path_))) << size;
-    EXPECT_FALSE(format::HasCutLog(process.notes)) << "the findings are not in doubt";
+    EXPECT_THAT(report::NoteTexts(process.notes), Each(HasSubstr(path_))) << size;
+    EXPECT_FALSE(analysis::HasCutFile(process.notes)) << "the findings are not in doubt";
   }
 }
 
@@ -130,14 +130,14 @@ TEST_F(JournalFile, AChangedByteNeverChangesAFigure) {
     if (process.timing) {
       EXPECT_EQ(process.timing->overall.wall_seconds, 0.3) << at;
     } else {
-      EXPECT_THAT(process.notes, ElementsAre(HasSubstr(path_))) << at;
+      EXPECT_THAT(report::NoteTexts(process.notes), ElementsAre(HasSubstr(path_))) << at;
     }
   }
 }
 
 TEST_F(JournalFile, AStackThatIsNotThereIsDamage) {
   AddTenths(1, Doing::kLoading, 7);
-  EXPECT_THAT(Read().notes, ElementsAre(HasSubstr("damaged")));
+  EXPECT_THAT(report::NoteTexts(Read().notes), ElementsAre(HasSubstr("damaged")));
 }
 
 }  // namespace

@@ -1,0 +1,37 @@
+#include "tracker/analysis/advice/roles.h"
+
+namespace vramtrace::advice {
+namespace {
+
+using format::Role;
+
+struct RoleRule {
+  std::string_view in_function;
+  std::string_view in_file;
+  Role role;
+};
+
+constexpr RoleRule kRoles[] = {
+    {"torch::autograd::Engine::", "", Role::kGradient},
+    {"torch::optim::", "", Role::kOptimizerState},
+    {"", "/torch/optim/", Role::kOptimizerState},
+    {"forward", "", Role::kActivation},
+    {"_call_impl", "/torch/nn/", Role::kActivation},
+    {"_apply", "/torch/nn/", Role::kWeight},
+    {"__init__", "/torch/nn/", Role::kWeight},
+    {"torch::nn::Module::to", "", Role::kWeight},
+    {"", "/torch/utils/data/", Role::kInput},
+    {"torch::data::", "", Role::kInput},
+};
+
+}  // namespace
+
+Role RoleOfFrame(std::string_view function, std::string_view file) {
+  for (const RoleRule& rule : kRoles) {
+    if (function.find(rule.in_function) != function.npos && file.find(rule.in_file) != file.npos)
+      return rule.role;
+  }
+  return Role::kUnknown;
+}
+
+}  // namespace vramtrace::advice

@@ -1,0 +1,41 @@
+// What the graph's nodes are to a reader: their types, and whose code defines them.
+#pragma once
+
+#include <string>
+
+#include "tracker/analysis/graph/holder_graph.h"
+#include "tracker/analysis/result/path.h"
+#include "tracker/read/symbols/named_stacks.h"
+
+namespace vramtrace::analysis {
+
+// Of .grad in AutogradMeta, after the vtable pointer and a name. A view's base comes much later.
+inline constexpr int64_t kGradOffset = 40;
+
+class Objects {
+ public:
+  Objects(const HolderGraph& graph, const symbols::NamedStacks& stacks)
+      : graph_(graph), stacks_(stacks) {}
+
+  const HolderGraph& graph() const { return graph_; }
+
+  std::string TypeOf(NodeId id) const;
+  bool IsUsers(NodeId id) const;
+  // The insides of containers, smart pointers and tensors are not, and get no step in a path.
+  bool IsVisible(NodeId id) const;
+  bool IsTensor(NodeId id) const;  // LibTorch's, or its Python object.
+  bool IsAutogradNode(NodeId id) const {
+    return graph_.ClassOf(id) == format::NodeClass::kAutogradNode;
+  }
+
+  // The start of a step that leaves by this edge.
+  StepSource SourceOf(EdgeId id) const;
+  // The end of a step. `through` is its last named edge, or kNone.
+  StepTarget TargetOf(NodeId id, EdgeId through) const;
+
+ private:
+  const HolderGraph& graph_;
+  const symbols::NamedStacks& stacks_;
+};
+
+}  // namespace vramtrace::analysis

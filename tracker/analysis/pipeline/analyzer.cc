@@ -1,0 +1,142 @@
+#include "tracker/analysis/pipeline/analyzer.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "tracker/analysis/pipeline/conclude.h"
+#include "tracker/analysis/pipeline/find_nearby_graphs.h"
+#include "tracker/analysis/pipeline/process_result.h"
+#include "tracker/analysis/pipeline/snapshot_result.h"
+#include "tracker/analysis/pipeline/timing.h"
+#include "tracker/analysis/sites/analyze.h"
+#include "tracker/read/records/cut.h"
+#include "tracker/read/run/files.h"
+#include "tracker/read/run/fold_files.h"
+#include "tracker/read/torch_snapshot/read.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+namespace fs = std::filesystem;
+
+void NoteUnmatchedMarks(const format::Process& options, Result& result) {
+  // --fold cannot work in a Python that is not supported, and that has its own note.
+  const bool has_python =
+      result.processes.empty() || !HasNote<note::PythonUnsupported>(result.processes.front().notes);
+  if (!options.fold_function.empty() && has_python)
+    result.notes.emplace_back(
+        note::MarkUnmatched{note::MarkUnmatched::kFunction, options.fold_function});
+  if (!options.fold_range.empty())
+    result.notes.emplace_back(note::MarkUnmatched{note::MarkUnmatched::kRange, options.fold_range});
+}
+
+std::optional<note::TrackingStopped> FindStoppedTracker(
+    const std::vector<ProcessResult>& processes) {
+  const auto has_stopped = [](const ProcessResult& process) {
+    return process.ending && process.ending->state == run::ProcessState::kStopped;
+  };
+  const auto first = std::ranges::find_if(processes, has_stopped);
+  if (first == processes.end()) return std::nullopt;
+  note::TrackingStopped stopped{first->ending->failure};
+  if (processes.size() == 1) return stopped;
+  stopped.who = first->is_rank ? note::TrackingStopped::kRank : note::TrackingStopped::kPid;
+  stopped.number = first->is_rank ? int64_t{first->process.rank} : first->process.pid;
+  stopped.others = std::count_if(first + 1, processes.end(), has_stopped);
+  return stopped;
+}
+
+// Gives what is whole, or else `cut`.
+absl::StatusOr<Result> ResultOfCutSnapshot(run::Loader& loader, const fs::path& path,
+                                           const absl::Status& cut) {
+  absl::StatusOr<format::Snapshot> part = format::SalvageSnapshot(path);
+  if (!part.ok()) return cut;
+  if (!part->info.is_resolved) loader.Resolve(*part);
+  const std::string error(cut.message());
+  Result result{{AnalyzeFolds(*part, {})}};
+  ProcessResult& process = result.processes.front();
+  process.folder = path.parent_path();
+  process.is_complete = false;
+  process.notes.emplace_back(
+      note::SnapshotUnusable{error, true, note::SnapshotUnusable::kItsBlocks});
+  result.unreadable = {{part->process, process.folder, error}};
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<Result> Analyzer::ReportFolder(const std::string& path) {
+  absl::StatusOr<run::Listing> listing = run::ListProcesses(path, options_);
+  if (!listing.ok()) return listing.status();
+  std::vector<run::ProcessFolder>& processes = listing->processes;
+  Result result{.unreadable = std::move(listing->unreadable),
+                .is_whole_job = !options_.rank && !run::IsProcessFolder(path)};
+  if (processes.empty() && result.unreadable.empty()) {
+    if (options_.rank)
+      return absl::NotFoundError(absl::StrCat(path, ": this run has no rank ", *options_.rank));
+    const absl::StatusOr<format::LogSummary> log =
+        format::ReadLogSummary(fs::path(path) / format::kRunFile);
+    if (!log.ok()) return log.status();
+    result.notes.emplace_back(note::NothingRecorded{log->is_complete()});
+    NoteUnmatchedMarks(log->process, result);
+    return result;
+  }
+
+  std::vector<absl::StatusOr<ProcessResult>> found(processes.size());
+  const auto report = [&](size_t i) { found[i] = ResultOfProcess(loader_, processes[i]); };
+  run::ForEachInParallel(processes.size(), report, options_.progress, "analysing");
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (found[i].ok()) {
+      result.processes.push_back(*std::move(found[i]));
+    } else {
+      result.unreadable.push_back(
+          {processes[i].log.process, processes[i].path, std::string(found[i].status().message())});
+    }
+  }
+  if (result.processes.empty()) return absl::DataLossError(result.unreadable.front().error);
+  if (std::optional<note::TrackingStopped> stopped = FindStoppedTracker(result.processes)) {
+    result.notes.emplace_back(*std::move(stopped));
+  } else if (result.unreadable.empty() && std::ranges::none_of(processes, run::HasFolds)) {
+    NoteUnmatchedMarks(processes.front().log.process, result);
+  }
+  return result;
+}
+
+absl::StatusOr<Result> Analyzer::Report(const std::string& path) {
+  if (run::IsFolder(path)) return ReportFolder(path);
+  if (options_.rank && run::Exists(path))
+    return absl::InvalidArgumentError(path + ": --rank needs a run's folder, not a snapshot");
+  if (torch_snapshot::IsSnapshotFile(path)) return torch_snapshot::Report(path);
+  absl::StatusOr<ProcessResult> process = ResultOfSnapshot(loader_, path);
+  if (format::IsCutShort(process.status()))
+    return ResultOfCutSnapshot(loader_, path, process.status());
+  if (!process.ok()) return process.status();
+  if (!process->folds.empty()) AddTiming(loader_, *process);
+  return Result{{*std::move(process)}};
+}
+
+absl::StatusOr<Result> Analyzer::Diff(const std::string& before, const std::string& after) {
+  if (torch_snapshot::IsSnapshotFile(before) || torch_snapshot::IsSnapshotFile(after))
+    return torch_snapshot::Diff(before, after);
+  std::vector<format::Snapshot> snapshots;
+  fs::path file;
+  for (const std::string& given : {before, after}) {
+    const absl::StatusOr<fs::path> path = run::ChooseSnapshot(given);
+    if (!path.ok()) return path.status();
+    absl::StatusOr<format::Snapshot> snapshot = loader_.Load(*path);
+    if (!snapshot.ok()) return snapshot.status();
+    snapshots.push_back(*std::move(snapshot));
+    file = *path;
+  }
+  if (snapshots[0].process.IsSame(snapshots[1].process) &&
+      snapshots[0].info.time > snapshots[1].info.time) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(before, " was taken after ", after, "; give the earlier snapshot first"));
+  }
+  const NearbyGraphs nearby = FindNearbyGraphs(loader_, file, snapshots[1]);
+  Result result{{AnalyzeDifference(snapshots[0], snapshots[1], nearby)}};
+  result.processes.front().folder = file.parent_path();
+  if (nearby.files) result.processes.front().notes.emplace_back(*nearby.files);
+  return result;
+}
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,33 @@
+// From snapshots to a process's result. These are pure functions: the snapshots carry their own
+// names. `nearby` lends a holder graph to the snapshot that is reported on, if it has none.
+#pragma once
+
+#include <span>
+
+#include "tracker/analysis/leaks/nearby_graphs.h"
+#include "tracker/analysis/result/result.h"
+#include "tracker/common/format/snapshot.h"
+
+namespace vramtrace::analysis {
+
+// What was allocated since the first fold began and lives in `last`. `earlier` has the snapshots of
+// some earlier folds in order of time, and ends with the one before `last`. Without any, findings
+// have no growth.
+ProcessResult AnalyzeFolds(const format::Snapshot& last, std::span<const format::Snapshot> earlier,
+                           const NearbyGraphs& nearby = {});
+
+// What `after` holds and `before` did not. Snapshots of two runs are compared site by site.
+ProcessResult AnalyzeDifference(const format::Snapshot& before, const format::Snapshot& after,
+                                const NearbyGraphs& nearby = {});
+
+// The blocks whose ids are in [first, end).
+struct BlockRange {
+  uint64_t first = 0;
+  uint64_t end = 0;
+};
+
+// What lives in `snapshot` of those blocks, such as one fold's, whatever came before them.
+ProcessResult AnalyzeRanges(const format::Snapshot& snapshot, std::span<const BlockRange> ranges,
+                            const NearbyGraphs& nearby = {});
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,111 @@
+#include "tracker/analysis/pipeline/process_result.h"
+
+#include <algorithm>
+
+#include "tracker/analysis/leaks/live_at_end.h"
+#include "tracker/analysis/pipeline/ooms.h"
+#include "tracker/analysis/pipeline/snapshot_result.h"
+#include "tracker/analysis/pipeline/timing.h"
+#include "tracker/read/records/cut.h"
+#include "tracker/read/run/files.h"
+#include "tracker/read/run/fold_files.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+namespace fs = std::filesystem;
+
+// In place of the fold `last`, whose snapshot cannot be used because of `cause`.
+absl::StatusOr<ProcessResult> ResultOfEarlierFold(run::Loader& loader,
+                                                  const run::ProcessFolder& process,
+                                                  const format::Fold& last,
+                                                  const absl::Status& cause) {
+  for (int i = static_cast<int>(last.id) - 2; i >= 0; --i) {
+    const format::Fold& fold = process.log.folds[i];
+    if (fold.snapshot.empty()) continue;
+    absl::StatusOr<ProcessResult> result =
+        ResultOfSnapshot(loader, run::SnapshotOf(process.path, fold));
+    if (!result.ok() || result->lacks_loop_variables) continue;
+    result->notes.emplace_back(note::SnapshotUnusable{std::string(cause.message()),
+                                                      format::IsCutShort(cause),
+                                                      note::SnapshotUnusable::kEarlierFold, i});
+    return result;
+  }
+  return cause;
+}
+
+absl::StatusOr<ProcessResult> ResultOfLastFold(run::Loader& loader,
+                                               const run::ProcessFolder& process,
+                                               const format::Fold& last) {
+  const fs::path file = run::SnapshotOf(process.path, last);
+  // The copy of the process that was to write it may have been killed.
+  const bool is_there = run::HasSnapshot(file);
+  absl::StatusOr<ProcessResult> result =
+      is_there ? ResultOfSnapshot(loader, file)
+               : absl::NotFoundError(file.string() + ": it was never written, or was removed");
+  if (!is_there || format::IsCutShort(result.status())) {
+    result = ResultOfEarlierFold(loader, process, last, result.status());
+    if (result.ok()) result->is_complete = false;
+  } else if (result.ok() && result->lacks_loop_variables) {
+    const absl::Status cause = absl::NotFoundError(last.snapshot + " has no holder graph");
+    if (auto earlier = ResultOfEarlierFold(loader, process, last, cause); earlier.ok())
+      return earlier;
+  }
+  return result;
+}
+
+absl::StatusOr<ProcessResult> ResultOfLatestSnapshot(run::Loader& loader,
+                                                     const run::ProcessFolder& process) {
+  if (const auto folds = run::FoldsWithSnapshots(process.log.folds); !folds.empty())
+    return ResultOfLastFold(loader, process, *folds.back());
+  if (run::HasSnapshot(process.path / format::kStepsFile)) {
+    // It was stopped before the whole run's snapshot, but was seen to grow from step to step. What
+    // does not grow is the step's work in progress.
+    absl::StatusOr<ProcessResult> result =
+        ResultOfSnapshot(loader, process.path / format::kStepsFile);
+    if (result.ok()) std::erase_if(result->findings, [](auto& one) { return !one.bytes_per_step; });
+    return result;
+  }
+  if (!process.requested_snapshot.empty())
+    return ResultOfSnapshot(loader, process.requested_snapshot);
+  return ProcessResult{.process = process.log.process, .folder = process.path};
+}
+
+void AddNotesOfLog(const run::ProcessFolder& process, std::vector<Note>& notes) {
+  for (const format::Note& said : process.log.notes) {
+    if (!HasNote<note::Message>(notes, [&](const auto& known) { return known.text == said.text; }))
+      notes.emplace_back(note::Message{said.text});
+  }
+  if (process.log.end == format::FileEnd::kCut)
+    notes.emplace_back(note::LogCut{process.path / format::kLogFile});
+  if (const absl::Status& error = process.log_error; !error.ok())
+    notes.emplace_back(note::LogLost{std::string(error.message()), format::IsCutShort(error)});
+}
+
+}  // namespace
+
+absl::StatusOr<ProcessResult> ResultOfProcess(run::Loader& loader, run::ProcessFolder& process) {
+  absl::StatusOr<ProcessResult> result = ResultOfLatestSnapshot(loader, process);
+  if (!result.ok()) return result;
+  result->is_complete &= process.log.is_complete();
+  result->is_rank = process.is_rank;
+  // Of folds that are found in quick succession, the latest may have ended with no snapshot.
+  for (const format::Fold& fold : process.log.folds) {
+    if (fold.has_ended() && fold.snapshot.empty() &&
+        (result->folds.empty() || result->folds.back().id < fold.id))
+      result->folds.push_back(fold);
+  }
+  if (std::optional<format::Snapshot> state = std::exchange(process.last_state, std::nullopt)) {
+    loader.Resolve(*state);
+    result->ending = SummarizeLive(*state);
+    result->ending->state = process.state;
+    result->ending->failure = process.failure;
+    if (result->folds.empty()) process.log.notes = std::move(state->notes);
+  }
+  AddOoms(loader, process.path, process.log, *result);
+  AddNotesOfLog(process, result->notes);
+  AddTiming(loader, *result);
+  return result;
+}
+
+}  // namespace vramtrace::analysis

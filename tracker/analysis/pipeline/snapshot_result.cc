@@ -1,0 +1,143 @@
+#include "tracker/analysis/pipeline/snapshot_result.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "tracker/analysis/growth/by_step.h"
+#include "tracker/analysis/leaks/found_folds.h"
+#include "tracker/analysis/pipeline/conclude.h"
+#include "tracker/analysis/pipeline/find_nearby_graphs.h"
+#include "tracker/analysis/pipeline/ooms.h"
+#include "tracker/common/format/brief.h"
+#include "tracker/read/records/cut.h"
+#include "tracker/read/run/files.h"
+#include "tracker/read/run/fold_files.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+namespace fs = std::filesystem;
+using format::Snapshot;
+
+// Growth is measured from the first fold's snapshot and from so many before the last. The ages of
+// the blocks that survive tell the rest, so a long run costs no more than a short one.
+constexpr size_t kRecentSnapshots = 3;
+
+// Only its graph tells a found fold's leftovers from the model that the loop still uses.
+bool LacksLoopVariables(const Snapshot& snapshot) {
+  return FoundFoldOf(snapshot) != nullptr && format::IsGraphLeftOut(snapshot.info);
+}
+
+// The snapshots that `last` is set against, in order of time.
+class EarlierSnapshots {
+ public:
+  EarlierSnapshots(run::Loader& loader, fs::path folder, const Snapshot& last)
+      : loader_(loader), folder_(std::move(folder)), last_(last) {
+    if (last.info.fold != 0) folds_ = run::FoldsWithSnapshots(last.folds);
+    std::erase_if(folds_, [&](const format::Fold* fold) { return fold->id == last.info.fold; });
+  }
+
+  // Finds none unless the latest is whole. Only damage to that one is an error.
+  absl::Status Load() {
+    size_t next = folds_.size();
+    while (next > 0 && snapshots_.size() < kRecentSnapshots) {
+      const absl::Status status = Add(*folds_[--next]);
+      if (status.ok() || !snapshots_.empty()) continue;
+      return absl::IsNotFound(status) || format::IsCutShort(status) ? absl::OkStatus() : status;
+    }
+    if (next > 0) Add(*folds_.front()).IgnoreError();
+    std::ranges::reverse(snapshots_);
+    return absl::OkStatus();
+  }
+
+  const std::vector<Snapshot>& snapshots() const { return snapshots_; }
+  // Null unless there were earlier folds, and none could be used.
+  const format::Fold* missing() const {
+    return snapshots_.empty() && !folds_.empty() ? folds_.back() : nullptr;
+  }
+
+ private:
+  absl::Status Add(const format::Fold& fold) {
+    const fs::path path = run::SnapshotOf(folder_, fold);
+    if (!run::HasSnapshot(path)) return absl::NotFoundError("");
+    absl::StatusOr<Snapshot> loaded = loader_.Load(path);
+    if (!loaded.ok()) return loaded.status();
+    if (!loaded->process.IsSame(last_.process) || loaded->info.fold != fold.id)
+      return absl::NotFoundError("");
+    // One that still counts the loop's own model cannot be set against one that does not.
+    if (LacksLoopVariables(*loaded) == LacksLoopVariables(last_))
+      snapshots_.push_back(*std::move(loaded));
+    return absl::OkStatus();
+  }
+
+  run::Loader& loader_;
+  const fs::path folder_;
+  const Snapshot& last_;
+  std::vector<const format::Fold*> folds_;
+  std::vector<Snapshot> snapshots_;
+};
+
+// A run with no folds may have let go of what grew before its last snapshot.
+absl::Status AddGrowthOfSteps(run::Loader& loader, ProcessResult& result) {
+  const fs::path path = fs::path(result.folder) / format::kStepsFile;
+  if (!run::HasSnapshot(path)) return absl::OkStatus();
+  const absl::StatusOr<ProcessResult> earlier = ResultOfSnapshot(loader, path);
+  if (earlier.ok() && earlier->process.IsSame(result.process)) AddEarlierGrowth(*earlier, result);
+  return earlier.status();
+}
+
+// The last found fold may end only after the program has let go of what piled up. The one before
+// then tells more.
+absl::Status PreferFoldBefore(run::Loader& loader, const format::Fold& last,
+                              const format::Fold& before, ProcessResult& result) {
+  if (last.ending == format::Ending::kNextModel || before.ending != format::Ending::kNextModel)
+    return absl::OkStatus();
+  if (before.id == 1 && last.ending == format::Ending::kExit)
+    result.notes.emplace_back(note::TooFewFoundFolds{});
+  if (before.id == 1 || std::ranges::none_of(result.devices, &DeviceResult::has_shrunk))
+    return absl::OkStatus();
+  absl::StatusOr<ProcessResult> early =
+      ResultOfSnapshot(loader, run::SnapshotOf(result.folder, before));
+  if (!early.ok()) return early.status();
+  const auto hides_growth = [&](const DeviceResult& device) {
+    const DeviceResult* then = early->Find(device.device);
+    return device.has_shrunk && then != nullptr && then->growth > device.growth;
+  };
+  if (std::ranges::none_of(result.devices, hides_growth)) return absl::OkStatus();
+  early->folds = std::move(result.folds);
+  early->notes.emplace_back(note::ReleasedBeforeLastFold{before.name});
+  result = *std::move(early);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<ProcessResult> ResultOfSnapshot(run::Loader& loader, const fs::path& path) {
+  const absl::StatusOr<Snapshot> last = loader.Load(path);
+  if (!last.ok()) return last.status();
+  EarlierSnapshots earlier(loader, path.parent_path(), *last);
+  absl::Status status = earlier.Load();
+  if (!status.ok()) return status;
+
+  ProcessResult result =
+      AnalyzeFolds(*last, earlier.snapshots(), FindNearbyGraphs(loader, path, *last));
+  result.lacks_loop_variables = LacksLoopVariables(*last);
+  result.folder = path.parent_path();
+  AddOom(*last, result);
+  if (const std::string& gap = last->info.python_gap; absl::StrContains(gap, "is not supported"))
+    result.notes.emplace_back(note::PythonUnsupported{gap});
+  if (const format::Fold* missing = earlier.missing())
+    result.notes.emplace_back(note::GrowthUnknown{missing->snapshot});
+
+  if (last->info.fold == 1 && !last->folds.empty() &&
+      last->folds.front().kind() == format::FoldKind::kWholeRun) {
+    status = AddGrowthOfSteps(loader, result);
+  } else if (FoundFoldOf(*last) != nullptr && !earlier.snapshots().empty()) {
+    if (const format::Fold* before = FoundFoldOf(earlier.snapshots().back()))
+      status = PreferFoldBefore(loader, *FoundFoldOf(*last), *before, result);
+  }
+  if (!status.ok()) return status;
+  return result;
+}
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,15 @@
+// The result as one snapshot was taken, with what the snapshots beside it add.
+#pragma once
+
+#include <filesystem>
+
+#include "absl/status/statusor.h"
+#include "tracker/analysis/result/result.h"
+#include "tracker/read/run/loader.h"
+
+namespace vramtrace::analysis {
+
+absl::StatusOr<ProcessResult> ResultOfSnapshot(run::Loader& loader,
+                                               const std::filesystem::path& path);
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,100 @@
+// What an analysis concludes about a full card: its ledger, and why an allocation failed.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tracker/analysis/result/finding.h"
+#include "tracker/common/format/pressure.h"
+
+namespace vramtrace::analysis {
+
+struct LedgerRow {
+  // Up to kRemainder they add up to the process's memory, and all together to the card's.
+  enum Kind : uint8_t {
+    kTensors,
+    kCache,
+    kFragmentation,
+    kGraphPools,
+    kAllocator,
+    kContext,
+    kRemainder,
+    kProcess,
+    kElsewhere,  // In use on the card, and in no process's figure.
+  };
+  Kind kind = kTensors;
+  int64_t bytes = 0;
+  std::string name;  // Of the allocator or the process.
+  uint32_t pid = 0;
+};
+
+struct Ledger {
+  format::Card card;
+  std::vector<LedgerRow> rows;
+  std::optional<SourceFrame> stray_context;  // Where a context that is never used was made.
+};
+
+// In the order in which they are tried.
+enum class Cause : uint8_t {
+  kCollectable,
+  kLeaked,
+  kRetained,
+  kLibrary,
+  kOtherAllocator,
+  kOtherProcess,
+  kFragmentation,
+  kWorkingSet,
+};
+
+inline constexpr std::array<const char*, 8> kCauseNames = {
+    "collectable",     "leaked",        "retained",      "library",
+    "other_allocator", "other_process", "fragmentation", "working_set"};
+
+// What removing one cause would do.
+struct Remedy {
+  Cause cause = Cause::kWorkingSet;
+  uint64_t bytes = 0;
+  bool fits = false;
+};
+
+// The live blocks from one site that keep partly free segments from being returned.
+struct Pin {
+  std::vector<SourceFrame> stack;
+  uint64_t bytes = 0;
+  uint64_t pinned_bytes = 0;  // What is free in those segments.
+};
+
+// A part of the memory that the work itself needs.
+struct WorkingPart {
+  std::string model;
+  format::Role role = format::Role::kUnknown;
+  std::string layer;
+  SourceFrame site;  // Of its newest block.
+  uint64_t bytes = 0;
+};
+
+struct OomResult {
+  format::Oom record;
+  std::optional<int> fold;  // That was open, from 0.
+  bool was_survived = false;
+  uint64_t needed = 0;  // The request as the allocator rounds it, or a guess if it is not known.
+  Cause cause = Cause::kWorkingSet;
+  Confidence confidence = Confidence::kCertain;
+  bool needs_several = false;    // No cause's removal would do alone.
+  std::vector<Remedy> remedies;  // Of the causes that hold anything.
+  uint64_t working_bytes = 0;
+  bool would_expandable_help = false;
+  std::vector<SourceFrame> stack;
+  std::vector<std::string> remarks;
+  std::string fix;
+  // Of a long series, only some have these.
+  std::vector<Finding> findings;  // Those of the cause, largest first.
+  std::vector<Pin> pins;
+  std::vector<WorkingPart> working_set;
+  std::optional<Ledger> ledger;
+};
+
+}  // namespace vramtrace::analysis

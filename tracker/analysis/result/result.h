@@ -1,0 +1,92 @@
+// What an analysis concludes. Reports only lay it out.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tracker/analysis/result/finding.h"
+#include "tracker/analysis/result/live_at_end.h"
+#include "tracker/analysis/result/note.h"
+#include "tracker/analysis/result/pressure.h"
+#include "tracker/common/forecast/forecast.h"
+
+namespace vramtrace::analysis {
+
+// A device's levels over the last few folds, where they did not all add to it.
+struct Swing {
+  int folds = 0;
+  int rises = 0;        // How many of them added to it.
+  uint64_t lowest = 0;  // As one of them began or ended.
+  uint64_t highest = 0;
+};
+
+struct DeviceResult {
+  format::Device device = 0;
+  uint64_t allocated = 0;  // By LibTorch.
+  uint64_t reserved = 0;
+  uint64_t other = 0;  // From the driver, by anything else.
+  std::optional<uint64_t> by_empty_cache;
+  std::optional<uint64_t> by_gc_and_empty_cache;
+  std::optional<int64_t> growth;  // The sum of its findings' bytes_per_fold.
+  bool is_steady = true;          // Most of that is from findings that grow in every fold.
+  bool has_shrunk = false;        // The folds' leftovers were larger before the last one.
+  std::optional<int64_t> growth_per_step;
+  std::optional<Swing> swing;
+  std::optional<Ledger> ledger;
+  std::optional<forecast::Forecast> forecast;
+  std::optional<forecast::Overlap> overlap;
+};
+
+struct ModelResult {
+  std::string model;
+  format::Device device = 0;
+  int fold = 0;
+  BytesByRole bytes = {};
+};
+
+struct Timing;    // See timing.h.
+struct Imported;  // See imported.h.
+
+struct ProcessResult {
+  // Null if the process did not use it.
+  DeviceResult* Find(format::Device device) {
+    const auto found = std::ranges::find(devices, device, &DeviceResult::device);
+    return found != devices.end() ? &*found : nullptr;
+  }
+  // Whether any were marked or found.
+  bool HasFolds() const {
+    return !folds.empty() && folds.front().kind() != format::FoldKind::kWholeRun;
+  }
+
+  format::Process process;
+  bool is_complete = true;
+  bool is_diff = false;
+  bool lacks_loop_variables = false;  // It is of a found fold whose graph was left out.
+  std::string folder;                 // Of its snapshots.
+  std::vector<format::Fold> folds;    // Those that ended.
+  format::Steps steps;
+  std::vector<DeviceResult> devices;
+  std::vector<Finding> findings;  // Largest first.
+  std::vector<ModelResult> models;
+  std::vector<OomResult> ooms;  // In order. A long series keeps its first and its last.
+  size_t oom_count = 0;
+  size_t retries = 0;  // Allocations that failed, and fitted once their allocator had made room.
+  std::vector<Note> notes;
+  std::optional<LiveAtEnd> ending;  // If its log has no end.
+  bool is_rank = false;             // It stands for its rank, and is not a child that inherited it.
+  std::shared_ptr<const Timing> timing;      // If it ran with --timing.
+  std::shared_ptr<const Imported> imported;  // If it is from one of PyTorch's snapshots.
+};
+
+struct Result {
+  std::vector<ProcessResult> processes;
+  std::vector<Note> notes;
+  std::vector<run::Unreadable> unreadable;
+  bool is_whole_job = false;  // It is of a run's folder, so a rank that it lacks is missing.
+};
+
+}  // namespace vramtrace::analysis
