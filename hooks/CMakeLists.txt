@@ -16,6 +16,8 @@ function(vramtrace_hooks name)
   target_link_libraries(vramtrace PRIVATE vramtrace_${name}_hooks)
 endfunction()
 
+vramtrace_hooks(lifecycle SOURCES lifecycle.cc DEPS vramtrace_shim)
+
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(folder IN LISTS folders)
   cmake_path(GET folder PARENT_PATH folder)

@@ -1,9 +1,9 @@
 # One library for each layer. docs/design.md says what each is for.
 vramtrace_layer(common DEPS deps::absl_headers)
 
-# These two take effect in whatever links them, so only libvramtrace.so does.
+# These take effect in whatever links them, so only libvramtrace.so does.
 set(private_heap shim/runtime/private_heap.cc)
-set(api shim/session/analyze.cc shim/session/c_api.cc shim/session/lifetime.cc)
+set(api shim/arch/trampolines.cc shim/session/analyze.cc shim/session/c_api.cc)
 vramtrace_layer(shim DEPS vramtrace_common EXCEPT ${private_heap} ${api})
 vramtrace_module(private_heap OBJECT SOURCES ${private_heap} DEPS vramtrace_shim)
 vramtrace_module(api OBJECT SOURCES ${api} DEPS vramtrace_shim deps::json)

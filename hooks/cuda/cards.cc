@@ -12,8 +12,7 @@
 #include "hooks/cuda/private_pools.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/allowance.h"
-#include "tracker/shim/runtime/safe_read.h"
-#include "tracker/shim/session/session.h"
+#include "tracker/shim/runtime/proc_files.h"
 
 namespace vramtrace::cuda {
 namespace {
@@ -90,6 +89,8 @@ void AddToContextBytes(Device device, int64_t change) {
   });
 }
 
+}  // namespace
+
 std::optional<Card> ReadCard(Device device) {
   const Known known = Recall(device);
   Card card = Read(known);
@@ -132,14 +133,6 @@ uint64_t ContextBytes(Device device) {
   Update(device, [&](const Known& known) { bytes = known.card.context; });
   return bytes;
 }
-
-[[gnu::constructor(110)]] void SetProbes() {
-  session::probes.devices_with_context = DevicesWithContext;
-  session::probes.read_card = ReadCard;
-  session::probes.context_bytes = ContextBytes;
-}
-
-}  // namespace
 
 std::optional<Gauge> ReadGauge(Device device) {
   Allowance& allowance = PerProcess<Cards>().allowance;

@@ -15,6 +15,11 @@
 
 namespace vramtrace::cuda {
 
+// The session's probes.
+std::optional<format::Card> ReadCard(format::Device device);
+std::vector<format::Device> DevicesWithContext();
+uint64_t ContextBytes(format::Device device);
+
 struct Gauge {
   format::Device device = 0;
   int64_t outside_blocks = 0;

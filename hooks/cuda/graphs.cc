@@ -4,8 +4,8 @@
 #include "hooks/cuda/driver.h"
 #include "hooks/cuda/handlers.h"
 #include "hooks/cuda/private_pools.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/guard.h"
-#include "tracker/shim/runtime/safe_read.h"
 #include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::cuda {

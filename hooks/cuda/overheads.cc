@@ -7,8 +7,9 @@
 #include "hooks/cuda/handlers.h"
 #include "hooks/cuda/nvml.h"
 #include "hooks/cuda/refusals.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/guard.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/hash.h"
 #include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::cuda {
@@ -23,7 +24,7 @@ constinit std::array<std::atomic<uint64_t>, 512> lately_seen = {};
 // table is never measured, which is better than measuring it each time.
 bool IsFirstUse(uint64_t kernel) {
   const uint64_t context = HasHadOneContext() ? 0 : AddressOf(CurrentContext());
-  const uint64_t key = (kernel ^ context << 17) * 0x9e3779b97f4a7c15 | 1;
+  const uint64_t key = (kernel ^ context << 17) * kHashMultiplier | 1;
   std::atomic<uint64_t>& lately = lately_seen[(key >> 32) % lately_seen.size()];
   if (lately.load(std::memory_order_relaxed) == key) [[likely]]
     return false;

@@ -1,4 +1,6 @@
 // Stream-ordered allocations, and the driver's pools that they come from.
+#include "hooks/cuda/stream_pools.h"
+
 #include <sched.h>
 
 #include <map>
@@ -11,7 +13,6 @@
 #include "hooks/cuda/private_pools.h"
 #include "hooks/cuda/refusals.h"
 #include "tracker/shim/recorder/recorder.h"
-#include "tracker/shim/session/session.h"
 
 namespace vramtrace::cuda {
 namespace {
@@ -93,8 +94,10 @@ void AddBlock(CUdeviceptr address, size_t size, CUmemoryPool handle, CUstream st
   recorder::Recorder::Get().Add(block);
 }
 
-std::vector<format::Pool> LivePools() {
-  std::vector<format::Pool> live = LivePrivatePools();
+}  // namespace
+
+std::vector<format::Pool> LiveStreamPools() {
+  std::vector<format::Pool> live;
   PerProcess<Pools>().ForEach([&](CUmemoryPool handle, const StreamPool& pool) {
     live.push_back({.id = pool.id, .device = pool.device, .is_torch = pool.is_torch});
     if (IsAnyCaptureActive()) return;
@@ -104,20 +107,13 @@ std::vector<format::Pool> LivePools() {
   return live;
 }
 
-void TrimPools() {
+void TrimStreamPools() {
   if (IsAnyCaptureActive()) return;
   Guarded([] {
     PerProcess<Pools>().ForEach(
         [](CUmemoryPool handle, const StreamPool& /*pool*/) { TrimPool(handle); });
   });
 }
-
-[[gnu::constructor(110)]] void SetPoolProbe() {
-  session::probes.live_pools = LivePools;
-  session::probes.trim_pools = TrimPools;
-}
-
-}  // namespace
 
 CUresult AllocAsync(const Call& call, const CUdeviceptr* address, size_t size, CUstream stream) {
   return AllocFromPool(call, address, size, nullptr, stream);

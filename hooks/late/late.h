@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "hooks/loader/attach.h"
+#include "tracker/common/format/records.h"
 
 namespace vramtrace::late {
 
@@ -25,6 +26,9 @@ struct TorchMemory {
 
 // Makes the recorded segments those given, and records the given blocks that are not known.
 void CatchUp(std::span<const TorchMemory> memory);
+
+// The pools that stand for the private segments among those.
+std::vector<format::Pool> AdoptedPools();
 
 // The runtime has cached the driver's functions, so segments are seen at the runtime's own.
 std::vector<loader::Redirect> RuntimeRedirects();

@@ -1,7 +1,7 @@
 #include "hooks/late/late.h"
 #include "hooks/loader/search.h"
 #include "tracker/shim/recorder/recorder.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/address.h"
 
 namespace vramtrace::late {
 namespace {

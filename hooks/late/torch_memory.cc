@@ -4,7 +4,6 @@
 #include "hooks/cuda/private_pools.h"
 #include "hooks/late/late.h"
 #include "tracker/shim/recorder/recorder.h"
-#include "tracker/shim/session/session.h"
 
 namespace vramtrace::late {
 namespace {
@@ -19,17 +18,6 @@ struct PrivatePools {
   std::map<format::Device, uint32_t> ids ABSL_GUARDED_BY(mutex);
 };
 
-constinit decltype(session::Probes::live_pools) other_pools = nullptr;
-
-std::vector<format::Pool> LivePools() {
-  std::vector<format::Pool> pools = other_pools();
-  PrivatePools& known = PerProcess<PrivatePools>();
-  const MutexLock lock(known.mutex);
-  for (const auto& [device, id] : known.ids)
-    pools.push_back({.id = id, .kind = format::PoolKind::kUncertain, .device = device});
-  return pools;
-}
-
 uint32_t PrivatePoolOn(format::Device device) {
   PrivatePools& known = PerProcess<PrivatePools>();
   const MutexLock lock(known.mutex);
@@ -38,12 +26,16 @@ uint32_t PrivatePoolOn(format::Device device) {
   return id;
 }
 
-// After the constructor that sets the driver's.
-[[gnu::constructor(111)]] void AddProbe() {
-  other_pools = std::exchange(session::probes.live_pools, LivePools);
-}
-
 }  // namespace
+
+std::vector<format::Pool> AdoptedPools() {
+  std::vector<format::Pool> pools;
+  PrivatePools& known = PerProcess<PrivatePools>();
+  const MutexLock lock(known.mutex);
+  for (const auto& [device, id] : known.ids)
+    pools.push_back({.id = id, .kind = format::PoolKind::kUncertain, .device = device});
+  return pools;
+}
 
 void CatchUp(std::span<const TorchMemory> memory) {
   Recorder& recorder = Recorder::Get();

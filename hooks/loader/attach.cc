@@ -16,10 +16,12 @@
 #include "hooks/loader/hook.h"
 #include "hooks/loader/prefix_hook.h"
 #include "hooks/loader/search.h"
+#include "tracker/shim/arch/calls.h"
+#include "tracker/shim/arch/linux.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/guard.h"
 #include "tracker/shim/runtime/loader_lock.h"
 #include "tracker/shim/runtime/mutex.h"
-#include "tracker/shim/runtime/safe_read.h"
 #include "tracker/shim/stack/modules.h"
 
 namespace vramtrace::loader {
@@ -27,16 +29,14 @@ namespace {
 
 using stack::LoadedModule;
 
-constexpr uintptr_t kPageBytes = 4096;
-
 constinit std::atomic<bool> has_started = false;
 constinit std::atomic<uint64_t> retry_calls = 0;
 constinit std::atomic<const std::vector<Redirect>*> late_redirects = nullptr;
 
-uintptr_t PageOf(uintptr_t address) { return address & ~(kPageBytes - 1); }
+uintptr_t PageOf(uintptr_t address) { return address & ~(arch::kPageBytes - 1); }
 
 // The pages that the loader makes read-only, as the last step of relocating a module.
-stack::Range SealedPages(const LoadedModule& module) {
+Range SealedPages(const LoadedModule& module) {
   return {PageOf(module.relro.begin), PageOf(module.relro.end)};
 }
 
@@ -76,7 +76,7 @@ class Patcher {
 
   // Returns false if the module is still being relocated.
   bool Run() {
-    const stack::Range sealed = SealedPages(module_);
+    const Range sealed = SealedPages(module_);
     if (sealed.begin < sealed.end && !IsReadOnly(sealed.begin)) return false;
     for (const Elf64_Rela& relocation : section_.call_relocations()) Visit(relocation);
     for (const Elf64_Rela& relocation : section_.data_relocations()) Visit(relocation);
@@ -86,10 +86,12 @@ class Patcher {
  private:
   void Visit(const Elf64_Rela& relocation) {
     const uint32_t type = ELF64_R_TYPE(relocation.r_info);
-    if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) return;
+    if (type != arch::kPltRelocation && type != arch::kGotRelocation &&
+        type != arch::kDataRelocation)
+      return;
     if (relocation.r_addend != 0) return;
     const char* name = section_.NameOf(relocation);
-    if (type != R_X86_64_64 && ApplyRedirect(relocation, name)) return;
+    if (type != arch::kDataRelocation && ApplyRedirect(relocation, name)) return;
     const auto hook = std::partition_point(hooks_.begin(), hooks_.end(), [&](const Symbol* symbol) {
       return std::strcmp(symbol->name, name) < 0;
     });
@@ -126,7 +128,7 @@ class Patcher {
   bool LeadsTo(const Elf64_Rela& relocation, void* real, const Definitions& found) {
     if (real == nullptr) return false;
     const uintptr_t value = Load(module_.bias + relocation.r_offset);
-    const bool is_call = ELF64_R_TYPE(relocation.r_info) == R_X86_64_JUMP_SLOT;
+    const bool is_call = ELF64_R_TYPE(relocation.r_info) == arch::kPltRelocation;
     // Without RELRO, only a slot's link-time value shows that the loader has yet to reach it.
     if (module_.relro.end == 0 && value < module_.range.end - module_.bias && module_.bias != 0) {
       is_relocated_ = false;
@@ -143,9 +145,9 @@ class Patcher {
     const bool is_sealed = SealedPages(module_).Contains(slot);
     void* page = reinterpret_cast<void*>(PageOf(slot));
     if (slot % sizeof function != 0 || (!is_sealed && IsReadOnly(slot))) return;
-    if (is_sealed && mprotect(page, kPageBytes, PROT_READ | PROT_WRITE) != 0) return;
+    if (is_sealed && mprotect(page, arch::kPageBytes, PROT_READ | PROT_WRITE) != 0) return;
     __atomic_store_n(reinterpret_cast<void**>(slot), function, __ATOMIC_RELEASE);
-    if (is_sealed) mprotect(page, kPageBytes, PROT_READ);
+    if (is_sealed) mprotect(page, arch::kPageBytes, PROT_READ);
   }
 
   const LoadedModule& module_;
@@ -210,18 +212,14 @@ void Attach(const stack::ModuleList& list) {
   }
 }
 
-[[gnu::constructor(120)]] void AtStart() {
-  Guarded([] {
-    Attach(*stack::CurrentModules());
-    stack::ObserveModules([](const stack::ModuleList& list) {
-      retry_calls = 0;
-      Attach(list);
-    });
-  });
-  has_started = true;
+}  // namespace
+
+void PatchModules(const stack::ModuleList& list) {
+  retry_calls = 0;
+  Attach(list);
 }
 
-}  // namespace
+void StartNoticingModules() { has_started = true; }
 
 // Ever more rarely, because a module whose RELRO another tool has opened never looks finished.
 void internal::RetryAttach() {

@@ -6,12 +6,19 @@
 #include <atomic>
 #include <vector>
 
+#include "tracker/shim/stack/modules.h"
+
 namespace vramtrace::loader {
 
 namespace internal {
 inline constinit std::atomic<bool> is_attach_due = false;
 void RetryAttach();
 }  // namespace internal
+
+// Steps of start-up, for hooks/lifecycle.cc.
+void ResolveRealDlsym();
+void PatchModules(const stack::ModuleList& list);  // Also whenever the list changes.
+void StartNoticingModules();
 
 // Catches up on modules that another thread was still relocating. Call it inside Guarded().
 inline void RetryAttach() {
@@ -31,7 +38,7 @@ struct Redirect {
 // Patches these in, now and as modules are loaded. Call it once, inside Guarded().
 void AddRedirects(std::vector<Redirect> redirects);
 
-// Attaches to whatever has been loaded. Does nothing before the shim's constructors have run.
+// Attaches to whatever has been loaded. Does nothing before StartNoticingModules().
 void NoticeModules();
 
 }  // namespace vramtrace::loader

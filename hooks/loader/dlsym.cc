@@ -6,22 +6,16 @@
 #include "hooks/loader/hook.h"
 #include "hooks/loader/lookups.h"
 #include "hooks/loader/search.h"
+#include "tracker/shim/arch/calls.h"
 #include "tracker/shim/runtime/loader_lock.h"
 
 namespace vramtrace::loader {
 
-using Dlsym = void*(void* handle, const char* name);
-
-struct Request {
-  void* handle;
-  const char* name;
-};
-
-extern "C" [[gnu::visibility("hidden")]] Dlsym dlsym_entry;
+using arch::Dlsym;
 
 namespace {
 
-VRAMTRACE_SYMBOL(dlsym_symbol, "dlsym", [] { return reinterpret_cast<void*>(dlsym_entry); });
+VRAMTRACE_SYMBOL(dlsym_symbol, "dlsym", [] { return reinterpret_cast<void*>(arch::dlsym_entry); });
 
 // Sanitizers and allocators call dlsym before any library function works, so this takes no lock.
 // It is settled before the program can start a thread.
@@ -29,8 +23,6 @@ Dlsym* RealDlsym() {
   if (dlsym_symbol.cached == nullptr) dlsym_symbol.cached = FindDefinitions("dlsym").real;
   return reinterpret_cast<Dlsym*>(dlsym_symbol.cached.load());
 }
-
-[[gnu::constructor(101)]] void SettleRealDlsym() { RealDlsym(); }
 
 Symbol* HookNamed(const char* name) {
   if (name == nullptr || AfterPrefix(name, "dl") != nullptr) return nullptr;
@@ -48,7 +40,7 @@ void* FailAsUndefined(void* /*handle*/, const char* name) {
   return missing;
 }
 
-Dlsym* RouteToHook(Request& request) {
+Dlsym* RouteToHook(arch::DlsymRequest& request) {
   Dlsym* const real_dlsym = RealDlsym();
   // A lookup in a library tends to come between its dlopen and its first call.
   if (request.handle != RTLD_NEXT && request.handle != RTLD_DEFAULT) NoticeModules();
@@ -70,8 +62,10 @@ Dlsym* RouteToHook(Request& request) {
 
 }  // namespace
 
+void ResolveRealDlsym() { RealDlsym(); }
+
 // Returns the function that is to answer the request, which it may have changed.
-extern "C" [[gnu::used]] Dlsym* RouteDlsym(Request& request) {
+extern "C" Dlsym* RouteDlsym(arch::DlsymRequest& request) {
   const bool is_next = request.handle == RTLD_NEXT;
   Dlsym* const answer = RouteToHook(request);
   if (is_next || !IsFiltered(request.name)) return answer;
@@ -80,32 +74,6 @@ extern "C" [[gnu::used]] Dlsym* RouteDlsym(Request& request) {
   request.handle = lookup_filter.wrap(request.name, found);
   return ReturnHandle;
 }
-
-// The real dlsym takes RTLD_NEXT and RTLD_DEFAULT from its return address, so it must be jumped to.
-// A compiler does not promise that.
-asm(R"(
-  .pushsection .text
-  .globl dlsym
-  .type dlsym, @function
-dlsym:
-dlsym_entry:
-  .cfi_startproc
-  endbr64
-  sub $24, %rsp
-  .cfi_adjust_cfa_offset 24
-  mov %rdi, 0(%rsp)
-  mov %rsi, 8(%rsp)
-  mov %rsp, %rdi
-  call RouteDlsym
-  mov 0(%rsp), %rdi
-  mov 8(%rsp), %rsi
-  add $24, %rsp
-  .cfi_adjust_cfa_offset -24
-  jmp *%rax
-  .cfi_endproc
-  .size dlsym, . - dlsym
-  .popsection
-)");
 
 // A library that is loaded again may be somewhere else.
 VRAMTRACE_HOOK(int, Dlclose, "dlclose", void* handle) {

@@ -7,9 +7,8 @@
 //   }
 //
 // - Put it in a named namespace, and see that hooks/exports.map covers the symbol.
-// - Spell the parameters as the ABI passes them. A class that is returned in memory is a first
-//   pointer parameter, which is also the result; `this` comes next. A class that has a destructor
-//   and is passed by value is a pointer too.
+// - Spell the parameters as the ABI passes them. `this` comes first. A class that has a
+//   destructor is a pointer as a parameter, and a ResultInMemory as a result.
 // - The real function may throw, so the hook's own frame must have no destructor and no handler.
 // - For a function whose mangled name differs between versions, see prefix_hook.h.
 #pragma once
@@ -18,6 +17,11 @@
 #include <span>
 
 namespace vramtrace::loader {
+
+// Stands for any class that is returned in memory. A hook can only return the real function's.
+struct ResultInMemory {
+  ResultInMemory(const ResultInMemory&);  // Never defined: declaring it keeps it out of registers.
+};
 
 // A function of another module, found on first use.
 struct Symbol {

@@ -8,14 +8,14 @@
 // hook cannot be exported, so it sees the calls through the slots that attach.h has patched.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 
+#include "tracker/shim/arch/calls.h"
+
 namespace vramtrace::loader {
 
-// The integer registers in order. The address of a result in memory comes first, and then `this`.
-using Arguments = std::array<uintptr_t, 6>;
+using arch::Arguments;  // `this` comes first, after any arch::kResultAddressArguments.
 
 struct PrefixHook {
   const char* prefix;

@@ -1,4 +1,4 @@
-// The malloc hooks in a program that was already running when the shim was loaded.
+// What the rest of the shim asks of the malloc hooks.
 #pragma once
 
 #include <vector>
@@ -7,8 +7,12 @@
 
 namespace vramtrace::heap {
 
-// Makes the hooks ready, and returns the functions to patch in. They pass every call on to glibc,
-// so a chunk may be freed with or without them. Returns none if the program uses another allocator.
+// Tells the hooks whose chunks to leave out of the search. Call it whenever the list changes.
+void NoteCudaLibraries(const stack::ModuleList& modules);
+
+// For a shim that was loaded late: makes the hooks ready, and returns the functions to patch in.
+// They pass every call on to glibc, so a chunk may be freed with or without them. Returns none if
+// the program uses another allocator.
 std::vector<loader::Redirect> JoinHeap();
 
 }  // namespace vramtrace::heap

@@ -19,7 +19,7 @@
 #include "hooks/malloc/refusal.h"
 #include "tracker/shim/heap/heap_pause.h"
 #include "tracker/shim/heap/malloc_facts.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/stack/modules.h"
 
 namespace vramtrace::heap {
@@ -154,32 +154,30 @@ void* AllocateAligned(decltype(Allocator::memalign) Allocator::*function, size_t
   return Clear((next.*function)(alignment, size), size);
 }
 
-[[gnu::constructor(103)]] void WatchForDriver() {
-  stack::ObserveModules([](const stack::ModuleList& modules) {
-    for (LibraryRange& range : libraries) {
-      const stack::LoadedModule* now = modules.Find(range.begin);
-      if (range.size != 0 && (now == nullptr || !IsCudaLibrary(now->name())))
-        range.size = 1;  // Unloaded.
-    }
-    for (const stack::LoadedModule& module : modules.modules) {
-      if (!IsCudaLibrary(module.name())) continue;
-      // A library keeps its place, so that a new one never hides the others from a reader.
-      const auto known =
-          std::find_if(libraries.begin(), libraries.end() - 1, [&](const LibraryRange& range) {
-            return range.size == 0 || range.begin == module.range.begin;
-          });
-      if (known == libraries.end() - 1) return;
-      known->begin = module.range.begin;
-      known->size = module.range.end - module.range.begin;
-      for (size_t region = module.range.begin >> kRegionBits;
-           region <= module.range.end >> kRegionBits; ++region) {
-        is_near_library[region % is_near_library.size()] = true;
-      }
-    }
-  });
-}
-
 }  // namespace
+
+void NoteCudaLibraries(const stack::ModuleList& modules) {
+  for (LibraryRange& range : libraries) {
+    const stack::LoadedModule* now = modules.Find(range.begin);
+    if (range.size != 0 && (now == nullptr || !IsCudaLibrary(now->name())))
+      range.size = 1;  // Unloaded.
+  }
+  for (const stack::LoadedModule& module : modules.modules) {
+    if (!IsCudaLibrary(module.name())) continue;
+    // A library keeps its place, so that a new one never hides the others from a reader.
+    const auto known =
+        std::find_if(libraries.begin(), libraries.end() - 1, [&](const LibraryRange& range) {
+          return range.size == 0 || range.begin == module.range.begin;
+        });
+    if (known == libraries.end() - 1) return;
+    known->begin = module.range.begin;
+    known->size = module.range.end - module.range.begin;
+    for (size_t region = module.range.begin >> kRegionBits;
+         region <= module.range.end >> kRegionBits; ++region) {
+      is_near_library[region % is_near_library.size()] = true;
+    }
+  }
+}
 
 #pragma GCC visibility push(default)
 extern "C" {

@@ -1,6 +1,8 @@
 // NVTX is compiled into its users and cannot be interposed. Each copy of it loads the library that
 // NVTX_INJECTION64_PATH names, and lets that fill in its tables of callbacks.
 #define NVTX_NO_IMPL
+#include "hooks/nvtx/injection.h"
+
 #include <nvtx3/nvToolsExt.h>
 
 #include <cstddef>
@@ -10,8 +12,9 @@
 
 #include "hooks/nvtx/ranges.h"
 #include "tracker/shim/recorder/recorder.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/settings.h"
+#include "tracker/shim/runtime/utf8.h"
 #include "tracker/shim/stack/modules.h"
 
 namespace vramtrace::nvtx {
@@ -23,15 +26,12 @@ using Attributes = const nvtxEventAttributes_t*;
 
 std::string Text(const char* text) { return text != nullptr ? text : ""; }
 
-// As UTF-8, whatever the program's locale.
 std::string Text(const wchar_t* text) {
   std::string bytes;
-  for (; text != nullptr && *text != 0; ++text) {
-    const uint32_t code = *text > 0 && *text <= 0x10ffff ? *text : 0xfffd;
-    const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    bytes += static_cast<char>(more == 0 ? code : 0xff80 >> more | code >> 6 * more);
-    for (int i = more - 1; i >= 0; --i) bytes += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
-  }
+  constexpr wchar_t kLastPoint = 0x10ffff;
+  constexpr wchar_t kReplacement = 0xfffd;
+  for (; text != nullptr && *text != 0; ++text)
+    AppendUtf8(*text > 0 && *text <= kLastPoint ? *text : kReplacement, bytes);
   return bytes;
 }
 
@@ -132,6 +132,8 @@ void FillTables(const NvtxExportTableCallbacks& callbacks) {
   domains.Set(NVTX_CBID_CORE2_DomainRangeEnd, &DomainEnd);
 }
 
+}  // namespace
+
 void AskToBeInjected() {
   if (GetSettings().fold_range.empty()) return;
   const auto modules = stack::CurrentModules();
@@ -148,10 +150,6 @@ void AskToBeInjected() {
   Warn(note);
   recorder::Recorder::Get().AddNote(note);
 }
-
-[[gnu::constructor(110)]] void AtStart() { Guarded(AskToBeInjected); }
-
-}  // namespace
 
 extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtx2(
     NvtxGetExportTableFunc_t get_table) {

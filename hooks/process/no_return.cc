@@ -1,9 +1,10 @@
 // A signal handler that calls exit() or longjmp() never returns to the hook that it has
 // interrupted. Other threads would wait for that hook's locks, and this one would go unrecorded.
 #include "hooks/loader/hook.h"
+#include "hooks/process/resolve.h"
 #include "tracker/shim/heap/heap_pause.h"
-#include "tracker/shim/runtime/abandon.h"
 #include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/mutex.h"
 
 namespace vramtrace::process {
 namespace {
@@ -39,14 +40,9 @@ VRAMTRACE_JUMP(BareJump, "_longjmp")
 VRAMTRACE_JUMP(SignalJump, "siglongjmp")
 VRAMTRACE_JUMP(CheckedJump, "__longjmp_chk")
 
-namespace {
-
-// By the time of the call, the loader's lock may never be free again.
-[[gnu::constructor(110)]] void FindAll() {
+void ResolveNoReturnFunctions() {
   for (loader::Symbol* symbol :
        {&Exit_symbol, &Jump_symbol, &BareJump_symbol, &SignalJump_symbol, &CheckedJump_symbol})
     symbol->Find();
 }
-
-}  // namespace
 }  // namespace vramtrace::process

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "hooks/loader/hook.h"
+#include "hooks/process/resolve.h"
 #include "tracker/shim/runtime/guard.h"
 #include "tracker/shim/session/listener.h"
 #include "tracker/shim/timing/signs.h"
@@ -23,26 +24,21 @@ int WithoutOwnThreads(loader::Symbol& symbol, uint64_t a, uint64_t b, uint64_t c
 
 }  // namespace
 
-// They are called between fork and exec, where the loader's lock may never be free again.
-#define VRAMTRACE_SINGLE_THREAD(name)                                           \
+// clang-format off
+#define VRAMTRACE_SINGLE_THREAD_FUNCTIONS(X)                            \
+  X(unshare) X(setns) X(setuid) X(seteuid) X(setreuid) X(setresuid)     \
+  X(setgid) X(setegid) X(setregid) X(setresgid) X(setgroups) X(initgroups)
+// clang-format on
+
+#define VRAMTRACE_DEFINE(name)                                                  \
   VRAMTRACE_HOOK(int, Hook_##name, #name, uint64_t a, uint64_t b, uint64_t c) { \
     return WithoutOwnThreads(Hook_##name##_symbol, a, b, c);                    \
-  }                                                                             \
-  [[gnu::constructor(110)]] static void Find_##name() { Hook_##name##_symbol.Find(); }
+  }
+VRAMTRACE_SINGLE_THREAD_FUNCTIONS(VRAMTRACE_DEFINE)
 
-// clang-format off
-VRAMTRACE_SINGLE_THREAD(unshare)
-VRAMTRACE_SINGLE_THREAD(setns)
-VRAMTRACE_SINGLE_THREAD(setuid)
-VRAMTRACE_SINGLE_THREAD(seteuid)
-VRAMTRACE_SINGLE_THREAD(setreuid)
-VRAMTRACE_SINGLE_THREAD(setresuid)
-VRAMTRACE_SINGLE_THREAD(setgid)
-VRAMTRACE_SINGLE_THREAD(setegid)
-VRAMTRACE_SINGLE_THREAD(setregid)
-VRAMTRACE_SINGLE_THREAD(setresgid)
-VRAMTRACE_SINGLE_THREAD(setgroups)
-VRAMTRACE_SINGLE_THREAD(initgroups)
-// clang-format on
+void ResolveSingleThreadFunctions() {
+#define VRAMTRACE_RESOLVE(name) Hook_##name##_symbol.Find();
+  VRAMTRACE_SINGLE_THREAD_FUNCTIONS(VRAMTRACE_RESOLVE)
+}
 
 }  // namespace vramtrace::process

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "hooks/python/layout.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/address.h"
 
 namespace vramtrace::python {
 

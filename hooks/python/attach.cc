@@ -1,4 +1,6 @@
 // Connects the shim to the interpreter, if the process has one.
+#include "hooks/python/attach.h"
+
 #include <atomic>
 #include <utility>
 
@@ -103,26 +105,24 @@ void ExplainUnreadable(const heap::PythonHeap::Work& work) {
   work(nullptr, gap);
 }
 
-[[gnu::constructor(110)]] void Attach() {
-  Guarded([] {
-    std::string version;
-    ApiStatus status = LoadApi(version);
-    if (status == ApiStatus::kLoaded && !WatchCodeObjects()) status = ApiStatus::kUnsupported;
-    if (status != ApiStatus::kLoaded) {
-      if (status == ApiStatus::kUnsupported) unsupported_version = new std::string(version);
-      heap::with_python_heap = ExplainUnreadable;
-      return;
-    }
-    stack::python_reader = {HashStack, DescribeStackAndAttach};
-    heap::with_python_heap = WithHeap;
-    session::probes.reclaim_in_python = Reclaim;
-    if (py.layout.minor >= 12) session::listen_after_fork = ListenAtNextInstruction;
-    // Once the interpreter runs, adding a hook needs the GIL, which a loader may not hold.
-    if (!GetSettings().fold_function.empty() && py.Py_IsInitialized() == 0) {
-      py.PySys_AddAuditHook(AttachWhenRunning, nullptr);
-    }
-  });
-}
-
 }  // namespace
+
+void Attach() {
+  std::string version;
+  ApiStatus status = LoadApi(version);
+  if (status == ApiStatus::kLoaded && !WatchCodeObjects()) status = ApiStatus::kUnsupported;
+  if (status != ApiStatus::kLoaded) {
+    if (status == ApiStatus::kUnsupported) unsupported_version = new std::string(version);
+    heap::with_python_heap = ExplainUnreadable;
+    return;
+  }
+  stack::python_reader = {HashStack, DescribeStackAndAttach};
+  heap::with_python_heap = WithHeap;
+  session::probes.reclaim_in_python = Reclaim;
+  if (py.layout.minor >= 12) session::listen_after_fork = ListenAtNextInstruction;
+  // Once the interpreter runs, adding a hook needs the GIL, which a loader may not hold.
+  if (!GetSettings().fold_function.empty() && py.Py_IsInitialized() == 0) {
+    py.PySys_AddAuditHook(AttachWhenRunning, nullptr);
+  }
+}
 }  // namespace vramtrace::python

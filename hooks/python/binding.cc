@@ -133,9 +133,7 @@ const vramtrace_report* vramtrace_py_why(uintptr_t object, const uint64_t* addre
 // For a recording that is about to be deleted: nothing more is written to it.
 void vramtrace_py_discard() {
   Guarded([] {
-    session::EndOfProgram();
-    session::FinishSnapshots();
-    Recorder::Get().Close();
+    session::EndRecording();
     vramtrace::internal::is_stopped = true;
   });
 }

@@ -8,7 +8,7 @@
 
 #include "hooks/python/code_info.h"
 #include "hooks/python/objects.h"
-#include "tracker/shim/stack/trail.h"
+#include "tracker/shim/runtime/hash.h"
 
 namespace vramtrace::python {
 namespace {
@@ -164,7 +164,7 @@ std::shared_ptr<const folds::Flow> Read(const Opcodes& opcodes, Object* code) {
   if (flow->instructions.empty()) return nullptr;
   if (py.layout.minor > 10) AddHandlers(BytesOf(Attribute(code, "co_exceptiontable").value), *flow);
   flow->id = std::hash<std::string>()(flow->function + flow->file);
-  for (const uint8_t byte : bytes) flow->id = stack::Mix(flow->id, byte);
+  for (const uint8_t byte : bytes) flow->id = Mix(flow->id, byte);
   return flow;
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "hooks/python/api.h"
+#include "tracker/shim/runtime/hash.h"
 
 namespace vramtrace::python {
 
@@ -29,7 +30,7 @@ struct CodeSlot {
 inline constinit std::array<CodeSlot, 8192> code_slots = {};
 
 inline CodeSlot& SlotOf(const Object* code) {
-  return code_slots[AddressOf(code) * 0x9e3779b97f4a7c15 >> 51];
+  return code_slots[AddressOf(code) * kHashMultiplier >> 51];
 }
 
 uintptr_t Classify(const Object* code);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tracker/shim/runtime/safe_read.h"
+
 namespace vramtrace::python {
 
 // PyGC_Head, which comes before each object that the collector knows. Low bits are flags.

@@ -37,7 +37,7 @@ class Heap : public heap::PythonHeap {
     collector_.ForEachObject([&](Object* object) { graph_->Survey(object); });
   }
 
-  stack::Range ListReferents(uintptr_t object, std::deque<uintptr_t>& referents) override {
+  Range ListReferents(uintptr_t object, std::deque<uintptr_t>& referents) override {
     return graph_->ListReferents(reinterpret_cast<Object*>(object), referents);
   }
 

@@ -7,6 +7,7 @@
 #include "hooks/python/builtins.h"
 #include "hooks/python/frames.h"
 #include "hooks/python/objects.h"
+#include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::python {
 namespace {
@@ -96,9 +97,7 @@ void AddExitCallbacks(ObjectGraph& graph, const Interpreter* interpreter) {
       if (entry == 0) continue;  // It was unregistered.
       const std::optional<Callback> callback = entry ? SafeLoad<Callback>(*entry) : std::nullopt;
       const auto arguments = callback ? SafeLoad<Object>(AddressOf((*callback)[1])) : std::nullopt;
-      if (!arguments || SafeString(SafeLoad<uintptr_t>(AddressOf(arguments->type) + 24).value_or(0),
-                                   8) != "tuple")
-        break;
+      if (!arguments || SafeString(SafeWord(AddressOf(arguments->type) + 24), 8) != "tuple") break;
       callbacks.push_back(*callback);
     }
     if (checked < list.count) continue;

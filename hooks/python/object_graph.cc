@@ -83,7 +83,7 @@ bool ObjectGraph::MarkReferents(Object* object, int depth) {
   return is_barren;
 }
 
-stack::Range ObjectGraph::ListReferents(Object* object, std::deque<uintptr_t>& referents) {
+Range ObjectGraph::ListReferents(Object* object, std::deque<uintptr_t>& referents) {
   references_.ForEach(object, [&](Object* referent, Evidence /*evidence*/) {
     const auto cell = heap_.At(AddressOf(referent));
     if (FitsMap(referent) && cell.kind == Kind::kObject && cell.state != State::kBarren)
@@ -111,7 +111,7 @@ void ObjectGraph::AddEdges(NodeId id) {
   });
   if (const NodeId target = references_.TargetOf(object); target != kNoNode)
     raw.edges.push_back({.from = id, .to = target});
-  if (const stack::Range part = references_.NativePartOf(object); part.begin != 0)
+  if (const Range part = references_.NativePartOf(object); part.begin != 0)
     raw.regions.push_back({.node = id, .range = part, .base = address, .is_object = true});
 }
 

@@ -27,7 +27,7 @@ class ObjectGraph {
   void SurveyRoots();
   void Survey(Object* object);
 
-  stack::Range ListReferents(Object* object, std::deque<uintptr_t>& referents);
+  Range ListReferents(Object* object, std::deque<uintptr_t>& referents);
 
   // Once the map says which objects lead.
   void AddLeading();
@@ -54,7 +54,7 @@ class ObjectGraph {
 
   heap::HeapMap& heap_;
   References references_;
-  heap::AddressMap nodes_;
+  heap::NodesByAddress nodes_;
   std::vector<NodeId> namespaces_;
   std::vector<RootEdge> root_edges_;
   std::deque<Object*> too_deep_;  // Marked, but their referents are not.

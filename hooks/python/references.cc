@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hooks/python/objects.h"
+#include "tracker/shim/arch/linux.h"
 
 namespace vramtrace::python {
 namespace {
@@ -40,7 +41,7 @@ bool OwnsData(const Array& array) {
 }  // namespace
 
 const References::Traits& References::TraitsOf(const Type* type) {
-  if (const NodeId known = types_.Find(AddressOf(type)); known != kNoNode) return traits_[known];
+  if (const Traits* known = traits_by_type_.Get(AddressOf(type), nullptr)) return *known;
   constexpr uint64_t kHasCollector = 1 << 14;
   Traits traits{.is_array = FindBase(type, "numpy.ndarray") != nullptr,
                 .is_module = FindBase(type, "Module") != nullptr,
@@ -53,8 +54,8 @@ const References::Traits& References::TraitsOf(const Type* type) {
     }
   }
   traits.is_plain = (type->flags & kHasCollector) == 0 && traits.native_bytes <= sizeof(Object);
-  types_.Add(AddressOf(type), traits_.size());
-  return traits_.emplace_back(traits);
+  traits_by_type_.Insert(AddressOf(type), &traits_.emplace_back(traits));
+  return traits_.back();
 }
 
 NodeId References::TargetOf(Object* object) const {
@@ -72,7 +73,7 @@ bool References::MayHoldBlock(Object* object) {
   return !TraitsOf(object->type).is_plain;
 }
 
-stack::Range References::NativePartOf(const Object* object) {
+Range References::NativePartOf(const Object* object) {
   const Traits& traits = TraitsOf(object->type);
   if (traits.is_array || traits.native_bytes <= sizeof(Object) || Has(object, kTypeSubclass))
     return {};
@@ -111,7 +112,8 @@ void References::ForEachInArray(const Object* object,
       bytes = std::max<size_t>(bytes, array.sizes[i] * array.strides[i]);
     for (size_t at = 0; count != 0 && at + 8 <= bytes; ++at) {
       const auto word = FieldOf<uintptr_t>(array.data, at);
-      if (word % 16 == 0 && word >> 47 == 0 && heap_.At(word).kind == heap::HeapMap::Kind::kObject)
+      if (word % 16 == 0 && arch::IsUserAddress(word) &&
+          heap_.At(word).kind == heap::HeapMap::Kind::kObject)
         visit(FieldOf(array.data, at));
     }
   }

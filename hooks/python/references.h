@@ -30,7 +30,7 @@ class References {
   bool MayHoldBlock(Object* object);
 
   // Empty unless its type is an extension's.
-  stack::Range NativePartOf(const Object* object);
+  Range NativePartOf(const Object* object);
 
   // Memory from malloc that belongs to the object and need not be scanned, or 0.
   uintptr_t OwnDataOf(const Object* object);
@@ -67,7 +67,7 @@ class References {
 
   const heap::RawGraph& graph_;
   const heap::HeapMap& heap_;
-  heap::AddressMap types_;  // To indices of `traits_`.
+  WordMap<const Traits*> traits_by_type_;
   std::deque<Traits> traits_;
 };
 

@@ -7,6 +7,7 @@
 #include "hooks/python/frames.h"
 #include "hooks/python/models.h"
 #include "hooks/python/objects.h"
+#include "tracker/shim/runtime/hash.h"
 #include "tracker/shim/session/found_folds.h"
 
 namespace vramtrace::python {
@@ -21,7 +22,7 @@ namespace {
   const Thread* thread = py.PyGILState_GetThisThreadState();
   if (thread == nullptr) return Frame(0);
   if (static constinit thread_local bool is_asked = false; !std::exchange(is_asked, true)) {
-    const stack::Range interpreter = stack::CurrentModules()->Find(AddressOf(py.Py_IncRef))->range;
+    const Range interpreter = stack::CurrentModules()->Find(AddressOf(py.Py_IncRef))->range;
     if (interpreter.Contains(AddressOf(thread))) lasting = thread;
   }
   return Frame::InnermostOf(thread);
@@ -59,16 +60,16 @@ void CountModelCalls(uint64_t hash, uint32_t flags, Frame model) {
       if (const Object* self = frame.FirstArgument()) {
         const bool is_layer = (info.flags & kRunsModule) != 0 && IsModule(self);
         if (is_layer) model = frame;
-        word = stack::Mix(word, AddressOf(self->type) << 16 ^ (is_layer ? AddressOf(self) : 0));
+        word = Mix(word, AddressOf(self->type) << 16 ^ (is_layer ? AddressOf(self) : 0));
       }
     }
-    hash = stack::Mix(hash, word);
+    hash = Mix(hash, word);
   }
   if (session::found::WantsModelCalls()) CountModelCalls(hash, flags, model);
   if ((flags & kBuildsModule) != 0) {
     ForgetModels();
   } else if (flags != 0) {
-    hash = stack::Mix(hash, model_epoch.load(std::memory_order_relaxed));
+    hash = Mix(hash, model_epoch.load(std::memory_order_relaxed));
   }
   return hash;
 }

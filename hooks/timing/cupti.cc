@@ -11,9 +11,9 @@
 #include <utility>
 
 #include "hooks/timing/trainer.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/guard.h"
 #include "tracker/shim/runtime/mutex.h"
-#include "tracker/shim/runtime/safe_read.h"
 #include "tracker/shim/stack/modules.h"
 
 namespace vramtrace::timing::cupti {

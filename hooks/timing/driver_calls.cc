@@ -7,6 +7,7 @@
 #include "hooks/loader/lookups.h"
 #include "hooks/timing/gpu_trace.h"
 #include "hooks/timing/native_marks.h"
+#include "hooks/timing/timing.h"
 #include "hooks/timing/trainer.h"
 #include "tracker/shim/runtime/guard.h"
 #include "tracker/shim/stack/capture.h"
@@ -139,10 +140,9 @@ void* Wrap(const char* name, void* found) {
   return found;
 }
 
-[[gnu::constructor(110)]] void Prepare() {
-  if (IsOn())
-    loader::lookup_filter = {[](const char* name) { return RowOf(name) != nullptr; }, Wrap};
-}
-
 }  // namespace
+
+void WrapBlockingDriverCalls() {
+  loader::lookup_filter = {[](const char* name) { return RowOf(name) != nullptr; }, Wrap};
+}
 }  // namespace vramtrace::timing

@@ -11,6 +11,7 @@
 #include "tracker/shim/runtime/cancellation.h"
 #include "tracker/shim/runtime/guard.h"
 #include "tracker/shim/runtime/mutex.h"
+#include "tracker/shim/runtime/settings.h"
 #include "tracker/shim/timing/pace.h"
 #include "tracker/shim/timing/signs.h"
 
@@ -115,7 +116,8 @@ void Start() {
   if (why_not.empty()) why_not = cupti::Start();
   if (!why_not.empty()) return NoteUntraced(state, why_not);
   state.is_running = true;
-  state.pace.TraceUntil(TracesEveryStep() ? kNever : Now() + kTracedAtEachFold);
+  const bool traces_all = GetSettings().timing == TimingMode::kEveryStep;
+  state.pace.TraceUntil(traces_all ? kNever : Now() + kTracedAtEachFold);
   state.news.events.push_back({Now(), Event::kWatch});
   // The handlers that were registered last run first, so CUPTI and the runtime are still there.
   std::atexit([] { Guarded([] { Note(Sign::kExit); }); });

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/proc_files.h"
 
 namespace vramtrace::timing {
 namespace {
@@ -45,9 +45,7 @@ void Machine::Read(pid_t thread, Time now) {
     }
   }
   // It has the time on a core, and then the time in the queue for one.
-  const std::string queue =
-      ReadProcFile("/proc/self/task/" + std::to_string(thread) + "/schedstat");
-  counts.delayed = std::strtoll(queue.c_str() + (queue.find(' ') + 1), nullptr, 10);
+  counts.delayed = std::max<Time>(NumberAt(ReadThreadFile(thread, "schedstat"), 1), 0);
 
   if (last_.thread == thread) {
     const int64_t ticks = counts.ticks - last_.ticks;

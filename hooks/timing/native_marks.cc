@@ -9,6 +9,7 @@
 #include "hooks/timing/trainer.h"
 #include "tracker/common/base/whose_code.h"
 #include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/hash.h"
 #include "tracker/shim/runtime/mutex.h"
 
 namespace vramtrace::timing {
@@ -97,7 +98,7 @@ void NativePlaces::Place(Journal& journal, Time latest, Merger& merger) {
     if (mark.kind != Mark::kLoader) {
       is_users_wait = !Trim(mark.stack) && mark.kind == Mark::kWait;
       uint64_t hash = mark.stack.modules->unloads;
-      for (const uintptr_t call : mark.stack.return_addresses) hash = stack::Mix(hash, call);
+      for (const uintptr_t call : mark.stack.return_addresses) hash = Mix(hash, call);
       id = journal.StackId(hash | 1, [&] { return mark.stack; });
     }
     // What came before a loader's first call, or before a wait in it, was no part of it.

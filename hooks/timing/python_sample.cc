@@ -9,7 +9,8 @@
 #include "hooks/python/code_info.h"
 #include "hooks/python/objects.h"
 #include "tracker/common/base/whose_code.h"
-#include "tracker/shim/runtime/reading_scope.h"
+#include "tracker/shim/runtime/hash.h"
+#include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::timing {
 namespace {
@@ -74,7 +75,7 @@ std::vector<uint64_t> CopyOf(uintptr_t object, const python::Type* type, size_t 
 
 std::string TextAt(uintptr_t field) {
   const std::vector<uint64_t> copy =
-      CopyOf(SafeLoad<uintptr_t>(field).value_or(0), py.PyUnicode_Type, py.layout.compact_text, 4);
+      CopyOf(SafeWord(field), py.PyUnicode_Type, py.layout.compact_text, 4);
   return copy.empty() ? "" : python::TextOf(reinterpret_cast<const Object*>(copy.data()));
 }
 
@@ -83,7 +84,7 @@ uint32_t LineAt(uintptr_t code, uint32_t offset) {
   const size_t table_field = py.layout.code.qualified_name + 8;
   const size_t first_line_field = py.layout.minor == 10 ? 40 : py.layout.code.stack_size + 4;
   const std::vector<uint64_t> table =
-      CopyOf(SafeLoad<uintptr_t>(code + table_field).value_or(0), py.PyBytes_Type, kBytesText, 1);
+      CopyOf(SafeWord(code + table_field), py.PyBytes_Type, kBytesText, 1);
   if (table.empty()) return 0;
   std::array<uint64_t, 64> blank = {};
   blank[kLength / 8] = INT32_MAX;
@@ -170,7 +171,7 @@ bool PythonSampler::Read(uintptr_t thread_state, Journal& journal, Sample& sampl
   sample.is_preparing = (signs & kPrepares) != 0;
   if (site != 0) {
     const Code& code = codes_.at(site);
-    const uint64_t hash = stack::Mix(stack::Mix(stack::Mix(1, site), code.epoch), offset);
+    const uint64_t hash = Mix(Mix(Mix(1, site), code.epoch), offset);
     sample.stack = journal.StackId(hash | 1, [&] {
       stack::DescribedStack described{std::make_shared<stack::ModuleList>()};
       described.python.frames = {{code.function, code.file, LineAt(site, offset), true}};

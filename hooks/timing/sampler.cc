@@ -11,12 +11,13 @@
 #include "hooks/timing/machine.h"
 #include "hooks/timing/native_marks.h"
 #include "hooks/timing/python_sample.h"
+#include "hooks/timing/timing.h"
 #include "hooks/timing/trainer.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/cancellation.h"
 #include "tracker/shim/runtime/file_thread.h"
-#include "tracker/shim/runtime/lasting_reader.h"
 #include "tracker/shim/runtime/own_thread.h"
+#include "tracker/shim/runtime/safe_read.h"
 #include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::timing {
@@ -303,9 +304,20 @@ void OnSign(Sign sign) {
   }
 }
 
-// From 3.12, os.fork() warns if the process has other threads just after it. The driver has some.
-void BeforeFork() {
-  if (python::py.layout.minor < 12 || gettid() != getpid() || !python::IsRunning() ||
+}  // namespace
+
+void Enable() {
+  // Pause's destructor calls this too, so it must not throw.
+  listener = [](Sign sign) { WithoutThrowing([&] { OnSign(sign); }); };
+}
+
+void StartSampling() {
+  if (IsOn()) Start();
+}
+
+// Once the driver has started its own threads, Python warns anyway.
+void PauseSamplingBeforeFork() {
+  if (!IsOn() || python::py.layout.minor < 12 || gettid() != getpid() || !python::IsRunning() ||
       python::py.PyGILState_Check() == 0)
     return;
   Guarded([] {
@@ -314,8 +326,8 @@ void BeforeFork() {
   });
 }
 
-void AfterForkInParent() {
-  if (python::py.layout.minor < 12 || PerProcess<Desk>().phase != Desk::kAway) return;
+void ResumeSamplingInParent() {
+  if (!IsOn() || python::py.layout.minor < 12 || PerProcess<Desk>().phase != Desk::kAway) return;
   python::py.Py_AddPendingCall(
       [](void* /*argument*/) {
         Guarded(Start);
@@ -324,24 +336,4 @@ void AfterForkInParent() {
       nullptr);
 }
 
-void End() {
-  Guarded([] { Note(Sign::kExit); });
-}
-
-constinit recorder::Callback after_start = nullptr;
-
-[[gnu::constructor(115)]] void PrepareSampler() {
-  if (!IsOn()) return;
-  // Pause's destructor gives signs too.
-  listener = [](Sign sign) { WithoutThrowing([&] { OnSign(sign); }); };
-  after_start = std::exchange(recorder::on_first_record, [] {
-    Start();
-    if (after_start != nullptr) after_start();
-  });
-  pthread_atfork(BeforeFork, AfterForkInParent, nullptr);
-  AtEndOfMainThread<End>();
-  if (recorder::has_recorded) Guarded(Start);  // Another library's constructor came first.
-}
-
-}  // namespace
 }  // namespace vramtrace::timing

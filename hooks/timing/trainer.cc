@@ -3,10 +3,9 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <cstdlib>
-#include <string_view>
 
 #include "hooks/python/api.h"
+#include "hooks/timing/timing.h"
 #include "tracker/shim/recorder/recorder.h"
 
 namespace vramtrace::timing {
@@ -28,28 +27,13 @@ struct Origin {
   }();
 };
 
-constinit bool is_on = false;
-constinit bool traces_every_step = false;
-
-[[gnu::constructor(103)]] void PrepareTrainer() {
-  const char* value = std::getenv("VRAMTRACE_TIMING");
-  const std::string_view mode = value != nullptr ? value : "";
-  traces_every_step = mode == "full";
-  is_on = mode == "1" || traces_every_step;
-  if (!is_on && !mode.empty() && mode != "0")
-    Warn("VRAMTRACE_TIMING is not 0, 1 or full; running without timing");
-  if (!is_on) return;
-  pthread_atfork(nullptr, nullptr, [] {
-    shown.trainer = 0;
-    shown.is_certain = false;
-    shown.own = shown.backward = format::Doing::kComputing;
-  });
-}
-
 }  // namespace
 
-bool IsOn() { return is_on; }
-bool TracesEveryStep() { return traces_every_step; }
+void ForgetTrainerInChild() {
+  shown.trainer = 0;
+  shown.is_certain = false;
+  shown.own = shown.backward = format::Doing::kComputing;
+}
 
 Time Now() {
   const Time origin = PerProcess<Origin>().time;

@@ -7,12 +7,12 @@
 
 #include "tracker/common/format/slices.h"
 #include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::timing {
 
-// VRAMTRACE_TIMING, as it was at the start.
-bool IsOn();
-bool TracesEveryStep();
+// Whether Enable() has been called. It needs no Guarded().
+inline bool IsOn() { return listener != nullptr; }
 
 // By the recorder's clock. The first call must be inside Guarded().
 Time Now();

@@ -10,7 +10,7 @@
 #include "hooks/torch/device.h"
 #include "hooks/torch/failures.h"
 #include "tracker/shim/recorder/recorder.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/settings.h"
 #include "tracker/shim/session/room.h"
 

@@ -8,8 +8,9 @@
 
 #include "hooks/cuda/private_pools.h"
 #include "hooks/loader/prefix_hook.h"
+#include "tracker/shim/arch/calls.h"
 #include "tracker/shim/recorder/recorder.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/session/found_folds.h"
 #include "tracker/shim/stack/capture.h"
 #include "tracker/shim/timing/signs.h"
@@ -68,11 +69,6 @@ void SwitchToTask(uintptr_t address) {
   stack::origin = task.caller == pthread_self() ? task.callers_origin : task.stack;
 }
 
-// The child has a new table of stacks.
-[[gnu::constructor(110)]] void ForgetOriginOnFork() {
-  pthread_atfork(nullptr, nullptr, [] { stack::origin = 0; });
-}
-
 }  // namespace
 
 // On the calling thread. The arguments are its result, the engine and the shared_ptr<GraphTask>.
@@ -80,7 +76,7 @@ VRAMTRACE_PREFIX_HOOK(ExecuteWithGraphTask,
                       "_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptr",
                       const loader::Arguments& arguments) {
   Guarded([&] {
-    BeginTask(Load(arguments[2]));
+    BeginTask(Load(arguments[arch::kResultAddressArguments + 1]));
     if (stack::origin == 0) timing::Note(timing::Sign::kStep);
     if (stack::origin == 0) session::found::AddBackwardPass(!cuda::IsAnyCaptureActive());
   });

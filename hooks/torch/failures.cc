@@ -31,7 +31,7 @@ constinit thread_local std::optional<Failure> given_up;
 // The start of the std::string there. Some constructors have another argument in its place.
 std::string MessageAt(uintptr_t string) {
   std::string text(16 << 10, '\0');  // It has a sentence for each process on the card.
-  SafeRead(SafeLoad<uintptr_t>(string).value_or(0), text.data(), text.size());
+  SafeRead(SafeWord(string), text.data(), text.size());
   return text.substr(0, text.find('\0'));
 }
 

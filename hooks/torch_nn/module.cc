@@ -8,7 +8,8 @@
 #include "tracker/common/privacy/names.h"
 #include "tracker/shim/heap/libtorch_layout.h"
 #include "tracker/shim/recorder/recorder.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/address.h"
+#include "tracker/shim/runtime/hash.h"
 
 namespace vramtrace::torch_nn {
 namespace {
@@ -85,11 +86,11 @@ void NameBlocks(const Module& module, const format::Owner& model, int depth, hea
 
 // Tells one model from another without a system call.
 uint64_t Fingerprint(const Module& module, int depth) {
-  uint64_t hash = stack::Mix(module.vtable, AddressOf(&module));
-  for (const auto& [name, tensor] : module.parameters) hash = stack::Mix(hash, tensor);
+  uint64_t hash = Mix(module.vtable, AddressOf(&module));
+  for (const auto& [name, tensor] : module.parameters) hash = Mix(hash, tensor);
   for (const auto& [name, child] : module.children) {
     if (child.module != nullptr && depth < kDeepestModule) {
-      hash = stack::Mix(hash, Fingerprint(*child.module, depth + 1));
+      hash = Mix(hash, Fingerprint(*child.module, depth + 1));
     }
   }
   return hash;
@@ -101,8 +102,7 @@ void TakeCensus(const Module* module, bool has_moved) {
     // Training loops ask for the parameters in every step. A later model may get the very same
     // addresses, so no fingerprint is trusted once a named block has been freed.
     static constinit thread_local std::array<uint64_t, 16> recent = {};
-    const uint64_t print =
-        stack::Mix(Fingerprint(*module, 0), recorder::Recorder::Get().OwnersFreed());
+    const uint64_t print = Mix(Fingerprint(*module, 0), recorder::Recorder::Get().OwnersFreed());
     if (std::exchange(recent[print % recent.size()], print) == print && !has_moved) return;
 
     const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
@@ -114,17 +114,17 @@ void TakeCensus(const Module* module, bool has_moved) {
 
 }  // namespace
 
-VRAMTRACE_HOOK(void*, Parameters, "_ZNK5torch2nn6Module10parametersEb", void* result,
+VRAMTRACE_HOOK(loader::ResultInMemory, Parameters, "_ZNK5torch2nn6Module10parametersEb",
                const void* self, bool recurse) {
   TakeCensus(static_cast<const Module*>(self), false);
-  return VRAMTRACE_REAL(Parameters)(result, self, recurse);
+  return VRAMTRACE_REAL(Parameters)(self, recurse);
 }
 
-VRAMTRACE_HOOK(void*, NamedParameters, "_ZNK5torch2nn6Module16named_parametersB5cxx11Eb",
-               void* result, const void* self, bool recurse) {
+VRAMTRACE_HOOK(loader::ResultInMemory, NamedParameters,
+               "_ZNK5torch2nn6Module16named_parametersB5cxx11Eb", const void* self, bool recurse) {
   // With `recurse` off, LibTorch is visiting the parts of a larger model.
   if (recurse) TakeCensus(static_cast<const Module*>(self), false);
-  return VRAMTRACE_REAL(NamedParameters)(result, self, recurse);
+  return VRAMTRACE_REAL(NamedParameters)(self, recurse);
 }
 
 // Loading gives each weight new storage.

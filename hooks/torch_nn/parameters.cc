@@ -5,8 +5,8 @@
 #include "hooks/loader/hook.h"
 #include "hooks/loader/prefix_hook.h"
 #include "hooks/python/fold_search.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/guard.h"
-#include "tracker/shim/runtime/safe_read.h"
 #include "tracker/shim/session/found_folds.h"
 #include "tracker/shim/stack/capture.h"
 

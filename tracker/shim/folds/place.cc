@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tracker/shim/runtime/hash.h"
 #include "tracker/shim/stack/trail.h"
 
 namespace vramtrace::folds {
@@ -42,9 +43,9 @@ size_t SharedCalls(const Place& a, const Place& b) {
 uint64_t Place::Key() const {
   uint64_t key = 0;
   for (const Call& call : calls) {
-    key = stack::Mix(key, FunctionOf(call));
+    key = Mix(key, FunctionOf(call));
     if (call.is_in_module) break;
-    key = stack::Mix(key, call.position);
+    key = Mix(key, call.position);
   }
   return key;
 }

@@ -12,6 +12,7 @@
 #include "tracker/shim/heap/native_roots.h"
 #include "tracker/shim/heap/torch_objects.h"
 #include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
 namespace {

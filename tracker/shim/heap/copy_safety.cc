@@ -8,8 +8,7 @@
 #include <cstring>
 #include <string>
 
-#include "tracker/shim/runtime/guard.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/proc_files.h"
 
 namespace vramtrace::heap {
 namespace {
@@ -22,10 +21,6 @@ std::string SeccompFilters() {
 }
 
 constinit const std::string* filters_at_start = nullptr;
-
-[[gnu::constructor(103)]] void NoteFilters() {
-  Guarded([] { filters_at_start = new std::string(SeccompFilters()); });
-}
 
 // Before Linux 5.12, a page that a device has pinned is shared with the copy like any other. The
 // program's next write then moves it away from the device.
@@ -46,6 +41,8 @@ bool WouldChangePidNamespace() {
 }
 
 }  // namespace
+
+void NoteSeccompFiltersAtStart() { filters_at_start = new std::string(SeccompFilters()); }
 
 // A container's seccomp filter lets programs start. One that the program has added may kill it for
 // a clone. Under strict overcommit, the copy's share could make the program's allocations fail.

@@ -7,8 +7,10 @@
 #include <optional>
 #include <utility>
 
+#include "tracker/shim/arch/linux.h"
 #include "tracker/shim/heap/malloc_facts.h"
 #include "tracker/shim/heap/window.h"
+#include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
 namespace {
@@ -62,7 +64,7 @@ class Walker {
         while ((at = pages_.FirstUsed({at, mapping.range.end})) < mapping.range.end) {
           const size_t bytes = std::max(WalkThreadHeap(at), AddMapped(at));
           if (bytes != 0) unclaimed_.push_back({std::exchange(claimed, at + bytes), at});
-          at += std::max(bytes, kPage);
+          at += std::max(bytes, arch::kPageBytes);
         }
         unclaimed_.push_back({claimed, mapping.range.end});
       }
@@ -75,9 +77,10 @@ class Walker {
   void AddUnclaimed(const StillProcess& process) {
     for (Range range : process.python == nullptr ? unclaimed_ : std::vector<Range>()) {
       if (const stack::LoadedModule* module = process.modules->Find(range.begin))
-        range.begin = module->range.end / kPage * kPage + kPage;
+        range.begin = module->range.end / arch::kPageBytes * arch::kPageBytes + arch::kPageBytes;
       for (const ThreadState& thread : process.threads) {
-        if (range.Contains(thread.pointer)) range.begin = thread.pointer / kPage * kPage + kPage;
+        if (range.Contains(thread.pointer))
+          range.begin = thread.pointer / arch::kPageBytes * arch::kPageBytes + arch::kPageBytes;
       }
       if (range.begin >= range.end) continue;
       if (heap_.At(range.end).kind == Kind::kNone) heap_.Set(range.end, {Kind::kOpaque});
@@ -95,7 +98,7 @@ class Walker {
     for (const ThreadState& thread : process.threads) {
       const Range locals = ThreadLocalsOf(thread.pointer, *libc);
       for (uintptr_t at = locals.begin; at + 8 <= locals.end; at += 8) {
-        const uintptr_t cache = SafeLoad<uintptr_t>(at).value_or(0);
+        const uintptr_t cache = SafeWord(at);
         if (IsChunk(cache) && SizeOf(cache) <= kLargestThreadCache)
           FreeListsIn(heap_.RangeOf(cache));
       }
@@ -106,7 +109,8 @@ class Walker {
   enum class Ending { kNone, kTop, kFence };
 
   bool IsChunk(uintptr_t address) const {
-    return address % 16 == 0 && address >> 47 == 0 && heap_.At(address).kind != Kind::kNone;
+    return address % 16 == 0 && arch::IsUserAddress(address) &&
+           heap_.At(address).kind != Kind::kNone;
   }
   static size_t SizeOf(uintptr_t chunk) {
     return SafeLoad<Header>(chunk - sizeof(Header)).value_or(Header{}).size();
@@ -149,8 +153,9 @@ class Walker {
     if (!info) return 0;
     const size_t info_bytes = info->arena % kThreadHeapAlignment;  // It follows its first heap's.
     if (info->arena < kThreadHeapAlignment || info_bytes < sizeof(HeapInfo) || info_bytes > 64 ||
-        info->previous % kThreadHeapAlignment != 0 || info->size % kPage != 0 || info->size == 0 ||
-        info->size > info->writable_size || info->writable_size > kThreadHeapAlignment) {
+        info->previous % kThreadHeapAlignment != 0 || info->size % arch::kPageBytes != 0 ||
+        info->size == 0 || info->size > info->writable_size ||
+        info->writable_size > kThreadHeapAlignment) {
       return 0;
     }
     const uintptr_t end = start + info->size;
@@ -215,10 +220,12 @@ class Walker {
   // From 2.43 the size leaves out one header, and before that it reached the mapping's end.
   size_t MappingBytes(uintptr_t start, size_t lead) const {
     const Header header = SafeLoad<Header>(start + lead).value_or(Header{});
-    const size_t bytes = (lead + header.size() + sizeof(Header)) / kPage * kPage;
+    const size_t bytes =
+        (lead + header.size() + sizeof(Header)) / arch::kPageBytes * arch::kPageBytes;
     const bool is_chunk = (header.size_and_flags & Header::kFlags) == Header::kIsMapped &&
-                          (header.lead & ~size_t{1}) == lead && header.size() >> 47 == 0 &&
-                          bytes > lead && lead + header.size() <= bytes;
+                          (header.lead & ~size_t{1}) == lead &&
+                          arch::IsUserAddress(header.size()) && bytes > lead &&
+                          lead + header.size() <= bytes;
     return is_chunk ? bytes : 0;
   }
 

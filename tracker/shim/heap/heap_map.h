@@ -10,8 +10,6 @@
 
 namespace vramtrace::heap {
 
-using stack::Range;
-
 class HeapMap {
  public:
   enum class Kind : uint8_t {

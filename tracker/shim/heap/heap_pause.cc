@@ -1,7 +1,6 @@
 #include "tracker/shim/heap/heap_pause.h"
 
 #include <linux/futex.h>
-#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,10 +14,6 @@ namespace {
 
 // A waiting thread may hold a lock that the snapshot needs. It then goes on, and nothing hangs.
 constexpr timespec kLongestWait = {.tv_sec = 20};
-
-[[gnu::constructor(101)]] void ResumeInChildren() {
-  pthread_atfork(nullptr, nullptr, HeapPause::Resume);
-}
 
 }  // namespace
 

@@ -6,9 +6,9 @@
 #include <span>
 #include <unordered_set>
 
+#include "tracker/shim/arch/linux.h"
 #include "tracker/shim/heap/libtorch_layout.h"
 #include "tracker/shim/heap/malloc_facts.h"
-#include "tracker/shim/heap/memory_map.h"
 #include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
@@ -18,8 +18,6 @@ using format::Evidence;
 using format::NodeClass;
 using format::NodeKind;
 using Edges = std::vector<RawEdge>;
-
-constexpr size_t kSharedObjectOffset = 16;
 
 // What a chunk's first words say of it.
 struct Chunk {
@@ -130,12 +128,11 @@ class Search {
     const Chunk chunk = Read(id);
     if (chunk.node_class != NodeClass::kControlBlock) return chunk.type;
     const auto words =
-        SafeLoad<std::array<uintptr_t, 2>>(graph_.nodes[id].address + kSharedObjectOffset);
+        SafeLoad<std::array<uintptr_t, 2>>(graph_.nodes[id].address + kObjectInControlBlock);
     if (!words) return nullptr;
     if (chunk.type->holds_object) return rtti_.TypeOf((*words)[0]);
     for (const uintptr_t word : *words) {  // A deleter may come before the pointer.
-      if (const DynamicType* type = rtti_.TypeOf(SafeLoad<uintptr_t>(word).value_or(0)))
-        return type;
+      if (const DynamicType* type = rtti_.TypeOf(SafeWord(word))) return type;
     }
     return nullptr;
   }
@@ -148,7 +145,7 @@ class Search {
   // Whoever maps memory keeps its address. A stack may have one that the driver or the shim left.
   bool IsBaseOfMapping(const RawEdge& edge) const {
     const RawNode& source = graph_.nodes[edge.from];
-    return edge.target_offset % kPage == 0 && edge.evidence != Evidence::kLeftover &&
+    return edge.target_offset % arch::kPageBytes == 0 && edge.evidence != Evidence::kLeftover &&
            !source.is_unclaimed && source.kind != NodeKind::kNativeFrame;
   }
 
@@ -180,7 +177,7 @@ class Search {
       const uintptr_t source = graph_.nodes[edge.from].address;
       if (edge.offset == kStorageData && edge.target_offset == 0 &&
           Read(edge.from).node_class == NodeClass::kStorage &&
-          SafeLoad<uintptr_t>(source + kStorageContext).value_or(0) != 0) {
+          SafeWord(source + kStorageContext) != 0) {
         edge.evidence = Evidence::kExact;
       }
     }
@@ -207,8 +204,7 @@ class Search {
     KeepStartsIfAny(edges, [&](const RawEdge& edge) {
       if (edge.target_offset == 0) return true;
       if (chunk.type == nullptr) return false;
-      const DynamicType* base =
-          rtti_.TypeOf(SafeLoad<uintptr_t>(address + edge.target_offset).value_or(0));
+      const DynamicType* base = rtti_.TypeOf(SafeWord(address + edge.target_offset));
       return base != nullptr && base->offset_to_top == -int64_t{edge.target_offset};
     });
   }

@@ -12,9 +12,10 @@
 #include <csignal>
 #include <optional>
 
+#include "tracker/shim/arch/linux.h"
 #include "tracker/shim/heap/copy_watchdog.h"
-#include "tracker/shim/heap/memory_map.h"
 #include "tracker/shim/runtime/private_heap.h"
+#include "tracker/shim/runtime/proc_files.h"
 #include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
@@ -63,11 +64,10 @@ void CatchFaults() {
   sigfillset(&action.sa_mask);
   sigaction(SIGSEGV, &action, nullptr);
   // For SIGABRT, glibc's sigaction takes a lock that another thread holds while it forks.
-  constexpr size_t kKernelMaskBytes = 8;
-  std::array<uintptr_t, 4> kernel_action = {};
-  syscall(SYS_rt_sigaction, SIGSEGV, nullptr, &kernel_action, kKernelMaskBytes);
+  arch::KernelSigaction kernel_action = {};
+  syscall(SYS_rt_sigaction, SIGSEGV, nullptr, &kernel_action, arch::kKernelSigsetBytes);
   for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP, SIGSYS}) {
-    syscall(SYS_rt_sigaction, signal, &kernel_action, nullptr, kKernelMaskBytes);
+    syscall(SYS_rt_sigaction, signal, &kernel_action, nullptr, arch::kKernelSigsetBytes);
     Mask(SIG_UNBLOCK, signal);
   }
   ReadDirectly();
@@ -86,7 +86,7 @@ void StartWatchdog(const HostMemory& memory, pid_t program) {
 // A mapping keeps its file open as a descriptor does, and with the driver's, the card's memory.
 // Shared anonymous memory, in which the replies are, goes by the name of /dev/zero.
 void UnmapDevicesAndSharedFiles() {
-  ForEachMapping([](stack::Range range, std::string_view permissions, std::string_view name) {
+  ForEachMapping([](Range range, std::string_view permissions, std::string_view name) {
     const bool is_device = name.starts_with("/dev/") && !name.starts_with("/dev/shm/");
     if ((is_device || permissions.ends_with('s')) && !name.starts_with("/dev/zero"))
       munmap(reinterpret_cast<void*>(range.begin), range.end - range.begin);

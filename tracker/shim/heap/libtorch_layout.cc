@@ -50,7 +50,7 @@ constexpr size_t kFirstPlace = 48;
 constexpr size_t kLastPlace = 72;
 
 bool Is(uintptr_t object, format::NodeClass node_class, Rtti& rtti) {
-  const DynamicType* type = rtti.TypeOf(SafeLoad<uintptr_t>(object).value_or(0));
+  const DynamicType* type = rtti.TypeOf(SafeWord(object));
   return type != nullptr && type->node_class == node_class;
 }
 
@@ -74,9 +74,9 @@ std::optional<TensorShape> ShapeAt(uintptr_t address, uint64_t fewest_elements) 
 
 uintptr_t DataOfTensor(uintptr_t tensor, Rtti& rtti) {
   if (!Is(tensor, format::NodeClass::kTensor, rtti)) return 0;
-  const uintptr_t storage = SafeLoad<uintptr_t>(tensor + kTensorStorage).value_or(0);
+  const uintptr_t storage = SafeWord(tensor + kTensorStorage);
   if (!Is(storage, format::NodeClass::kStorage, rtti)) return 0;
-  return SafeLoad<uintptr_t>(storage + kStorageData).value_or(0);
+  return SafeWord(storage + kStorageData);
 }
 
 std::optional<TensorShape> ShapeOfTensor(uintptr_t tensor) {

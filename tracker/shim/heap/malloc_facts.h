@@ -21,7 +21,7 @@ inline constinit std::atomic<bool> is_heap_old = false;
 
 // Chunks that the hooks keep for good, with the sizes that glibc gives for them: a small one, a
 // mapped one, and one that is mapped and aligned. A search that misreads them knows no others.
-inline constinit std::array<stack::Range, 3> probe_chunks = {};
+inline constinit std::array<Range, 3> probe_chunks = {};
 
 // Chunks up to this size are cleared as they are handed out. Larger ones may keep old pointers.
 inline constexpr size_t kLargestCleared = 16 << 10;

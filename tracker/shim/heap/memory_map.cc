@@ -4,32 +4,16 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <string>
 
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/arch/linux.h"
+#include "tracker/shim/runtime/address.h"
+#include "tracker/shim/runtime/proc_files.h"
 
 namespace vramtrace::heap {
 
-void ForEachMapping(
-    const std::function<void(stack::Range, std::string_view, std::string_view)>& visit) {
-  // The process's own file is empty once the main thread has exited.
-  const std::string text = ReadProcFile("/proc/thread-self/maps");
-  // Each line is: begin-end permissions offset device inode [name]
-  for (size_t start = 0, end = 0; (end = text.find('\n', start)) != text.npos; start = end + 1) {
-    const std::string_view line(text.data() + start, end - start);
-    stack::Range range;
-    const char* next = std::from_chars(line.begin(), line.end(), range.begin, 16).ptr;
-    next = std::from_chars(next + 1, line.end(), range.end, 16).ptr;
-    size_t name = next - line.begin();
-    for (int field = 0; field < 5; ++field)
-      name = line.find_first_not_of(' ', line.find(' ', name));
-    visit(range, {next + 1, 4}, line.substr(std::min(name, line.size())));
-  }
-}
-
 MemoryMap::MemoryMap() {
-  ForEachMapping([&](stack::Range range, std::string_view permissions, std::string_view name) {
+  ForEachMapping([&](Range range, std::string_view permissions, std::string_view name) {
     if (permissions != "rw-p" && permissions != "rwxp") return;
     const bool is_anonymous = !name.starts_with('/') || name.starts_with("/anon_hugepage");
     const Mapping mapping{range, is_anonymous, name == "[heap]", name == "[stack]"};
@@ -54,19 +38,21 @@ UsedPages::~UsedPages() {
   if (fd_ >= 0) close(fd_);
 }
 
-uintptr_t UsedPages::FirstUsed(stack::Range range) {
+uintptr_t UsedPages::FirstUsed(Range range) {
   constexpr size_t kMostEntries = 4096;
   constexpr uint64_t kResidentOrSwapped = uint64_t{3} << 62;
-  for (uintptr_t page = range.begin / kPage; page * kPage < range.end; ++page) {
+  for (uintptr_t page = range.begin / arch::kPageBytes; page * arch::kPageBytes < range.end;
+       ++page) {
     if (page - first_page_ >= entries_.size()) {
       first_page_ = page;
       // What cannot be read counts as used.
-      entries_.assign(std::min(range.end / kPage - page + 1, kMostEntries), kResidentOrSwapped);
+      entries_.assign(std::min(range.end / arch::kPageBytes - page + 1, kMostEntries),
+                      kResidentOrSwapped);
       [[maybe_unused]] const ssize_t ignored =
           pread(fd_, entries_.data(), entries_.size() * 8, static_cast<off_t>(page * 8));
     }
     if ((entries_[page - first_page_] & kResidentOrSwapped) != 0)
-      return std::max(range.begin, page * kPage);
+      return std::max(range.begin, page * arch::kPageBytes);
   }
   return range.end;
 }

@@ -2,22 +2,14 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <string_view>
 #include <vector>
 
-#include "tracker/shim/stack/modules.h"
+#include "tracker/shim/runtime/address.h"
 
 namespace vramtrace::heap {
 
-inline constexpr size_t kPage = 4096;
-
-// Calls `visit` with each mapping's range, permissions such as "rw-p", and name.
-void ForEachMapping(
-    const std::function<void(stack::Range, std::string_view, std::string_view)>& visit);
-
 struct Mapping {
-  stack::Range range;
+  Range range;
   bool is_anonymous = false;
   bool is_main_heap = false;
   bool is_main_stack = false;
@@ -44,7 +36,7 @@ class UsedPages {
   ~UsedPages();
 
   // The first address of `range` in a page that may be resident or swapped out, or else its end.
-  uintptr_t FirstUsed(stack::Range range);
+  uintptr_t FirstUsed(Range range);
 
  private:
   int fd_;

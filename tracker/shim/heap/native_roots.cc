@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "tracker/shim/arch/frames.h"
 #include "tracker/shim/heap/malloc_facts.h"
 #include "tracker/shim/heap/threads.h"
+#include "tracker/shim/runtime/safe_read.h"
 #include "tracker/shim/stack/frame_rule.h"
 
 namespace vramtrace::heap {
@@ -97,27 +99,28 @@ class RootScan {
       const FrameRule rule = stack::FindFrameRule(at.pc);
       if (rule.kind == FrameRule::kOutermost) return std::nullopt;
       const uintptr_t cfa =
-          (rule.kind == FrameRule::kFromRsp ? at.sp : at.saved[stack::kRbp]) + rule.cfa_offset;
+          (rule.kind == FrameRule::kFromStackPointer ? at.sp : at.saved[arch::kFramePointer]) +
+          rule.cfa_offset;
       if (rule.kind == FrameRule::kComplex || cfa <= at.sp || cfa > top) return at;
       calls.push_back({at, rule, cfa});
-      for (const uint8_t reg : stack::kCalleeSaved) {
-        if (rule.saved[reg] != 0)
-          at.saved[reg] = SafeLoad<uintptr_t>(cfa + rule.saved[reg]).value_or(0);
+      for (const uint8_t reg : arch::kCalleeSaved) {
+        if (rule.saved[reg] != 0) at.saved[reg] = SafeWord(cfa + rule.saved[reg]);
       }
-      at.pc = SafeLoad<uintptr_t>(cfa - 8).value_or(0) - 1;
+      at.pc = SafeWord(cfa - arch::kReturnAddressBelowCfa) - 1;
       at.sp = cfa;
     }
   }
 
-  // The kernel does not give a sleeping thread's rbp. It is taken to be the nearest place before a
-  // return address from which the walk reaches the thread's first call.
-  bool WalkWithoutRbp(Registers at, uintptr_t top, std::vector<Call>& calls) const {
+  // The kernel does not show a sleeping thread's frame pointer. It is taken to be the nearest slot
+  // beside a return address from which the walk reaches the thread's outermost frame.
+  bool WalkWithoutFramePointer(Registers at, uintptr_t top, std::vector<Call>& calls) const {
     constexpr size_t kLargestFrame = 4096;
     const size_t known = calls.size();
-    for (uintptr_t place = (at.sp + 15) & ~uintptr_t{15}; place < at.sp + kLargestFrame;
-         place += 16) {
-      if (modules_.Find(SafeLoad<uintptr_t>(place + 8).value_or(0)) == nullptr) continue;
-      at.saved[stack::kRbp] = place;
+    for (uintptr_t place = (at.sp + arch::kStackAlignment - 1) & -arch::kStackAlignment;
+         place < at.sp + kLargestFrame; place += arch::kStackAlignment) {
+      const uintptr_t cfa = place + arch::kFramePointerBelowCfa;
+      if (modules_.Find(SafeWord(cfa - arch::kReturnAddressBelowCfa)) == nullptr) continue;
+      at.saved[arch::kFramePointer] = place;
       if (!WalkCalls(at, top, calls)) return true;
       calls.resize(known);
     }
@@ -133,7 +136,8 @@ class RootScan {
                               : stack->range.end;
     std::vector<Call> calls;
     std::optional<Registers> stuck = WalkCalls(at, top, calls);
-    if (stuck && stuck->saved[stack::kRbp] == 0 && WalkWithoutRbp(*stuck, top, calls))
+    if (stuck && stuck->saved[arch::kFramePointer] == 0 &&
+        WalkWithoutFramePointer(*stuck, top, calls))
       stuck.reset();
     for (const Call& call : calls) ScanFrame(thread, call.at, call.rule, call.cfa);
     if (stuck) ScanBlindly(thread, {stuck->sp, std::min(top, stuck->sp + kBlindStackBytes)});
@@ -147,8 +151,8 @@ class RootScan {
     const bool is_interpreter = module != nullptr && IsInterpreter(*module);
     const auto evidence = is_interpreter ? format::Evidence::kLeftover : format::Evidence::kScanned;
     const NodeId frame = AddRoot(NodeKind::kNativeFrame, module, thread, at.pc);
-    int32_t lowest_slot = -8;
-    for (const uint8_t reg : stack::kCalleeSaved) {
+    int32_t lowest_slot = -arch::kReturnAddressBelowCfa;
+    for (const uint8_t reg : arch::kCalleeSaved) {
       if (rule.saved[reg] == 0) continue;
       lowest_slot = std::min(lowest_slot, rule.saved[reg]);
       scanner_.ScanWord(at.saved[reg], {.from = frame, .evidence = evidence, .in_register = reg},

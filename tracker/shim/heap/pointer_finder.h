@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "tracker/shim/arch/linux.h"
 #include "tracker/shim/heap/heap_map.h"
 #include "tracker/shim/heap/memory_map.h"
 #include "tracker/shim/heap/raw_graph.h"
@@ -24,7 +25,7 @@ class PointerFinder {
 
   // Most pointers are to code and vtables. One load rules those out.
   bool MayPoint(uint64_t word) const {
-    return word >> 47 == 0 && has_pointees_[(word >> kRegionBits) % kRegions];
+    return arch::IsUserAddress(word) && has_pointees_[(word >> kRegionBits) % kRegions];
   }
 
   Pointee Find(uint64_t word) const;
@@ -44,7 +45,7 @@ class PointerFinder {
       const std::span<const uint64_t> words = window_.Read(at, wanted);
       const bool has_more = words.size() < wanted && words.size() > kLookahead;
       is_whole &= !words.empty();
-      at += words.empty() ? kPage - at % kPage
+      at += words.empty() ? arch::kPageBytes - at % arch::kPageBytes
                           : 8 * visit(at, words, words.size() - (has_more ? kLookahead : 0));
     }
     return is_whole;

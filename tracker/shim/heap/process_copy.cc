@@ -12,7 +12,7 @@
 #include <csignal>
 #include <string>
 
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/proc_files.h"
 
 namespace vramtrace::heap {
 namespace {
@@ -33,13 +33,6 @@ bool MayOrphan() {
   int adopts_orphans = 0;
   prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans);
   return are_orphans_reaped && adopts_orphans == 0 && getpid() != 1;
-}
-
-// The letter of ps, or 0 if there is no such process.
-char StateOf(pid_t pid) {
-  const std::string stat = ReadProcFile("/proc/" + std::to_string(pid) + "/stat");
-  const size_t end = stat.rfind(") ");
-  return end != std::string::npos ? stat[end + 2] : '\0';
 }
 
 struct Launch {
@@ -138,7 +131,7 @@ bool ProcessCopy::Reap(bool may_wait) {
   if (is_child_) return TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, options)) != 0;
   if (kill(pid_, 0) != 0) return true;
   if (Clock::now() - shared_.end < kLongestZombie) return false;
-  if (StateOf(pid_) == 'Z') are_orphans_reaped = false;
+  if (ProcessState(pid_) == 'Z') are_orphans_reaped = false;
   return true;
 }
 

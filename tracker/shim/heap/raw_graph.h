@@ -1,20 +1,19 @@
 // The objects that may lead to a block and the pointers between them, before those are judged.
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
 
 #include "tracker/common/format/graph.h"
 #include "tracker/shim/heap/pile.h"
+#include "tracker/shim/runtime/word_map.h"
 #include "tracker/shim/stack/modules.h"
 
 namespace vramtrace::heap {
 
 using NodeId = uint32_t;
 inline constexpr NodeId kNoNode = UINT32_MAX;
-using stack::Range;
 
 struct RawNode {
   uintptr_t address = 0;
@@ -48,47 +47,20 @@ struct Region {
   bool is_object = false;  // Inside a live Python object, so it can be read in place.
 };
 
-// A hash table from addresses to nodes, without a separate allocation for each.
-class AddressMap {
+class NodesByAddress {
  public:
-  explicit AddressMap(size_t expected = 0) : slots_(std::bit_ceil(expected * 2 + 256)) {}
-
-  NodeId Find(uintptr_t address) const { return slots_[SlotOf(address)].node; }
-
-  void Add(uintptr_t address, NodeId node) {
-    if (++size_ * 2 > slots_.size()) {
-      std::vector<Slot> old(slots_.size() * 2);
-      old.swap(slots_);
-      for (const Slot& slot : old) {
-        if (slot.node != kNoNode) slots_[SlotOf(slot.address)] = slot;
-      }
-    }
-    slots_[SlotOf(address)] = {address, node};
-  }
+  NodeId Find(uintptr_t address) const { return nodes_.Get(KeyOf(address), kNoNode); }
+  void Add(uintptr_t address, NodeId node) { nodes_.Set(KeyOf(address), node); }
 
  private:
-  struct Slot {
-    uintptr_t address = 0;
-    NodeId node = kNoNode;
-  };
-
-  // Neighbours in memory stay neighbours here, which spares the cache as a heap is walked.
-  size_t HomeOf(uintptr_t address) const {
-    return (((address >> 10) * 0x9e3779b97f4a7c15 >> 28) + (address >> 5 & 31)) &
-           (slots_.size() - 1);
+  // One-to-one. Millions of evenly spaced objects would otherwise cluster in the table, which made
+  // it six times slower for a spacing of 64 bytes.
+  static uint64_t KeyOf(uintptr_t address) {
+    const uint64_t product = address * kHashMultiplier;
+    return product ^ product >> 32;
   }
 
-  size_t SlotOf(uintptr_t address) const {
-    const size_t mask = slots_.size() - 1;
-    size_t slot = HomeOf(address);
-    while (slots_[slot].node != kNoNode && slots_[slot].address != address) {
-      slot = (slot + 37) & mask;
-    }
-    return slot;
-  }
-
-  std::vector<Slot> slots_;
-  size_t size_ = 0;
+  WordMap<NodeId> nodes_;
 };
 
 struct RawGraph {
@@ -111,7 +83,7 @@ struct RawGraph {
   // The blocks are the first nodes, in order of address. The pools' handles follow them.
   NodeId block_count = 0;
   NodeId target_count = 0;
-  AddressMap targets;  // By their first byte.
+  NodesByAddress targets;  // By their first byte.
 
   uintptr_t subject = 0;    // A Python object whose holders are wanted too.
   bool is_partial = false;  // Some memory that may hold a block could not be searched.
@@ -121,8 +93,8 @@ struct RawGraph {
 
   // What the Python side asks of the native one.
   std::vector<Region> regions;
-  AddressMap held_unseen;  // Objects with references that no known edge explains.
-  Range interpreter;       // Its own data and frames hold Python objects, and nothing native.
+  NodesByAddress held_unseen;  // Objects with references that no known edge explains.
+  Range interpreter;           // Its own data and frames hold Python objects, and nothing native.
 };
 
 }  // namespace vramtrace::heap

@@ -22,18 +22,16 @@ constexpr std::array<std::pair<std::string_view, NodeClass>, 5> kKnownBases = {{
     {"St16_Sp_counted_baseILN9__gnu_cxx12_Lock_policyE2EE", NodeClass::kControlBlock},
 }};
 
-uintptr_t ReadWord(uintptr_t address) { return SafeLoad<uintptr_t>(address).value_or(0); }
-
 // A type_info is itself polymorphic, and its own type says how it lists its bases.
 std::string KindOf(uintptr_t type_info) {
-  return SafeString(ReadWord(ReadWord(ReadWord(type_info) - 8) + 8), 64);
+  return SafeString(SafeWord(SafeWord(SafeWord(type_info) - 8) + 8), 64);
 }
 
 }  // namespace
 
 std::string Rtti::NameOf(uintptr_t type_info) const {
   if (modules_.Find(type_info) == nullptr) return "";
-  const std::string name = SafeString(ReadWord(type_info + 8), kLongestName);
+  const std::string name = SafeString(SafeWord(type_info + 8), kLongestName);
   return name.starts_with('*') ? name.substr(1) : name;  // A type local to one file.
 }
 
@@ -46,14 +44,14 @@ void Rtti::VisitBases(uintptr_t type_info, int64_t offset, int depth, DynamicTyp
   }
   const std::string kind = KindOf(type_info);
   if (kind == "N10__cxxabiv120__si_class_type_infoE") {
-    VisitBases(ReadWord(type_info + 16), offset, depth + 1, type);
+    VisitBases(SafeWord(type_info + 16), offset, depth + 1, type);
   } else if (kind == "N10__cxxabiv121__vmi_class_type_infoE") {
-    const size_t count = ReadWord(type_info + 16) >> 32;
+    const size_t count = SafeWord(type_info + 16) >> 32;
     for (size_t i = 0; i < count && i < kDeepestBase; ++i) {
-      const auto flags = static_cast<int64_t>(ReadWord(type_info + 32 + i * 16));
+      const auto flags = static_cast<int64_t>(SafeWord(type_info + 32 + i * 16));
       const bool is_virtual = (flags & 1) != 0;
       if (is_virtual) continue;
-      VisitBases(ReadWord(type_info + 24 + i * 16), offset + (flags >> 8), depth + 1, type);
+      VisitBases(SafeWord(type_info + 24 + i * 16), offset + (flags >> 8), depth + 1, type);
     }
   }
 }
@@ -63,10 +61,10 @@ const DynamicType* Rtti::TypeOf(uintptr_t word) {
   const auto [entry, is_new] = types_.try_emplace(word);
   DynamicType& type = entry->second;
   if (is_new) {
-    const uintptr_t type_info = ReadWord(word - 8);
+    const uintptr_t type_info = SafeWord(word - 8);
     if (modules_.Find(type_info) != nullptr && KindOf(type_info).starts_with("N10__cxxabiv1")) {
       type.name = NameOf(type_info);
-      type.offset_to_top = static_cast<int64_t>(ReadWord(word - 16));
+      type.offset_to_top = static_cast<int64_t>(SafeWord(word - 16));
       type.holds_object = type.name.starts_with("St23_Sp_counted_ptr_inplace");
       if (type.offset_to_top == 0) VisitBases(type_info, 0, 0, type);
     }

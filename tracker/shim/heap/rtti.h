@@ -6,10 +6,14 @@
 #include <unordered_map>
 
 #include "tracker/common/format/graph.h"
-#include "tracker/shim/runtime/reading_scope.h"
+#include "tracker/shim/runtime/safe_read.h"
 #include "tracker/shim/stack/modules.h"
 
 namespace vramtrace::heap {
+
+// A shared_ptr's control block has its object here, or the pointer to it, or a deleter and then
+// that.
+inline constexpr size_t kObjectInControlBlock = 16;
 
 struct DynamicType {
   std::string name;  // Mangled.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "tracker/shim/arch/linux.h"
 #include "tracker/shim/heap/malloc_facts.h"
+#include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
 namespace {
@@ -61,7 +63,8 @@ bool Scanner::IsVector(std::span<const uint64_t> words, const RawEdge& edge) con
   }
   const RawNode& target = graph_.nodes[edge.to];
   const uintptr_t end = target.address + target.size;
-  const size_t slack = heap_.SourceOf(target.address) == Source::kMapped ? kPage + 32 : 32;
+  const size_t slack =
+      heap_.SourceOf(target.address) == Source::kMapped ? arch::kPageBytes + 32 : 32;
   if (target.kind != NodeKind::kNative || words[2] > end || end - words[2] > slack) return false;
   if (StartsWithCounts(target)) return false;  // The vector is gone, and its storage reused.
   // A deque's cursor at the start of a page looks like an empty vector. Its next word leads back.

@@ -44,7 +44,7 @@ class Scanner {
   PointerFinder& finder_;
   RawGraph& graph_;
   Rtti& rtti_;
-  AddressMap chunks_;
+  NodesByAddress chunks_;
   const NodeId first_chunk_;
   NodeId end_chunk_ = 0;
   // The interpreter's states lie inside one another, and inside its globals.

@@ -9,6 +9,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tracker/shim/arch/linux.h"
+
 namespace vramtrace::heap {
 
 template <size_t kBits>
@@ -58,7 +60,7 @@ class ShadowMemory {
 
  private:
   static constexpr size_t kBranchSpan = size_t{1} << 38;
-  static constexpr size_t kBranches = (size_t{1} << 47) / kBranchSpan;
+  static constexpr size_t kBranches = (size_t{1} << arch::kAddressBits) / kBranchSpan;
   using Leaf = std::array<Word, kLeafSpan / kBytesPerWord>;
   using Branch = std::array<std::atomic<Leaf*>, kBranchSpan / kLeafSpan>;
 

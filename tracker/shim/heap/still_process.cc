@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
+#include "tracker/shim/arch/frames.h"
 #include "tracker/shim/heap/heap_pause.h"
 #include "tracker/shim/runtime/guard.h"
 #include "tracker/shim/runtime/mutex.h"
-#include "tracker/shim/stack/frame_rule.h"
 
 namespace vramtrace::heap {
 namespace {
@@ -20,8 +20,7 @@ struct OneAtATime {
 [[gnu::noinline]] void WhileStill(const std::function<void(const StillProcess&)>& work) {
   __builtin_unwind_init();  // Puts the callers' registers where the walk will find them.
   Registers registers;
-  asm volatile("lea (%%rip), %0; mov %%rsp, %1; mov %%rbp, %2"
-               : "=&a"(registers.pc), "=&c"(registers.sp), "=&d"(registers.saved[stack::kRbp]));
+  arch::CaptureRegisters(registers);
   const pid_t caller = gettid();
   StillProcess process;
   // The GIL comes first: a thread that waits for it must hold nothing that its holder needs.

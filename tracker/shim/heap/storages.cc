@@ -8,6 +8,7 @@
 #include "tracker/shim/heap/heap_pause.h"
 #include "tracker/shim/heap/libtorch_layout.h"
 #include "tracker/shim/heap/window.h"
+#include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
 namespace {

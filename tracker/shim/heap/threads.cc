@@ -9,9 +9,11 @@
 #include <cstdlib>
 #include <string>
 
+#include "tracker/shim/arch/linux.h"
 #include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/hash.h"
 #include "tracker/shim/runtime/own_thread.h"
-#include "tracker/shim/runtime/reading_scope.h"
+#include "tracker/shim/runtime/proc_files.h"
 #include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
@@ -28,12 +30,12 @@ uintptr_t ThreadPointer(pid_t thread) {
     return 0;
   }
   const uintptr_t pointer = theirs - (own - pthread_self());
-  return SafeLoad<uintptr_t>(pointer) == pointer ? pointer : 0;
+  return SafeLoad<uintptr_t>(pointer + arch::kThreadSelfOffset) == pointer ? pointer : 0;
 }
 
 // The kernel gives the stack pointer and the pc, last on the line, of a thread that is asleep.
 std::optional<Registers> RegistersOf(pid_t thread) {
-  const std::string line = ReadProcFile("/proc/self/task/" + std::to_string(thread) + "/syscall");
+  const std::string line = ReadThreadFile(thread, "syscall");
   const size_t pc = line.rfind(" 0x");
   const size_t sp = pc != std::string::npos && pc > 0 ? line.rfind(" 0x", pc - 1) : line.npos;
   if (sp == std::string::npos) return std::nullopt;
@@ -46,8 +48,7 @@ uint64_t HashInnermostCalls(uintptr_t sp, const stack::ModuleList& modules) {
   std::array<uintptr_t, 32> words = {};
   SafeRead(sp, words.data(), sizeof words);
   uint64_t hash = 0;
-  for (const uintptr_t word : words)
-    hash = (hash ^ (modules.Find(word) != nullptr ? word : 0)) * 0x9e3779b97f4a7c15 + 1;
+  for (const uintptr_t word : words) hash = Mix(hash + 1, modules.Find(word) != nullptr ? word : 0);
   return hash;
 }
 
@@ -99,13 +100,12 @@ bool IsWhereItWas(const ThreadState& thread, const stack::ModuleList& modules) {
 
 // The word after the thread pointer leads to a table of each module's block, with its length before
 // it. An entry is two words.
-stack::Range ThreadLocalsOf(uintptr_t thread_pointer, const stack::LoadedModule& module) {
+Range ThreadLocalsOf(uintptr_t thread_pointer, const stack::LoadedModule& module) {
   if (thread_pointer == 0 || module.tls_id == 0) return {};
-  const uintptr_t table = SafeLoad<uintptr_t>(thread_pointer + 8).value_or(0);
+  const uintptr_t table = SafeWord(thread_pointer + arch::kThreadDtvOffset);
   if (module.tls_id > SafeLoad<size_t>(table - 16).value_or(0)) return {};
-  const uintptr_t block = SafeLoad<uintptr_t>(table + module.tls_id * 16).value_or(0);
-  return block != 0 && block != UINTPTR_MAX ? stack::Range{block, block + module.tls_size}
-                                            : stack::Range{};
+  const uintptr_t block = SafeWord(table + module.tls_id * 16);
+  return block != 0 && block != UINTPTR_MAX ? Range{block, block + module.tls_size} : Range{};
 }
 
 // The shim's thread-local data is at one distance from every thread's pointer.

@@ -8,15 +8,12 @@
 #include <optional>
 #include <vector>
 
+#include "tracker/shim/arch/frames.h"
 #include "tracker/shim/stack/modules.h"
 
 namespace vramtrace::heap {
 
-struct Registers {
-  uintptr_t pc = 0;  // Inside an instruction.
-  uintptr_t sp = 0;
-  std::array<uintptr_t, 16> saved = {};  // By DWARF number. 0 where it is not known.
-};
+using arch::Registers;
 
 struct ThreadState {
   pid_t id = 0;
@@ -36,7 +33,7 @@ std::vector<ThreadState> ReadThreads(const stack::ModuleList& modules, pid_t cal
 bool IsWhereItWas(const ThreadState& thread, const stack::ModuleList& modules);
 
 // Empty if the module has no such data in that thread.
-stack::Range ThreadLocalsOf(uintptr_t thread_pointer, const stack::LoadedModule& module);
+Range ThreadLocalsOf(uintptr_t thread_pointer, const stack::LoadedModule& module);
 
 // Whether the thread is inside Guarded() just now.
 bool IsInTracker(pid_t thread);

@@ -21,10 +21,8 @@ constexpr Range kNextEdges = {72, 136};      // Of an autograd node.
 constexpr Range kVariable = {136, 1024};     // Of an AccumulateGrad.
 constexpr size_t kTensorMeta = 24;
 constexpr size_t kGradAndNodesBytes = 40;  // Of an AutogradMeta, after its name.
-constexpr size_t kObjectInControlBlock = 16;
-constexpr size_t kMostEdgeBytes = 16 << 20;
 
-uintptr_t WordAt(uintptr_t address) { return SafeLoad<uintptr_t>(address).value_or(0); }
+constexpr size_t kMostEdgeBytes = 16 << 20;
 
 // As far as they can be read.
 std::vector<uintptr_t> WordsIn(uintptr_t object, Range offsets) {
@@ -35,7 +33,7 @@ std::vector<uintptr_t> WordsIn(uintptr_t object, Range offsets) {
 
 // The name is a std::string of either ABI. An empty one of the newer points into itself.
 Range GradAndNodesOf(uintptr_t meta) {
-  const size_t begin = WordAt(meta + 8) == meta + 24 ? 40 : 16;
+  const size_t begin = SafeWord(meta + 8) == meta + 24 ? 40 : 16;
   return {begin, begin + kGradAndNodesBytes};
 }
 
@@ -58,7 +56,7 @@ class Follower {
   }
 
  private:
-  const DynamicType* TypeAt(uintptr_t object) { return rtti_.TypeOf(WordAt(object)); }
+  const DynamicType* TypeAt(uintptr_t object) { return rtti_.TypeOf(SafeWord(object)); }
 
   NodeClass ClassAt(uintptr_t object) {
     const DynamicType* type = TypeAt(object);
@@ -68,7 +66,7 @@ class Follower {
   // Where the object of a control block is: inside it, or behind one of its next two words.
   uintptr_t AutogradNodeOf(uintptr_t control, const DynamicType& type) {
     const uintptr_t inside = control + kObjectInControlBlock;
-    for (const uintptr_t object : {inside, WordAt(inside), WordAt(inside + 8)}) {
+    for (const uintptr_t object : {inside, SafeWord(inside), SafeWord(inside + 8)}) {
       if ((object == inside) == type.holds_object && ClassAt(object) == NodeClass::kAutogradNode)
         return object;
     }
@@ -125,7 +123,7 @@ class Follower {
     } else if (const uintptr_t object = AutogradNodeOf(at, type); type.holds_object) {
       ReadAutogradNode(id, object);
     } else {
-      Link(id, kObjectInControlBlock + (WordAt(at + kObjectInControlBlock) == object ? 0 : 8),
+      Link(id, kObjectInControlBlock + (SafeWord(at + kObjectInControlBlock) == object ? 0 : 8),
            object);
     }
   }
@@ -161,7 +159,7 @@ class Follower {
   bool IsVariableOf(uintptr_t word, uintptr_t accumulator) {
     if (word == 0 || !scanner_.MayBeTarget(word) || ClassAt(word) != NodeClass::kTensor)
       return false;
-    const uintptr_t meta = WordAt(word + kTensorMeta);
+    const uintptr_t meta = SafeWord(word + kTensorMeta);
     const std::vector<uintptr_t> fields = WordsIn(meta, GradAndNodesOf(meta));
     return std::find(fields.begin(), fields.end(), accumulator) != fields.end();
   }
@@ -169,7 +167,7 @@ class Follower {
   RawGraph& graph_;
   Rtti& rtti_;
   Scanner& scanner_;
-  AddressMap nodes_;
+  NodesByAddress nodes_;
   std::vector<NodeId> unread_;
 };
 

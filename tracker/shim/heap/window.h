@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "tracker/shim/arch/linux.h"
 #include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
@@ -36,8 +37,8 @@ class Window {
   void Forget() { std::ranges::fill(pages_, 0); }
 
  private:
-  static constexpr size_t kPageWords = 512;
-  static constexpr size_t kPageBytes = kPageWords * 8;
+  static constexpr size_t kPageBytes = arch::kPageBytes;
+  static constexpr size_t kPageWords = kPageBytes / 8;
   static constexpr size_t kKnownPages = 512;
 
   std::vector<uint64_t> words_ = std::vector<uint64_t>(kWords);

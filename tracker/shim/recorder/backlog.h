@@ -10,6 +10,7 @@
 #include <span>
 #include <utility>
 
+#include "tracker/shim/arch/cpu.h"
 #include "tracker/shim/runtime/mutex.h"
 #include "tracker/shim/runtime/word_map.h"
 
@@ -77,9 +78,9 @@ class Backlog {
   void Push(Lane& lane, const Event& event);
 
   std::atomic<uint64_t> waiting_ = 0;
-  [[maybe_unused]] std::array<char, 64> apart_;  // The one above changes, and all read the next.
-  std::atomic<Lanes*> lanes_ = nullptr;
-  [[maybe_unused]] std::array<char, 64> also_apart_;
+  [[maybe_unused]] std::array<char, arch::kCacheLineBytes> padding_;
+  std::atomic<Lanes*> lanes_ = nullptr;  // Every thread reads it, so it has a cache line to itself.
+  [[maybe_unused]] std::array<char, arch::kCacheLineBytes> more_padding_;
 };
 
 }  // namespace vramtrace::recorder

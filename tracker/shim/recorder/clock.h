@@ -5,6 +5,8 @@
 #include <chrono>
 #include <cstdint>
 
+#include "tracker/shim/arch/cpu.h"
+
 namespace vramtrace::recorder {
 
 class Clock {
@@ -13,7 +15,7 @@ class Clock {
   static constexpr uint32_t kMostUntimed = 7;
 
   [[gnu::noinline]] uint64_t Now() {
-    cycles_ = __builtin_ia32_rdtsc();
+    cycles_ = arch::Cycles();
     return time_ = (std::chrono::steady_clock::now() - start_) / std::chrono::microseconds(1);
   }
 
@@ -28,7 +30,7 @@ class Clock {
     constexpr uint64_t kFreshCycles = 1 << 16;
     constexpr uint64_t kBurstCycles = 1 << 19;
     constexpr uint32_t kReadingsPerStep = 16;
-    const uint64_t age = __builtin_ia32_rdtsc() - cycles_;
+    const uint64_t age = arch::Cycles() - cycles_;
     burst_ = age < kBurstCycles ? std::min(burst_ + 1, kMostUntimed * kReadingsPerStep) : 0;
     untimed_ = burst_ / kReadingsPerStep;
     return age < kFreshCycles ? time_ : Now();

@@ -19,6 +19,7 @@
 
 #include "tracker/common/base/descriptor.h"
 #include "tracker/common/format/temporary.h"
+#include "tracker/shim/arch/linux.h"
 #include "tracker/shim/runtime/file_thread.h"
 
 namespace vramtrace::recorder {
@@ -28,7 +29,6 @@ using format::FileKind;
 using format::WindowHeader;
 
 // Windows grow with the log, so that a process that does little leaves little.
-constexpr size_t kPage = 4096;
 constexpr size_t kSmallestWindow = 64 << 10;
 constexpr size_t kLargestWindow = 1 << 20;
 // Each window keeps this much back, so that the log can say why it ends even on a full disk.
@@ -76,7 +76,8 @@ EventLog::EventLog(std::string path, std::string_view first_records, uint64_t li
       window_path_(format::WindowOf(path_)),
       sealed_header_(format::EncodeHeader(FileKind::kLog)),
       first_{static_cast<uint32_t>(first_records.size()), format::Checksum(first_records)},
-      largest_window_(std::clamp(limit / 16 / kPage * kPage, kPage, kLargestWindow)) {
+      largest_window_(std::clamp(limit / 16 / arch::kPageBytes * arch::kPageBytes, arch::kPageBytes,
+                                 kLargestWindow)) {
   std::string start = format::EncodeHeader(FileKind::kLog, format::kOpenLogVersion);
   format::AppendChunk(first_records, start);
   chunk_offset_ = start.size();
@@ -148,7 +149,7 @@ size_t EventLog::FileBytesAfterGrowing(size_t bytes) const {
 size_t EventLog::WindowSizeFor(size_t record_size) const {
   const size_t least = sizeof(WindowHeader) + record_size + kLastWordsBytes;
   return std::max(std::min(std::max(std::bit_floor(size()), kSmallestWindow), largest_window_),
-                  (least + kPage - 1) / kPage * kPage);
+                  (least + arch::kPageBytes - 1) / arch::kPageBytes * arch::kPageBytes);
 }
 
 void EventLog::MakeWindow(size_t size) {

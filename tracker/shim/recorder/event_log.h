@@ -8,11 +8,11 @@
 #include <string>
 #include <string_view>
 
-#include "tracker/common/format/checksum.h"
 #include "tracker/common/format/chunk.h"
 #include "tracker/common/format/fixed_width.h"
 #include "tracker/common/format/records.h"
 #include "tracker/common/format/window.h"
+#include "tracker/shim/arch/cpu.h"
 
 namespace vramtrace::recorder {
 
@@ -108,14 +108,14 @@ class EventLog {
     for (const uint64_t word : {words...}) {
       std::memcpy(chunk + sizeof header + header.size, &word, 8);
       header.size += 8;
-      state = format::Crc(state, word);
+      state = arch::CrcWord(state, word);
     }
     Publish({header.size, ~static_cast<uint32_t>(state)});
   }
 
   void Commit(std::string_view record) {
     Publish({static_cast<uint32_t>(header_.size + record.size()),
-             format::ChecksumInline(record, header_.checksum)});
+             arch::Checksum(record, header_.checksum)});
   }
 
   void Publish(format::ChunkHeader header) {

@@ -49,12 +49,9 @@ void WriteLine(std::string_view message, std::string_view ending) {
   WriteWithoutSignals(parts);
 }
 
-[[gnu::constructor(101)]] void Start() {
-  began_without_stderr = fcntl(STDERR_FILENO, F_GETFD) < 0;
-  pthread_atfork(nullptr, nullptr, [] { ++internal::fork_count; });
-}
-
 }  // namespace
+
+void NoteStderrAtStart() { began_without_stderr = fcntl(STDERR_FILENO, F_GETFD) < 0; }
 
 void Warn(std::string_view message) { WriteLine(message, "\n"); }
 

@@ -16,6 +16,9 @@ inline constinit std::atomic<bool> is_stopped = false;
 inline constinit std::atomic<uint32_t> fork_count = 0;
 }  // namespace internal
 
+// A step of start-up. If the process began with no standard error, nothing is ever printed.
+void NoteStderrAtStart();
+
 // Prints "vramtrace: MESSAGE" on standard error.
 void Warn(std::string_view message);
 
@@ -47,6 +50,9 @@ template <class Work>
   *internal::errno_address = saved_errno;
   internal::in_tracker = false;
 }
+
+// For a fork's child: makes each PerProcess object start anew.
+inline void ForgetPerProcessObjects() { ++internal::fork_count; }
 
 // The one T of this process: made on first use, never destroyed, and made anew after a fork,
 // where another thread may have left it locked or half changed. Racing threads may each construct

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <string_view>
 
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/cgroups.h"
+#include "tracker/shim/runtime/proc_files.h"
 
 namespace vramtrace {
 namespace {
@@ -19,53 +19,20 @@ using Room = HostMemory::Room;
 // Version 1 writes a number near 2^63 where there is no limit.
 constexpr int64_t kLargestLimit = int64_t{1} << 60;
 
-// Takes the text up to the next `separator` off the front.
-std::string_view TakeUntil(char separator, std::string_view& text) {
-  const std::string_view part = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(part.size() + 1, text.size()));
-  return part;
-}
-
-std::string_view FieldOf(std::string_view line, int index) {
-  while (index-- > 0) TakeUntil(' ', line);
-  return TakeUntil(' ', line);
-}
-
-bool HasMemory(std::string_view list) {
-  while (!list.empty()) {
-    if (TakeUntil(',', list) == "memory") return true;
-  }
-  return false;
-}
-
-// The start of a kernel's file of figures.
-class Figures {
+// The start of one of the kernel's files of numbers, read without allocating.
+class NumbersFile {
  public:
-  explicit Figures(const std::string& path) {
+  explicit NumbersFile(const std::string& path) {
     const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
     if (fd < 0) return;
     text_ = {buffer_.data(), std::max<size_t>(read(fd, buffer_.data(), buffer_.size()) + 1, 1) - 1};
     close(fd);
   }
 
-  // Each is -1 if there is no such number.
-  int64_t At(int index) const { return Parse(FieldOf(text_, index)); }
-  int64_t After(std::string_view label) const {
-    for (std::string_view rest = text_; !rest.empty();) {
-      const std::string_view line = TakeUntil('\n', rest);
-      if (line.starts_with(label)) return Parse(line.substr(label.size()));
-    }
-    return -1;
-  }
+  int64_t At(int index) const { return NumberAt(text_, index); }
+  int64_t After(std::string_view label) const { return NumberAfter(text_, label); }
 
  private:
-  static int64_t Parse(std::string_view text) {
-    text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-    int64_t number = -1;
-    std::from_chars(text.begin(), text.end(), number);
-    return number;
-  }
-
   std::array<char, 2048> buffer_;
   std::string_view text_;
 };
@@ -75,60 +42,35 @@ void Tighten(Room& room, int64_t total, int64_t used) {
   if (total > 0 && used >= 0 && room.Has(free + 1)) room = {total, free};
 }
 
-int64_t CachedBytes(const Figures& statistics, bool is_version_1) {
+int64_t CachedBytes(const NumbersFile& statistics, bool is_version_1) {
   const int64_t active = statistics.After(is_version_1 ? "total_active_file " : "active_file ");
   const int64_t idle = statistics.After(is_version_1 ? "total_inactive_file " : "inactive_file ");
   return std::max<int64_t>(active, 0) + std::max<int64_t>(idle, 0);
-}
-
-// Each line is id:controllers:path. Version 2 lists no controllers.
-std::string_view OwnCgroup(std::string_view lines, bool is_version_1) {
-  while (!lines.empty()) {
-    std::string_view line = TakeUntil('\n', lines);
-    TakeUntil(':', line);
-    const std::string_view controllers = TakeUntil(':', line);
-    if (is_version_1 ? HasMemory(controllers) : controllers.empty()) return line;
-  }
-  return "/";
 }
 
 }  // namespace
 
 HostMemory::HostMemory(const std::string& root)
     : meminfo_(root + "/proc/meminfo"), statm_(root + "/proc/thread-self/statm") {
-  const std::string own = ReadProcFile(root + "/proc/thread-self/cgroup");
-  const std::string mounts = ReadProcFile(root + "/proc/thread-self/mountinfo");
-  // Each line is: id parent device top-cgroup folder options... - type source options
-  for (std::string_view rest = mounts; !rest.empty();) {
-    const std::string_view line = TakeUntil('\n', rest);
-    const std::string_view tail = line.substr(std::min(line.find(" - "), line.size()));
-    const bool is_version_1 = FieldOf(tail, 2) == "cgroup" && HasMemory(FieldOf(tail, 4));
-    if (!is_version_1 && FieldOf(tail, 2) != "cgroup2") continue;
-    const std::string_view top = FieldOf(line, 3);
-    std::string_view path = OwnCgroup(own, is_version_1);
-    if (top != "/") path = path.starts_with(top) ? path.substr(top.size()) : "";
-    for (path = path == "/" ? "" : path;; path = path.substr(0, path.rfind('/'))) {
-      const std::string stem =
-          root + std::string(FieldOf(line, 4)) + std::string(path) + "/memory.";
-      cgroups_.push_back({stem + (is_version_1 ? "limit_in_bytes" : "max"),
-                          stem + (is_version_1 ? "usage_in_bytes" : "current"), stem + "stat",
-                          is_version_1});
-      if (!path.starts_with('/')) break;
-    }
+  for (const auto& [folder, is_version_1] : FindCgroups("memory", root)) {
+    const std::string stem = folder + "/memory.";
+    cgroups_.push_back({stem + (is_version_1 ? "limit_in_bytes" : "max"),
+                        stem + (is_version_1 ? "usage_in_bytes" : "current"), stem + "stat",
+                        is_version_1});
   }
 }
 
 Room HostMemory::Physical() const {
   Room room;
-  if (const Figures memory(meminfo_); memory.After("MemAvailable:") >= 0) {
+  if (const NumbersFile memory(meminfo_); memory.After("MemAvailable:") >= 0) {
     const int64_t total = memory.After("MemTotal:");
     Tighten(room, total * 1024, (total - memory.After("MemAvailable:")) * 1024);
   }
-  for (const Cgroup& cgroup : cgroups_) {
-    const int64_t limit = Figures(cgroup.limit).At(0);
+  for (const CgroupFiles& cgroup : cgroups_) {
+    const int64_t limit = NumbersFile(cgroup.limit).At(0);
     if (limit < 0 || limit > kLargestLimit) continue;
-    const int64_t usage = Figures(cgroup.usage).At(0);
-    const int64_t cached = CachedBytes(Figures(cgroup.statistics), cgroup.is_version_1);
+    const int64_t usage = NumbersFile(cgroup.usage).At(0);
+    const int64_t cached = CachedBytes(NumbersFile(cgroup.statistics), cgroup.is_version_1);
     Tighten(room, limit, usage - std::clamp<int64_t>(usage, 0, cached));
   }
   return room;
@@ -140,7 +82,7 @@ Room HostMemory::Virtual() const {
   for (const auto& [resource, field] : {std::pair(RLIMIT_AS, 0), std::pair(RLIMIT_DATA, 5)}) {
     if (rlimit limit{}; getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
       Tighten(room, static_cast<int64_t>(limit.rlim_cur),
-              Figures(statm_).At(field) * getpagesize());
+              NumbersFile(statm_).At(field) * getpagesize());
   }
   return room;
 }
@@ -153,7 +95,7 @@ Room HostMemory::Tightest() const {
 }
 
 int64_t HostMemory::AnonymousBytes() const {
-  const Figures pages(statm_);
+  const NumbersFile pages(statm_);
   return (pages.At(1) - pages.At(2)) * getpagesize();
 }
 

@@ -32,7 +32,7 @@ class HostMemory {
   int64_t AnonymousBytes() const;
 
  private:
-  struct Cgroup {
+  struct CgroupFiles {
     std::string limit;
     std::string usage;
     std::string statistics;
@@ -41,7 +41,7 @@ class HostMemory {
 
   std::string meminfo_;
   std::string statm_;
-  std::vector<Cgroup> cgroups_;
+  std::vector<CgroupFiles> cgroups_;
 };
 
 }  // namespace vramtrace

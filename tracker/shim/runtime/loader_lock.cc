@@ -1,6 +1,5 @@
 #include "tracker/shim/runtime/loader_lock.h"
 
-#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -30,26 +29,25 @@ void WaitUntilZero(const std::atomic<int>& count, int most_naps = kMostLoaderNap
   errno = saved_errno;
 }
 
-[[gnu::constructor(101)]] void HoldAcrossFork() {
-  const auto prepare = [] {
-    is_forking = true;
-    is_fork_overdue = false;
-    ++forking;
-    // A signal handler that forks would wait for the very code that it has interrupted.
-    if (!internal::in_tracker) WaitUntilZero(iterating);
-  };
-  const auto parent = [] {
-    is_forking = false;
-    --forking;
-  };
-  const auto child = [] {
-    is_forking = false;
-    forking = iterating = 0;
-  };
-  pthread_atfork(prepare, parent, child);
+}  // namespace
+
+void HoldLoaderBeforeFork() {
+  is_forking = true;
+  is_fork_overdue = false;
+  ++forking;
+  // A signal handler that forks would wait for the very code that it has interrupted.
+  if (!internal::in_tracker) WaitUntilZero(iterating);
 }
 
-}  // namespace
+void ReleaseLoaderInParent() {
+  is_forking = false;
+  --forking;
+}
+
+void ReleaseLoaderInChild() {
+  is_forking = false;
+  forking = iterating = 0;
+}
 
 int IterateModules(int (*visit)(dl_phdr_info*, size_t, void*), void* argument) {
   for (++iterating; forking > 0 && !is_forking && !is_fork_overdue; ++iterating) {

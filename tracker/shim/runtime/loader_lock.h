@@ -12,6 +12,11 @@ namespace vramtrace {
 // As dl_iterate_phdr, but a fork waits until it has returned. `visit` must not throw.
 int IterateModules(int (*visit)(dl_phdr_info*, size_t, void*), void* argument);
 
+// The fork handlers that make it wait.
+void HoldLoaderBeforeFork();
+void ReleaseLoaderInParent();
+void ReleaseLoaderInChild();
+
 // How often dlclose has returned.
 inline constinit std::atomic<uint64_t> dlclose_count = 0;
 // How many modules the loader had removed by then. Many a dlclose removes none.

@@ -8,7 +8,7 @@
 #include <ctime>
 #include <exception>
 
-#include "tracker/shim/runtime/abandon.h"
+#include "tracker/shim/arch/cpu.h"
 
 namespace vramtrace {
 namespace {
@@ -34,8 +34,7 @@ void Mutex::LockSlowly() {
   constexpr uint64_t kShortestWait = 1 << 11;  // In cycles.
   constexpr uint64_t kLongestWait = 1 << 16;
   for (uint64_t wait = kShortestWait; wait <= kLongestWait; wait *= 2) {
-    for (const uint64_t start = __builtin_ia32_rdtsc(); __builtin_ia32_rdtsc() - start < wait;)
-      __builtin_ia32_pause();
+    for (const uint64_t start = arch::Cycles(); arch::Cycles() - start < wait;) arch::SpinHint();
     if (!is_held_.load(std::memory_order_relaxed) && TryLock()) return;
   }
   const int saved_errno = errno;

@@ -27,6 +27,11 @@ class ABSL_LOCKABLE Mutex {
   std::atomic<bool> is_held_ = false;
 };
 
+// A signal handler may call exit() or longjmp() while its thread holds a Mutex. Waiters therefore
+// give up in the end, by throwing, and Guarded() stops the tracking. This makes them give up at
+// once.
+void AbandonLocks();
+
 class ABSL_SCOPED_LOCKABLE MutexLock {
  public:
   explicit MutexLock(Mutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) : mutex_(mutex) {

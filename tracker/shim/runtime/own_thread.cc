@@ -9,7 +9,7 @@
 #include <csignal>
 #include <string>
 
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/proc_files.h"
 
 namespace vramtrace {
 namespace {
@@ -32,9 +32,7 @@ std::optional<pthread_t> StartOwnThread(void* (*body)(void*), void* argument) {
 
 void NameOwnThread() { prctl(PR_SET_NAME, kName); }
 
-bool IsOwnThread(pid_t thread) {
-  return ReadProcFile("/proc/self/task/" + std::to_string(thread) + "/comm").starts_with(kName);
-}
+bool IsOwnThread(pid_t thread) { return ReadThreadFile(thread, "comm").starts_with(kName); }
 
 void AwaitEndOfThread(pid_t thread) {
   for (int i = 0; i < 1000 && tgkill(getpid(), thread, 0) == 0; ++i) usleep(20);

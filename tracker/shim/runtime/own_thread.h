@@ -20,17 +20,6 @@ bool IsOwnThread(pid_t thread);
 // The kernel counts a thread for a moment after it has been joined.
 void AwaitEndOfThread(pid_t thread);
 
-// A main thread that calls pthread_exit expects the process to end with its last thread. So does a
-// thread that has forked, and returns in the child. For constructors only.
-template <void (*kStop)()>
-void AtEndOfMainThread() {
-  static constinit pthread_key_t key = 0;
-  if (pthread_key_create(&key, [](void* /*value*/) { kStop(); }) != 0) return;
-  const auto watch = [] { pthread_setspecific(key, &key); };
-  pthread_atfork(nullptr, nullptr, watch);
-  if (gettid() == getpid()) watch();
-}
-
 // Sleeps while `word` is `value`, for at most `limit`, and may return early. The word may be in a
 // mapping that other processes share.
 void WaitWhile(const std::atomic<uint32_t>& word, uint32_t value,

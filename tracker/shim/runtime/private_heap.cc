@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <new>
 
+#include "tracker/shim/arch/linux.h"
 #include "tracker/shim/runtime/mutex.h"
 #include "tracker/shim/runtime/room_watch.h"
 
@@ -38,7 +39,8 @@ SizeClass& ClassOf(size_t piece) {
 }
 
 size_t SlabBytesFor(size_t piece) {
-  return piece <= kLargestPiece ? kSlabBytes : (piece + kHeaderBytes + 4095) & ~size_t{4095};
+  return piece <= kLargestPiece ? kSlabBytes
+                                : (piece + kHeaderBytes + arch::kPageBytes - 1) & -arch::kPageBytes;
 }
 
 char* MapSlab(size_t piece) {
@@ -89,10 +91,6 @@ void Release(void* pointer) try {
   *static_cast<void**>(pointer) = size_class.free_list;
   size_class.free_list = pointer;
 } catch (const std::exception&) {  // Its class's lock was abandoned, so the piece is lost.
-}
-
-[[gnu::constructor(101)]] void RestartOnFork() {
-  pthread_atfork(nullptr, nullptr, RestartPrivateHeap);
 }
 
 }  // namespace

@@ -5,16 +5,13 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
 
-#include "tracker/shim/runtime/file_thread.h"
-#include "tracker/shim/runtime/lasting_reader.h"
-#include "tracker/shim/runtime/reading_scope.h"
+#include "tracker/shim/arch/faults.h"
 
 namespace vramtrace {
 namespace {
@@ -35,14 +32,11 @@ constinit std::atomic<bool> is_call_forbidden = false;
 constinit bool is_reading_directly = false;
 constinit volatile bool is_copying = false;
 
-// One instruction, which counts down the bytes that are left, so that a handler can step over it.
-constexpr int kCopyInstructionBytes = 2;
-size_t CopyUntilFault(uintptr_t address, void* out, size_t size) {
-  size_t left = size;
+size_t CopyDirectly(uintptr_t address, void* out, size_t size) {
   is_copying = true;
-  asm volatile("rep movsb" : "+S"(address), "+D"(out), "+c"(left) : : "memory");
+  const size_t copied = arch::CopyUntilFault(address, out, size);
   is_copying = false;
-  return size - left;
+  return copied;
 }
 
 // Only one thread at a time keeps it.
@@ -72,15 +66,12 @@ void UseFile() {
   if (reader.keeps_file && !is_kept) Keep();
 }
 
-// A child that gives up its rights must not be left a way into its parent's memory.
-[[gnu::constructor(101)]] void CloseInChildren() {
-  pthread_atfork(nullptr, nullptr, [] {
-    if (lasting.IsOurs()) close(lasting.fd);
-    lasting.fd = -1;
-  });
-}
-
 }  // namespace
+
+void CloseReadingFile() {
+  if (lasting.IsOurs()) close(lasting.fd);
+  lasting.fd = -1;
+}
 
 void KeepReadingFile() { reader.keeps_file = true; }
 
@@ -98,12 +89,12 @@ bool IsReadingDirectly() { return is_reading_directly; }
 
 bool EndFaultyRead(void* context) {
   if (!is_copying) return false;
-  static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP] += kCopyInstructionBytes;
+  arch::EndFaultedCopy(context);
   return true;
 }
 
 size_t SafeRead(uintptr_t address, void* out, size_t size) {
-  if (is_reading_directly) return CopyUntilFault(address, out, size);
+  if (is_reading_directly) return CopyDirectly(address, out, size);
   const ReadingScope scope;
   if (reader.way == Way::kUndecided) {
     reader.way = Way::kSystemCall;
@@ -129,20 +120,6 @@ std::string SafeString(uintptr_t address, size_t limit) {
   text.resize(SafeRead(address, text.data(), text.size()));
   const size_t end = text.find('\0');
   return end == std::string::npos ? "" : text.substr(0, end);
-}
-
-std::string ReadProcFile(const std::string& path) {
-  std::string text;
-  WithOwnDescriptors([&] {
-    const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return;
-    char buffer[1024];
-    for (ssize_t count = 0; (count = read(fd, buffer, sizeof buffer)) > 0;) {
-      text.append(buffer, count);
-    }
-    close(fd);
-  });
-  return text;
 }
 
 }  // namespace vramtrace

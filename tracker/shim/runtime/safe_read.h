@@ -3,9 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string>
+
+#include "tracker/shim/runtime/address.h"
 
 namespace vramtrace {
 
@@ -27,24 +28,27 @@ std::optional<T> SafeLoad(uintptr_t address) {
   return value;
 }
 
+// The word at `address`, or 0 if it is unreadable.
+inline uintptr_t SafeWord(uintptr_t address) { return SafeLoad<uintptr_t>(address).value_or(0); }
+
 // The C string at `address`, or "" if it is unreadable or longer than `limit`.
 std::string SafeString(uintptr_t address, size_t limit);
 
-// The contents of a file such as /proc/self/maps, or "" if it cannot be read.
-std::string ReadProcFile(const std::string& path);
+// While one lives, this thread's calls of SafeRead choose their method once, and share a
+// descriptor.
+class ReadingScope {
+ public:
+  ReadingScope();
+  ReadingScope(const ReadingScope&) = delete;
+  ReadingScope& operator=(const ReadingScope&) = delete;
+  ~ReadingScope();
+};
 
-// A plain read, for memory that is known to be there.
-template <class T = uintptr_t>
-T Load(uintptr_t address) {
-  T value;
-  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer.
-  std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof(T));
-  return value;
-}
-
-template <class T>
-uintptr_t AddressOf(T* pointer) {
-  return reinterpret_cast<uintptr_t>(pointer);
-}
+// For a thread that calls SafeRead hundreds of times a second. If it must read through /proc, it
+// keeps one descriptor with a high number: opening the lowest free one so often would collide with
+// the program's own dup2.
+void KeepReadingFile();
+// For a fork's child, which may drop its privileges and must have no way into its parent's memory.
+void CloseReadingFile();
 
 }  // namespace vramtrace

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <charconv>
 #include <climits>
 #include <cstdlib>
 
@@ -15,6 +16,25 @@ namespace {
 std::string Variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+uint32_t ReadGraphEvery() {
+  const std::string text = Variable("VRAMTRACE_GRAPH_EVERY");
+  const char* end = text.data() + text.size();
+  uint32_t folds = 0;
+  if (text.empty() || (std::from_chars(text.data(), end, folds).ptr == end && folds > 0))
+    return folds;
+  Warn("VRAMTRACE_GRAPH_EVERY=" + text + " is not a number of folds such as 1; ignoring it");
+  return 0;
+}
+
+TimingMode ReadTimingMode() {
+  const std::string mode = Variable("VRAMTRACE_TIMING");
+  if (mode == "1") return TimingMode::kSampledSteps;
+  if (mode == "full") return TimingMode::kEveryStep;
+  if (!mode.empty() && mode != "0")
+    Warn("VRAMTRACE_TIMING is not 0, 1 or full; running without timing");
+  return TimingMode::kOff;
 }
 
 Settings ReadSettings() {
@@ -44,6 +64,8 @@ Settings ReadSettings() {
                          settings.fold_function.empty() && settings.fold_range.empty();
   settings.is_listening = Variable("VRAMTRACE_LISTEN") != "0";
   settings.may_copy = Variable("VRAMTRACE_COPY") != "0";
+  settings.graph_every = ReadGraphEvery();
+  settings.timing = ReadTimingMode();
   return settings;
 }
 

@@ -6,6 +6,8 @@
 
 namespace vramtrace {
 
+enum class TimingMode : uint8_t { kOff, kSampledSteps, kEveryStep };
+
 struct Settings {
   std::string output;  // An absolute path, so that the program may change directory.
   bool is_default_output = false;
@@ -13,9 +15,11 @@ struct Settings {
   std::string fold_range;
   uint64_t max_log_bytes = uint64_t{1} << 30;
   uint64_t budget = 0;       // For each device. 0 if there is none.
-  bool finds_folds = true;   // Where none is marked.
-  bool may_copy = true;      // The process, for a snapshot.
-  bool is_listening = true;  // For `vramtrace snapshot`.
+  uint32_t graph_every = 0;  // Folds per holder graph, or 0 if graphs are spaced by time.
+  bool finds_folds = true;   // Whether to look for folds where none is marked.
+  bool may_copy = true;      // Whether snapshots may be taken in a copy of the process.
+  bool is_listening = true;  // Whether `vramtrace snapshot` is answered.
+  TimingMode timing = TimingMode::kOff;
 };
 
 const Settings& GetSettings();

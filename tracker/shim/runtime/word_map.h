@@ -1,11 +1,13 @@
-// A hash table for the allocation path: one cache miss for a lookup, and no allocation for an
-// insertion. Key 0 marks an empty slot, so it is never found.
+// A hash table with 64-bit keys, such as addresses. It uses open addressing, so a lookup takes one
+// cache miss and an insertion no allocation. Key 0 marks an empty slot, so it is never found.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <utility>
 #include <vector>
+
+#include "tracker/shim/runtime/hash.h"
 
 namespace vramtrace {
 
@@ -17,6 +19,15 @@ class WordMap {
   Value* Find(uint64_t key) {
     Slot& slot = slots_[SlotOf(key)];
     return slot.key != 0 ? &slot.value : nullptr;
+  }
+
+  Value Get(uint64_t key, const Value& fallback) const {
+    const Slot& slot = slots_[SlotOf(key)];
+    return slot.key != 0 ? slot.value : fallback;
+  }
+
+  void Set(uint64_t key, const Value& value) {
+    if (!Insert(key, value)) slots_[SlotOf(key)].value = value;
   }
 
   // Returns false, and changes nothing, if the key is there.
@@ -81,7 +92,7 @@ class WordMap {
   };
 
   size_t Wrap(size_t index) const { return index & (slots_.size() - 1); }
-  size_t HomeOf(uint64_t key) const { return Wrap(key * 0x9e3779b97f4a7c15 >> 32); }
+  size_t HomeOf(uint64_t key) const { return Wrap(key * kHashMultiplier >> 32); }
 
   size_t SlotOf(uint64_t key) const {
     size_t at = HomeOf(key);

@@ -5,12 +5,14 @@
 #include <functional>
 #include <utility>
 
+#include "tracker/shim/runtime/hash.h"
+
 namespace vramtrace::session {
 namespace {
 
 template <class T>
 void Mix(uint64_t& digest, const T& value) {
-  digest = (digest ^ std::hash<T>()(value)) * 0x9e3779b97f4a7c15;
+  digest = (digest ^ std::hash<T>()(value)) * kHashMultiplier;
   digest ^= digest >> 32;
 }
 

@@ -14,7 +14,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tracker/shim/recorder/recorder.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/session/marked_folds.h"
 #include "tracker/shim/session/pending.h"
 #include "tracker/shim/session/session.h"

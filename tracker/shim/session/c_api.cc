@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "tracker/shim/recorder/recorder.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/session/footprint.h"
 #include "tracker/shim/session/session.h"
 

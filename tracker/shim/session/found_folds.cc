@@ -272,11 +272,9 @@ void NoteAftermath() {
     Recorder::Get().AddNote(note);
 }
 
-[[gnu::constructor(110)]] void Start() {
-  Guarded([] { internal::is_on = GetSettings().finds_folds; });
-}
-
 }  // namespace
+
+void Start() { internal::is_on = GetSettings().finds_folds; }
 
 std::optional<folds::Loop> AddParameter(uintptr_t tensor, const folds::Place& place) {
   const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();

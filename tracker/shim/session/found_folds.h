@@ -16,6 +16,9 @@ inline constinit std::atomic<bool> is_on = false;
 inline constinit std::atomic<bool> has_trained = false;
 }  // namespace internal
 
+// A step of start-up: begins the search, if the settings ask for it.
+void Start();
+
 // These two need no Guarded().
 inline bool IsOn() { return internal::is_on.load(std::memory_order_relaxed); }
 inline bool WantsModelCalls() {

@@ -111,26 +111,19 @@ void Dismiss(Listener& listener) {
   format::ChangeAndWake(&listener.control->bell, FUTEX_OP_OR | FUTEX_OP_OPARG_SHIFT, kDismissalBit);
 }
 
-void BeforeFork() {
+}  // namespace
+
+void PauseListeningBeforeFork() {
   if (listen_after_fork != nullptr) PauseListening();
 }
 
-void AfterForkInParent() {
+void ResumeListeningInParent() {
   if (listen_after_fork != nullptr && recorder::has_recorded) listen_after_fork();
 }
 
 void StopIfListening() {
   if (listening_process == getpid()) StopListening();
 }
-
-[[gnu::constructor(110)]] void Prepare() {
-  recorder::on_first_record = Listen;
-  pthread_atfork(BeforeFork, AfterForkInParent, nullptr);
-  AtEndOfMainThread<StopIfListening>();
-  if (recorder::has_recorded) Guarded(Listen);  // Another library's constructor came first.
-}
-
-}  // namespace
 
 void Listen() {
   const std::string folder = recorder::Recorder::Get().Folder();

@@ -13,6 +13,12 @@ bool PauseListening();
 
 // For good.
 void StopListening();
+// The same outside Guarded(). It allocates nothing in a process that never listened.
+void StopIfListening();
+
+// Fork handlers, which do nothing unless `listen_after_fork` is set.
+void PauseListeningBeforeFork();
+void ResumeListeningInParent();
 
 // Set where a fork must find no thread of ours, as Python warns of them. It is called after the
 // fork, and sees that Listen() follows soon.

@@ -1,11 +1,9 @@
 #include "tracker/shim/session/pacer.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cstdlib>
 #include <string>
 
-#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/settings.h"
 
 namespace vramtrace::session {
 namespace {
@@ -20,25 +18,9 @@ constexpr int kFreeSurprises = 2;
 constexpr int kRunTimePerSurpriseTime = 12;
 constexpr int64_t kLeastSurprise = 1 << 20;
 
-constinit uint32_t graph_every = 0;
-
-// Before the program can change its environment.
-[[gnu::constructor(103)]] void ReadVariable() {
-  Guarded([] {
-    const char* value = std::getenv("VRAMTRACE_GRAPH_EVERY");
-    const std::string text = value != nullptr ? value : "";
-    const char* end = text.data() + text.size();
-    if (text.empty() ||
-        (std::from_chars(text.data(), end, graph_every).ptr == end && graph_every > 0))
-      return;
-    graph_every = 0;
-    Warn("VRAMTRACE_GRAPH_EVERY=" + text + " is not a number of folds such as 1; ignoring it");
-  });
-}
-
 }  // namespace
 
-uint32_t GraphEvery() { return graph_every; }
+uint32_t GraphEvery() { return GetSettings().graph_every; }
 
 Pacer::Due Pacer::ByTime(Duration work) const {
   const bool is_few = folds_ <= kFewFolds;

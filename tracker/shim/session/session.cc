@@ -141,4 +141,10 @@ void FinishSnapshots() {
   found::SettleFolds();
 }
 
+void EndRecording() {
+  EndOfProgram();
+  FinishSnapshots();
+  Recorder::Get().Close();
+}
+
 }  // namespace vramtrace::session

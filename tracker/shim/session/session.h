@@ -11,7 +11,7 @@
 
 namespace vramtrace::session {
 
-// What the hooks add to a snapshot or to Reclaim(). Each is set by a constructor, or is null.
+// What the hooks add to a snapshot or to Reclaim(). hooks/lifecycle.cc sets them.
 struct Probes {
   std::vector<format::Pool> (*live_pools)() = nullptr;
   std::vector<format::Device> (*devices_with_context)() = nullptr;
@@ -45,5 +45,7 @@ void EndOfProgram();
 
 // Returns when every snapshot is written.
 void FinishSnapshots();
+// Does both, and closes the log.
+void EndRecording();
 
 }  // namespace vramtrace::session

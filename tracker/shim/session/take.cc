@@ -8,9 +8,9 @@
 #include <system_error>
 
 #include "tracker/common/format/writing_lock.h"
+#include "tracker/shim/arch/linux.h"
 #include "tracker/shim/heap/capture.h"
 #include "tracker/shim/heap/copy_safety.h"
-#include "tracker/shim/heap/memory_map.h"
 #include "tracker/shim/runtime/host_memory.h"
 #include "tracker/shim/runtime/room_watch.h"
 #include "tracker/shim/runtime/settings.h"
@@ -63,10 +63,10 @@ std::optional<std::string> Search(const StillProcess& process, const HostMemory&
 
 // The program then writes to its CPU tensors without their pages being copied.
 void LetGoOfTensorData() {
-  using heap::kPage;
   Recorder::Get().ForEachBlock([](const format::Block& block) {
-    const uintptr_t begin = (block.address + kPage - 1) / kPage * kPage;
-    const uintptr_t end = (block.address + block.size) / kPage * kPage;
+    const uintptr_t begin =
+        (block.address + arch::kPageBytes - 1) / arch::kPageBytes * arch::kPageBytes;
+    const uintptr_t end = (block.address + block.size) / arch::kPageBytes * arch::kPageBytes;
     if (block.device == format::kCpu && end > begin)
       madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
   });

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "tracker/shim/runtime/hash.h"
 #include "tracker/shim/runtime/loader_lock.h"
 
 namespace vramtrace::stack {

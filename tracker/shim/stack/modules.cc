@@ -14,10 +14,11 @@
 #include <span>
 #include <utility>
 
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/guard.h"
 #include "tracker/shim/runtime/loader_lock.h"
 #include "tracker/shim/runtime/mutex.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/proc_files.h"
 
 namespace vramtrace::stack {
 namespace {
@@ -38,11 +39,6 @@ struct Known {
 
 constinit Mutex mutex;
 constinit Known* current ABSL_GUARDED_BY(mutex) = nullptr;  // Replaced whole, so a fork is safe.
-constinit std::array<void (*)(const ModuleList&), 4> observers = {};
-
-[[gnu::constructor(101)]] void UnlockInChildren() {
-  pthread_atfork(nullptr, nullptr, []() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Unlock(); });
-}
 
 std::string BuildIdIn(Range notes, size_t alignment) {
   const auto align = [&](uintptr_t at) { return (at + alignment - 1) & ~(alignment - 1); };
@@ -93,15 +89,11 @@ LoadedModule Describe(const dl_phdr_info& info) {
 }
 
 std::string FileMappedAt(uintptr_t address) {
-  const std::string text = ReadProcFile("/proc/thread-self/maps");
-  // Each line is: begin-end permissions offset device inode [name]
-  for (size_t start = 0, end = 0; (end = text.find('\n', start)) != text.npos; start = end + 1) {
-    const char* dash = &text[text.find('-', start)];
-    if (address >= std::strtoull(dash + 1, nullptr, 16)) continue;
-    const size_t name = std::min(text.find('/', start), end);
-    return text.substr(name, end - name);
-  }
-  return "";
+  std::string file;
+  ForEachMapping([&](Range range, std::string_view /*permissions*/, std::string_view name) {
+    if (range.Contains(address) && name.starts_with('/')) file = name;
+  });
+  return file;
 }
 
 void IdentifyFile(format::Module& file) {
@@ -196,16 +188,11 @@ std::shared_ptr<const ModuleList> CurrentModules() {
       return current->list;
     delete std::exchange(current, new Known(now));
   }
-  for (const auto observer : observers) {
-    if (observer != nullptr && !is_same) observer(*now.list);
-  }
+  if (on_modules_changed != nullptr && !is_same) on_modules_changed(*now.list);
   return now.list;
 }
 
-void ObserveModules(void (*observer)(const ModuleList&)) {
-  observers.at(std::find(observers.begin(), observers.end(), nullptr) - observers.begin()) =
-      observer;
-}
+void UnlockModules() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Unlock(); }
 
 std::string ProgramPath() {
   std::string path(PATH_MAX, '\0');

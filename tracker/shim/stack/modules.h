@@ -8,14 +8,9 @@
 #include <vector>
 
 #include "tracker/common/format/records.h"
+#include "tracker/shim/runtime/address.h"
 
 namespace vramtrace::stack {
-
-struct Range {
-  uintptr_t begin = 0;
-  uintptr_t end = 0;
-  bool Contains(uintptr_t address) const { return address >= begin && address < end; }
-};
 
 struct LoadedModule {
   format::Module file;  // With no id.
@@ -45,10 +40,13 @@ struct ModuleList {
 // module is loaded or unloaded.
 std::shared_ptr<const ModuleList> CurrentModules();
 
-// Calls `observer`, with no lock held, each time that CurrentModules() finds a change. Hooks may
-// notice one under LibTorch's allocator lock, so it must not wait for the loader's dlopen lock.
-// For constructors only.
-void ObserveModules(void (*observer)(const ModuleList&));
+// Called, with no lock held, each time that CurrentModules() finds a change. That may be under
+// LibTorch's allocator lock, so it must not wait for the loader's dlopen lock. Set at start-up.
+using ModulesCallback = void (*)(const ModuleList&);
+inline constinit ModulesCallback on_modules_changed = nullptr;
+
+// For a fork's child, where the thread that held the lock is gone.
+void UnlockModules();
 
 // The path of the running executable.
 std::string ProgramPath();

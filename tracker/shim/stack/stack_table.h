@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tracker/common/format/snapshot.h"
+#include "tracker/shim/runtime/hash.h"
 #include "tracker/shim/runtime/word_map.h"
 #include "tracker/shim/stack/capture.h"
 

@@ -7,7 +7,9 @@
 #include <new>
 #include <span>
 
-#include "tracker/common/format/checksum.h"
+#include "tracker/shim/arch/cpu.h"
+#include "tracker/shim/arch/frames.h"
+#include "tracker/shim/runtime/hash.h"
 
 namespace vramtrace::stack {
 namespace {
@@ -19,7 +21,7 @@ constexpr size_t kSlots = 1 << 13;
 constexpr size_t kHistories = 1 << 12;
 
 // Offsets are in words, from here.
-constexpr int32_t kLowestOffset = -16;
+constexpr int32_t kLowestOffset = -arch::kFramePointerBelowCfa;
 constexpr int32_t kHighestOffset = UINT16_MAX * 8 + kLowestOffset;
 
 // Each offset of a group feeds its own checksum, so that none waits for another.
@@ -49,10 +51,10 @@ constinit thread_local std::array<uint64_t, 2> last_hashes = {};
   const auto* stack = reinterpret_cast<const uint64_t*>(trail.sp + kLowestOffset);
   uint64_t a = 0, b = 0, c = 0, d = 0;
   for (const Group& group : std::span(trail.groups(), trail.group_count)) {
-    a = format::Crc(a, stack[group[0]]);
-    b = format::Crc(b, stack[group[1]]);
-    c = format::Crc(c, stack[group[2]]);
-    d = format::Crc(d, stack[group[3]]);
+    a = arch::CrcWord(a, stack[group[0]]);
+    b = arch::CrcWord(b, stack[group[1]]);
+    c = arch::CrcWord(c, stack[group[2]]);
+    d = arch::CrcWord(d, stack[group[3]]);
   }
   return {a << 32 | b, c << 32 | d};
 }

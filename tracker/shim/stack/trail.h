@@ -9,12 +9,6 @@
 
 namespace vramtrace::stack {
 
-// Folds `word` into `hash`. Stacks are told apart by a 64-bit hash alone.
-inline uint64_t Mix(uint64_t hash, uint64_t word) {
-  const __uint128_t product = __uint128_t{hash ^ word} * 0x9e3779b97f4a7c15;
-  return static_cast<uint64_t>(product) + static_cast<uint64_t>(product >> 64) + word;
-}
-
 // The hash of the return addresses that Unwind would give.
 uint64_t HashNativeStack(Start start);
 

@@ -11,18 +11,21 @@
 #include <cerrno>
 #include <csignal>
 
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/arch/cpu.h"
+#include "tracker/shim/arch/linux.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/stack/frame_rule.h"
 
 namespace vramtrace::stack {
 namespace {
 
-// A cached rule is one word, so readers need no lock:
-//   the return address above its set's bits (33) | CFA offset / 8 (20) | rbp's slot / -8 (9) | kind
+// A cached rule is one word, so readers need no lock. From the top bit down, it has: the return
+// address without the bits that chose its set (33), the CFA offset in words (20), how many words
+// below the CFA the frame pointer is saved (9), and the kind (2).
 constexpr int kSetBits = 14;
 constexpr int kRuleBits = 31;
+static_assert(64 - kRuleBits + kSetBits >= arch::kAddressBits);
 constexpr size_t kWays = 4;
-constexpr uintptr_t kPage = 4096;
 constexpr uintptr_t kLargestFiberFrame = 1 << 20;
 constexpr uint64_t kOffsetLimit = 1 << 20;
 constexpr uint64_t kSlotLimit = 1 << 9;
@@ -32,17 +35,16 @@ constinit std::array<Set, 1 << kSetBits> sets = {};
 
 [[gnu::noinline]] uint64_t LearnRule(uintptr_t return_address, Set& set) {
   const FrameRule rule = FindFrameRule(return_address - 1);
-  const auto offset = static_cast<uint64_t>(rule.kind == FrameRule::kComplex ? rule.cfa_below_rbp
-                                                                             : rule.cfa_offset) /
-                      8;
-  const auto slot = static_cast<uint64_t>(rule.saved[kRbp] / -8);
+  const auto offset =
+      static_cast<uint64_t>(rule.kind == FrameRule::kComplex ? rule.cfa_slot : rule.cfa_offset) / 8;
+  const auto slot = static_cast<uint64_t>(rule.saved[arch::kFramePointer] / -8);
   const bool fits = offset < kOffsetLimit && slot < kSlotLimit;
   const uint64_t entry =
       (return_address >> kSetBits << kRuleBits) |
       (fits ? offset << 11 | slot << 2 | rule.kind : uint64_t{FrameRule::kComplex});
   size_t way = 0;
   while (way < kWays && set[way].load(std::memory_order_relaxed) != 0) ++way;
-  if (way == kWays) way = __builtin_ia32_rdtsc() / 64 % kWays;
+  if (way == kWays) way = arch::Cycles() / 64 % kWays;
   set[way].store(entry, std::memory_order_relaxed);
   return entry;
 }
@@ -60,8 +62,10 @@ uint64_t RuleAt(uintptr_t return_address) {
 // each page is tried before it is read: the kernel fetches a signal mask before it refuses the
 // call.
 [[gnu::noinline]] bool Extend(uintptr_t& end, uintptr_t wanted) {
-  for (const uintptr_t limit = end + kLargestFiberFrame; end < wanted; end += kPage) {
-    if (wanted > limit || syscall(SYS_rt_sigprocmask, -1, end, nullptr, 8) == 0 || errno != EINVAL)
+  for (const uintptr_t limit = end + kLargestFiberFrame; end < wanted; end += arch::kPageBytes) {
+    if (wanted > limit ||
+        syscall(SYS_rt_sigprocmask, -1, end, nullptr, arch::kKernelSigsetBytes) == 0 ||
+        errno != EINVAL)
       return false;
   }
   return true;
@@ -110,43 +114,44 @@ void internal::FindStackBounds() {
 [[gnu::no_sanitize_address]] void Unwind(Start start, Walk& walk) {
   uintptr_t end = StackEnd(start);
   const bool is_fiber = end == 0;
-  if (is_fiber) end = (start.sp + kPage - 1) / kPage * kPage;
+  if (is_fiber) end = (start.sp + arch::kPageBytes - 1) / arch::kPageBytes * arch::kPageBytes;
   size_t depth = 0;
   size_t words = 0;
-  // rbp is read only where a frame needs it: elsewhere it holds anything.
-  uintptr_t rbp_place = start.sp - 16;
+  // The frame pointer is read only where a frame needs it, since elsewhere it may hold anything.
+  uintptr_t fp_place = start.sp - arch::kFramePointerBelowCfa;
   for (uintptr_t sp = start.sp; depth < kMaxNativeFrames;) {
-    walk.word_offsets[words++] = static_cast<int32_t>(sp - 8 - start.sp);
-    const uintptr_t pc = *reinterpret_cast<const uintptr_t*>(sp - 8);
+    const uintptr_t pc_place = sp - arch::kReturnAddressBelowCfa;
+    walk.word_offsets[words++] = static_cast<int32_t>(pc_place - start.sp);
+    const uintptr_t pc = *reinterpret_cast<const uintptr_t*>(pc_place);
     if (pc >> kSetBits == 0 || pc >> (64 - kRuleBits + kSetBits) != 0) break;
     walk.return_addresses[depth++] = pc;
     const uint64_t rule = RuleAt(pc);
     const uint64_t kind = rule & 3;
     const uintptr_t offset = (rule >> 11) % kOffsetLimit * 8;
     if (kind == FrameRule::kComplex) {
-      const uintptr_t rbp = *reinterpret_cast<const uintptr_t*>(rbp_place);
-      if (offset == 0 || rbp < sp + offset || rbp >= end || rbp % 8 != 0) {
+      const uintptr_t fp = *reinterpret_cast<const uintptr_t*>(fp_place);
+      if (offset == 0 || fp < sp + offset || fp >= end || fp % 8 != 0) {
         if (!is_fiber || IsOnSignalStack()) return UnwindWithLibgcc(start, walk);
         break;
       }
-      walk.word_offsets[words++] = static_cast<int32_t>(rbp_place - start.sp);
-      walk.word_offsets[words++] = static_cast<int32_t>(rbp - offset - start.sp);
-      sp = *reinterpret_cast<const uintptr_t*>(rbp - offset);
-      if (sp <= rbp || sp > end || sp % 8 != 0) break;
-      rbp_place = rbp;
+      walk.word_offsets[words++] = static_cast<int32_t>(fp_place - start.sp);
+      walk.word_offsets[words++] = static_cast<int32_t>(fp - offset - start.sp);
+      sp = *reinterpret_cast<const uintptr_t*>(fp - offset);
+      if (sp <= fp || sp > end || sp % 8 != 0) break;
+      fp_place = fp;
       continue;
     }
     if (kind == FrameRule::kOutermost) break;
     uintptr_t cfa = sp;
-    if (kind == FrameRule::kFromRbp) {
-      walk.word_offsets[words++] = static_cast<int32_t>(rbp_place - start.sp);
-      cfa = *reinterpret_cast<const uintptr_t*>(rbp_place);
+    if (kind == FrameRule::kFromFramePointer) {
+      walk.word_offsets[words++] = static_cast<int32_t>(fp_place - start.sp);
+      cfa = *reinterpret_cast<const uintptr_t*>(fp_place);
     }
     cfa += offset;
     const uintptr_t slot = (rule >> 2) % kSlotLimit * 8;
     if (cfa <= sp || cfa - sp < slot || cfa % 8 != 0) break;
     if (cfa > end && (!is_fiber || !Extend(end, cfa))) break;
-    if (slot != 0) rbp_place = cfa - slot;
+    if (slot != 0) fp_place = cfa - slot;
     sp = cfa;
   }
   walk.depth = depth;

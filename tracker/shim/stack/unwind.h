@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tracker/shim/arch/frames.h"
+
 namespace vramtrace::stack {
 
 // Deeper stacks keep their innermost frames.
@@ -12,7 +14,8 @@ inline constexpr size_t kMaxNativeFrames = 512;
 
 // Where a walk starts: just inside a live function that has a frame pointer.
 struct Start {
-  explicit Start(void* frame_address) : sp(reinterpret_cast<uintptr_t>(frame_address) + 16) {}
+  explicit Start(void* frame_address)
+      : sp(reinterpret_cast<uintptr_t>(frame_address) + arch::kFramePointerBelowCfa) {}
   uintptr_t sp;
 };
 

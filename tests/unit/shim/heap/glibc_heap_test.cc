@@ -9,7 +9,7 @@
 #include <memory>
 
 #include "tracker/shim/heap/malloc_facts.h"
-#include "tracker/shim/runtime/safe_read.h"
+#include "tracker/shim/runtime/address.h"
 
 namespace vramtrace::heap {
 namespace {

@@ -64,5 +64,25 @@ TEST_F(HostMemoryTest, InVersion1AContainersMountBeginsAtItsOwnCgroup) {
   EXPECT_EQ(TotalAndFree(), Figures(4000, 500));
 }
 
+TEST_F(HostMemoryTest, InVersion1TheTightestOfNestedLimitsBindsAtWhateverDepth) {
+  Write("proc/thread-self/cgroup", "4:memory:/pod/container/worker\n0::/elsewhere\n");
+  Write("proc/thread-self/mountinfo",
+        "30 1 0:26 / /cg/unified rw - cgroup2 cgroup2 rw\n"
+        "32 1 0:28 / /cg/memory rw - cgroup cgroup rw,memory\n");
+  const auto limit = [&](const std::string& cgroup, int64_t bytes, int64_t used) {
+    Write("cg/memory" + cgroup + "/memory.limit_in_bytes", std::to_string(bytes));
+    Write("cg/memory" + cgroup + "/memory.usage_in_bytes", std::to_string(used));
+  };
+  limit("/pod/container/worker", 3000, 1000);
+  limit("/pod/container", 6000, 2000);
+  limit("/pod", 9000, 3000);
+  limit("/pod/sibling", 100, 99);
+  EXPECT_EQ(TotalAndFree(), Figures(3000, 2000));
+  limit("/pod/container", 6000, 5000);
+  EXPECT_EQ(TotalAndFree(), Figures(6000, 1000));
+  limit("/pod", 9000, 8500);
+  EXPECT_EQ(TotalAndFree(), Figures(9000, 500));
+}
+
 }  // namespace
 }  // namespace vramtrace

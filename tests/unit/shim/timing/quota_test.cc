@@ -24,7 +24,8 @@ class Cgroups : public testing::Test {
 };
 
 TEST_F(Cgroups, TheTightestAboveTheProcessCounts) {
-  Write("/proc/self/cgroup", "0::/pods/a:b/worker\n");
+  Write("/proc/thread-self/mountinfo", "30 1 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n");
+  Write("/proc/thread-self/cgroup", "0::/pods/a:b/worker\n");
   Write("/sys/fs/cgroup/pods/cpu.max", "800000 100000\n");
   Write("/sys/fs/cgroup/pods/a:b/cpu.max", "125000 50000\n");
   Write("/sys/fs/cgroup/pods/a:b/cpu.stat", "usage_usec 9\nnr_periods 40\nnr_throttled 31\n");
@@ -36,7 +37,10 @@ TEST_F(Cgroups, TheTightestAboveTheProcessCounts) {
 }
 
 TEST_F(Cgroups, AContainerOfVersion1SeesOnlyItsOwnGroup) {
-  Write("/proc/self/cgroup", "5:cpuset:/pinned\n4:cpu,cpuacct:/docker/abc\n0::/\n");
+  Write("/proc/thread-self/mountinfo",
+        "31 1 0:27 /pinned /sys/fs/cgroup/cpu/pinned ro - cgroup cgroup rw,cpuset\n"
+        "32 1 0:28 /docker/abc /sys/fs/cgroup/cpu ro - cgroup cgroup rw,cpu,cpuacct\n");
+  Write("/proc/thread-self/cgroup", "5:cpuset:/pinned\n4:cpu,cpuacct:/docker/abc\n0::/\n");
   Write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "400000\n");
   Write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
   Write("/sys/fs/cgroup/cpu/pinned/cpu.cfs_quota_us", "1000\n");
@@ -46,7 +50,10 @@ TEST_F(Cgroups, AContainerOfVersion1SeesOnlyItsOwnGroup) {
 
 TEST_F(Cgroups, NoLimitAndNonsenseGiveNone) {
   EXPECT_FALSE(FindQuota(root_));
-  Write("/proc/self/cgroup", "\nnonsense\n7:cpu\n1:cpu:/\n0::\n");
+  Write("/proc/thread-self/mountinfo",
+        "nonsense\n30 1 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n"
+        "31 1 0:27 / /sys/fs/cgroup/cpu ro - cgroup cgroup rw,cpu\n");
+  Write("/proc/thread-self/cgroup", "\nnonsense\n7:cpu\n1:cpu:/\n0::\n");
   Write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
   Write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
   Write("/sys/fs/cgroup/cpu.max", "100000 0\n");
