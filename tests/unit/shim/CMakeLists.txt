@@ -1,5 +1,5 @@
 vramtrace_unit_tests(recorder DEPS vramtrace_shim vramtrace_read)
 if(NOT VRAMTRACE_SANITIZE)
-  vramtrace_unit_tests(folds heap runtime session stack DEPS vramtrace_shim)
+  vramtrace_unit_tests(arch folds heap runtime session stack DEPS vramtrace_shim)
   vramtrace_unit_tests(timing DEPS vramtrace_shim vramtrace_report)
 endif()
