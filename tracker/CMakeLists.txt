@@ -2,7 +2,7 @@
 vramtrace_layer(common DEPS deps::absl_headers)
 
 # These take effect in whatever links them, so only libvramtrace.so does.
-set(private_heap shim/runtime/private_heap.cc)
+set(private_heap shim/runtime/operator_new.cc)
 set(api shim/arch/trampolines.cc shim/session/analyze.cc shim/session/c_api.cc)
 vramtrace_layer(shim DEPS vramtrace_common EXCEPT ${private_heap} ${api})
 vramtrace_module(private_heap OBJECT SOURCES ${private_heap} DEPS vramtrace_shim)

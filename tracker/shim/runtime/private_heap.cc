@@ -1,8 +1,5 @@
-// The shim's own operator new. Its tables point at every block, so they must stay out of the heap
-// that snapshots search for holders. They also must not change that heap, or call a hooked malloc.
 #include "tracker/shim/runtime/private_heap.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <array>
@@ -61,7 +58,9 @@ char* MapSlab(size_t piece) {
   return slab;
 }
 
-void* Allocate(size_t size) {
+}  // namespace
+
+void* AllocatePrivate(size_t size) {
   if (size > kLargestPiece) return MapSlab(size) + kHeaderBytes;
   const size_t piece = size > kFineLimit ? std::bit_ceil(size) : size == 0 ? 16 : (size + 15) & ~15;
   SizeClass& size_class = ClassOf(piece);
@@ -79,7 +78,7 @@ void* Allocate(size_t size) {
   return size_class.next - piece;
 }
 
-void Release(void* pointer) try {
+void FreePrivate(void* pointer) try {
   if (pointer == nullptr) return;
   auto* slab = reinterpret_cast<size_t*>(reinterpret_cast<size_t>(pointer) & ~(kSlabBytes - 1));
   if (*slab > kLargestPiece) {
@@ -93,14 +92,8 @@ void Release(void* pointer) try {
 } catch (const std::exception&) {  // Its class's lock was abandoned, so the piece is lost.
 }
 
-}  // namespace
-
 void RestartPrivateHeap() {
   for (SizeClass& size_class : classes) new (&size_class) SizeClass;
 }
 
 }  // namespace vramtrace
-
-void* operator new(size_t size) { return vramtrace::Allocate(size); }
-void operator delete(void* pointer) noexcept { vramtrace::Release(pointer); }
-void operator delete(void* pointer, size_t /*size*/) noexcept { vramtrace::Release(pointer); }
