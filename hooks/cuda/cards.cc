@@ -19,6 +19,7 @@ namespace {
 
 using format::Card;
 using format::Device;
+using recorder::BlockTable;
 using recorder::Recorder;
 
 struct Known {
@@ -78,7 +79,8 @@ Card Read(const Known& known) {
 std::optional<Gauge> GaugeOf(const Card& card) {
   if (card.own < 0 && card.free < 0) return std::nullopt;
   Gauge gauge{card.device, card.own >= 0 ? card.own : card.total - card.free, card.own >= 0};
-  gauge.outside_blocks -= static_cast<int64_t>(Recorder::Get().FootprintOn(card.device));
+  gauge.outside_blocks -=
+      static_cast<int64_t>(Recorder::Get().Query(&BlockTable::FootprintOn, card.device));
   for (const format::Neighbour& process : card.neighbours) gauge.pids.push_back(process.pid);
   return gauge;
 }
@@ -97,7 +99,7 @@ std::optional<Card> ReadCard(Device device) {
   // On the way out the runtime may have let go of the context, and then the figures mean nothing.
   if (card.free < 0 || (card.own < 0 && IsExiting())) return std::nullopt;
   if (card.own < 0 && known.had_context && !known.has_context) card.own = 0;
-  const std::vector<Device> used = Recorder::Get().Devices();
+  const std::vector<Device> used = Recorder::Get().Query(&BlockTable::Devices);
   card.is_used |= std::find(used.begin(), used.end(), device) != used.end();
   if (card.own < 0 && !known.has_context && !card.is_used && !card.neighbours.empty()) card.own = 0;
   if (card.own < 0) {

@@ -7,6 +7,7 @@
 #include "hooks/cuda/callers.h"
 #include "hooks/cuda/driver.h"
 #include "tracker/common/format/pages.h"
+#include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/settings.h"
 #include "tracker/shim/session/post_mortem.h"
@@ -15,6 +16,7 @@
 namespace vramtrace::cuda {
 namespace {
 
+using recorder::FoldRecorder;
 using recorder::Recorder;
 
 constinit thread_local std::optional<Request> refused_to_torch;
@@ -34,7 +36,7 @@ uint64_t PythonStack() {
 void NoteSuccess(const Request& request) {
   if (refused_to_torch && request.bytes == refused_to_torch->bytes) {
     refused_to_torch.reset();
-    Recorder::Get().CountRetry();
+    FoldRecorder::Get().CountRetry();
   }
   if (last_failure == nullptr) return;
   const std::unique_ptr<LastFailure> last(std::exchange(last_failure, nullptr));

@@ -10,7 +10,9 @@
 #include "hooks/late/late.h"
 #include "hooks/python/fold_function.h"
 #include "hooks/python/heap.h"
+#include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/recorder/snapshot_recorder.h"
 #include "tracker/shim/session/analyze.h"
 #include "tracker/shim/session/footprint.h"
 #include "tracker/shim/session/found_folds.h"
@@ -20,12 +22,14 @@
 namespace vramtrace::python {
 namespace {
 
+using recorder::FoldRecorder;
 using recorder::Recorder;
+using recorder::SnapshotRecorder;
 
 // A snapshot that has only these blocks, and the graph that leads to them and to the object.
 session::Question AboutObject(uintptr_t object, std::span<const uint64_t> addresses) {
   const std::set<uint64_t> wanted(addresses.begin(), addresses.end());
-  session::Request request{.snapshot = Recorder::Get().BeginSnapshot(0), .subject = object};
+  session::Request request{.snapshot = SnapshotRecorder::Get().Begin(0), .subject = object};
   request.snapshot.info.name = "why";
   request.snapshot.info.thread = gettid();
   request.select = [&](format::Snapshot& snapshot) {
@@ -75,7 +79,7 @@ void vramtrace_py_note(const char* text) {
 // The id that the next block will have.
 uint64_t vramtrace_py_next_block() {
   uint64_t id = 0;
-  Guarded([&] { id = Recorder::Get().ProgressSoFar().end_block; });
+  Guarded([&] { id = FoldRecorder::Get().ProgressSoFar().end_block; });
   return id;
 }
 

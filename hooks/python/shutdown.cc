@@ -46,7 +46,8 @@ bool MayExitBesideCopy() {
   constexpr int64_t kMostObjects = 3'000'000;
   constexpr size_t kMostTensors = 50'000;
   constexpr int64_t kLeastRoom = int64_t{2} << 30;
-  if (recorder::Recorder::Get().TensorCount() > kMostTensors) return false;
+  if (recorder::Recorder::Get().Query(&recorder::BlockTable::TensorCount) > kMostTensors)
+    return false;
   const int64_t objects = CountObjects();
   return objects > 0 && objects <= kMostObjects && HostMemory().Physical().Has(kLeastRoom);
 }

@@ -241,7 +241,8 @@ void StartGpu(Desk& desk) {
 // A shim that came late has seen no context being made.
 void StartGpuIfUsed(Desk& desk) {
   if (desk.has_gpu || cuda::IsAnyCaptureActive()) return;
-  const std::vector<format::Device> devices = recorder::Recorder::Get().Devices();
+  const std::vector<format::Device> devices =
+      recorder::Recorder::Get().Query(&recorder::BlockTable::Devices);
   if (std::any_of(devices.begin(), devices.end(), [](auto device) { return device >= 0; }))
     StartGpu(desk);
 }

@@ -102,7 +102,9 @@ void TakeCensus(const Module* module, bool has_moved) {
     // Training loops ask for the parameters in every step. A later model may get the very same
     // addresses, so no fingerprint is trusted once a named block has been freed.
     static constinit thread_local std::array<uint64_t, 16> recent = {};
-    const uint64_t print = Mix(Fingerprint(*module, 0), recorder::Recorder::Get().OwnersFreed());
+    const uint64_t print =
+        Mix(Fingerprint(*module, 0),
+            recorder::Recorder::Get().Query(&recorder::BlockTable::owners_freed));
     if (std::exchange(recent[print % recent.size()], print) == print && !has_moved) return;
 
     const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();

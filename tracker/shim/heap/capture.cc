@@ -12,6 +12,7 @@
 #include "tracker/shim/heap/native_roots.h"
 #include "tracker/shim/heap/torch_objects.h"
 #include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/recorder/snapshot_recorder.h"
 #include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
@@ -114,7 +115,8 @@ NodeId CaptureHolders(const StillProcess& process, format::Snapshot& snapshot, u
   info.is_late = is_heap_old;
   for (format::Node& node : snapshot.nodes) {
     if (node.module != 0)
-      node.module = recorder::Recorder::Get().InternModule(modules.modules[node.module - 1].file);
+      node.module =
+          recorder::SnapshotRecorder::Get().InternModule(modules.modules[node.module - 1].file);
   }
   const auto kept = std::find(raw_ids.begin(), raw_ids.end(), raw_subject);
   return kept != raw_ids.end() ? kept - raw_ids.begin() : kNoNode;

@@ -7,83 +7,80 @@ namespace {
 
 using format::Block;
 
-// For how many more events this thread uses the backlog, having found the lock taken.
-constexpr uint32_t kCrowdedEvents = 8 * Backlog::kLaneEvents;
-constinit thread_local uint32_t crowded_events = 0;
+// A thread that finds the lock taken uses the backlog for this many events before it tries again.
+constexpr uint32_t kContendedEvents = 8 * Backlog::kLaneEvents;
+constinit thread_local uint32_t contended_events = 0;
 
-bool TryAlone(Mutex& mutex) ABSL_EXCLUSIVE_TRYLOCK_FUNCTION(true, mutex) {
-  return crowded_events == 0 && mutex.TryLock();
+bool TryLockUncontended(Mutex& mutex) ABSL_EXCLUSIVE_TRYLOCK_FUNCTION(true, mutex) {
+  return contended_events == 0 && mutex.TryLock();
 }
 
-void CountCrowdedEvent() {
-  crowded_events = crowded_events == 0 ? kCrowdedEvents : crowded_events - 1;
+void CountContendedEvent() {
+  contended_events = contended_events == 0 ? kContendedEvents : contended_events - 1;
 }
 
-void LockInCrowd(Mutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) {
+void LockContended(Mutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) {
   if (mutex.TryLock()) return;
-  crowded_events = kCrowdedEvents;
+  contended_events = kContendedEvents;
   mutex.Lock();
 }
 
 }  // namespace
 
-void Recorder::LogFree(uint64_t block, uint64_t bytes) {
-  if (HasRoomForEvent() || Prepare(EventLog::kMostEventBytes)) [[likely]]
-    log_->AppendFree(block, clock_.OfBlock(bytes));
-}
-
 bool Recorder::AddQuickly(const Block& tensor, uint64_t allocator_total) {
-  if (!HasRoomForEvent() || !blocks_.AddTensor(tensor, allocator_total)) [[unlikely]]
+  if (!log_.HasRoomForEvent() || !tables_.blocks.AddTensor(tensor, allocator_total)) [[unlikely]]
     return false;
-  ++next_block_;
-  log_->AppendTensor(tensor);
+  ++tables_.next_block;
+  log_.AppendTensor(tensor);
   return true;
 }
 
 uint32_t Recorder::AddTensorLocked(uintptr_t address, uint64_t size, format::Device device,
                                    uint64_t hash, uint64_t allocator_total) {
-  const Block tensor{next_block_, address, size, clock_.OfBlock(size), device, stacks_.Find(hash)};
+  const Block tensor{tables_.next_block,          address, size,
+                     tables_.clock.OfBlock(size), device,  tables_.stacks.Find(hash)};
   if (tensor.stack != 0 && tensor.id != 1 && !(made_driver_block_ && device >= 0) &&
       AddQuickly(tensor, allocator_total)) [[likely]] {
     return tensor.stack;
   }
   const uint32_t stack = AddSlowly({.address = address, .size = size, .device = device}, hash);
-  blocks_.SetAllocatorTotal(device, allocator_total);
+  tables_.blocks.SetAllocatorTotal(device, allocator_total);
   return stack;
 }
 
 void Recorder::RemoveTensorLocked(uintptr_t address, uint64_t allocator_total) {
-  const auto [id, size] = blocks_.RemoveTensor(address, allocator_total);
-  if (id != 0) LogFree(id, size);
+  const auto [id, size] = tables_.blocks.RemoveTensor(address, allocator_total);
+  if (id != 0) log_.AppendFree(id, size);
 }
 
-[[gnu::flatten, gnu::noinline]] void Recorder::CatchUp(uint64_t lanes) {
+[[gnu::flatten, gnu::noinline]] void Recorder::DrainLanes(uint64_t lanes) {
   backlog_.Drain(lanes, [&](const Backlog::Event& event) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     if (event.stack == 0) return RemoveTensorLocked(event.address, kNoTotal);
-    const Block tensor{next_block_,  event.address, event.size, clock_.OfBlock(event.size),
-                       format::kCpu, event.stack};
+    const Block tensor{tables_.next_block, event.address,
+                       event.size,         tables_.clock.OfBlock(event.size),
+                       format::kCpu,       event.stack};
     if (AddQuickly(tensor, kNoTotal)) return;
-    ++next_block_;
+    ++tables_.next_block;
     Insert(tensor);
   });
 }
 
-[[gnu::noinline]] void Recorder::AddInCrowd(uintptr_t address, uint64_t size, uint64_t hash) {
-  CountCrowdedEvent();
+[[gnu::noinline]] void Recorder::AddContended(uintptr_t address, uint64_t size, uint64_t hash) {
+  CountContendedEvent();
   if (backlog_.DeferAdd(address, size, hash)) return;
-  LockInCrowd(mutex_);
+  LockContended(mutex_);
   const MutexLock lock(mutex_, std::adopt_lock);
-  CatchUp(Backlog::LaneOf(address));
+  DrainLanes(Backlog::LaneOf(address));
   const uint32_t stack = AddTensorLocked(address, size, format::kCpu, hash, kNoTotal);
   if (size <= Backlog::kLargestTensor) backlog_.Learn(address, hash, stack);
 }
 
-[[gnu::noinline]] void Recorder::RemoveInCrowd(uintptr_t address) {
-  CountCrowdedEvent();
+[[gnu::noinline]] void Recorder::RemoveContended(uintptr_t address) {
+  CountContendedEvent();
   if (backlog_.DeferRemove(address)) return;
-  LockInCrowd(mutex_);
+  LockContended(mutex_);
   const MutexLock lock(mutex_, std::adopt_lock);
-  CatchUp(Backlog::LaneOf(address));
+  DrainLanes(Backlog::LaneOf(address));
   RemoveTensorLocked(address, kNoTotal);
 }
 
@@ -91,23 +88,23 @@ void Recorder::RemoveTensorLocked(uintptr_t address, uint64_t allocator_total) {
                                                     format::Device device,
                                                     uint64_t allocator_total) {
   const uint64_t hash = stack::Hash();
-  if (!TryAlone(mutex_)) [[unlikely]] {
-    if (device == format::kCpu) return AddInCrowd(address, size, hash);
+  if (!TryLockUncontended(mutex_)) [[unlikely]] {
+    if (device == format::kCpu) return AddContended(address, size, hash);
     mutex_.Lock();
   }
   const MutexLock lock(mutex_, std::adopt_lock);
-  CatchUpIfBehind();
+  DrainBacklog();
   AddTensorLocked(address, size, device, hash, allocator_total);
 }
 
 [[gnu::flatten, gnu::hot]] void Recorder::RemoveTensor(uintptr_t address,
                                                        uint64_t allocator_total) {
-  if (!TryAlone(mutex_)) [[unlikely]] {
-    if (allocator_total == kNoTotal) return RemoveInCrowd(address);
+  if (!TryLockUncontended(mutex_)) [[unlikely]] {
+    if (allocator_total == kNoTotal) return RemoveContended(address);
     mutex_.Lock();
   }
   const MutexLock lock(mutex_, std::adopt_lock);
-  CatchUpIfBehind();
+  DrainBacklog();
   RemoveTensorLocked(address, allocator_total);
 }
 

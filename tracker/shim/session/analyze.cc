@@ -13,6 +13,7 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
+#include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/address.h"
 #include "tracker/shim/session/marked_folds.h"
@@ -105,7 +106,7 @@ void AddFinding(const json& finding, OwnedReport& report) {
 
 Question AboutProcess() {
   recorder::Recorder& recorder = recorder::Recorder::Get();
-  const std::vector<format::Fold> folds = recorder.Folds();
+  const std::vector<format::Fold> folds = recorder::FoldRecorder::Get().Folds();
   const bool has_ended_fold = std::any_of(folds.begin(), folds.end(), [](auto& fold) {
     return fold.end_block != 0 && fold.boundary.empty();
   });
@@ -116,7 +117,7 @@ Question AboutProcess() {
 
 Question AboutFold(uint32_t id) {
   recorder::Recorder& recorder = recorder::Recorder::Get();
-  const std::vector<format::Fold> folds = recorder.Folds();
+  const std::vector<format::Fold> folds = recorder::FoldRecorder::Get().Folds();
   if (id == 0) return {.error = "this fold began inside another, and is part of that one"};
   if (id > folds.size()) return {.error = "there is no fold " + std::to_string(id)};
   const format::Fold& fold = folds[id - 1];

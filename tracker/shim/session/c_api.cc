@@ -11,6 +11,7 @@
 namespace {
 
 using vramtrace::Guarded;
+using vramtrace::recorder::BlockTable;
 using vramtrace::recorder::Recorder;
 using vramtrace::session::Footprint;
 using vramtrace::session::probes;
@@ -22,7 +23,7 @@ const char* OrEmpty(const char* text) { return text != nullptr ? text : ""; }
 uint64_t vramtrace::session::Footprint() {
   uint64_t bytes = 0;
   Guarded([&] {
-    bytes = Recorder::Get().FootprintOutsidePools();
+    bytes = Recorder::Get().Query(&BlockTable::FootprintOutsidePools);
     if (probes.live_pools == nullptr) return;
     for (const auto& pool : probes.live_pools()) bytes += std::max<int64_t>(pool.reserved, 0);
   });

@@ -11,6 +11,7 @@
 #include "tracker/shim/folds/recogniser.h"
 #include "tracker/shim/folds/step_counter.h"
 #include "tracker/shim/heap/libtorch_layout.h"
+#include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/allowance.h"
 #include "tracker/shim/runtime/settings.h"
@@ -25,6 +26,7 @@ namespace vramtrace::session::found {
 namespace {
 
 using format::Ending;
+using recorder::FoldRecorder;
 using recorder::Recorder;
 using Trend = folds::StepCounter::Trend;
 
@@ -58,8 +60,9 @@ struct Folds {
   bool has_many_threads = false;
   uint64_t first_block = 0;
   uint64_t end_block = 0;
-  Recorder::Sites early_sites;  // Those that had been used as the loop made its first parameter.
-  folds::Place place;           // Where the latest began.
+  // Those that had been used as the loop made its first parameter.
+  FoldRecorder::Sites early_sites;
+  folds::Place place;  // Where the latest began.
   folds::Loop loop;
   Discounts discounts;
   Allowance allowance;
@@ -108,17 +111,16 @@ void Begin(Folds& folds, const std::string& boundary, uint64_t time, uint64_t fi
     PerProcess<Signs>().has_folds = true;
     RemoveStepSnapshot(folds);
   }
-  Recorder::Get().BeginFoundFold(
+  FoldRecorder::Get().BeginFoundFold(
       {.begin_time = time, .first_block = first_block, .boundary = boundary, .stack = stack});
   folds.is_open = true;
 }
 
 void SettleDiscounts(Folds& folds) {
-  Recorder& recorder = Recorder::Get();
   for (const format::Fold& fold : folds.discounts.Settle(false)) {
-    recorder.ReviseFoundFold(fold, true);
+    FoldRecorder::Get().ReviseFoundFold(fold, true);
     if (fold.snapshot.empty() || fold.ending != Ending::kNextModel) continue;
-    const std::vector<format::Fold> all = recorder.Folds();
+    const std::vector<format::Fold> all = FoldRecorder::Get().Folds();
     WarnOfOutlook(std::span(all).first(fold.id));
   }
   PerProcess<Signs>().awaits_discount = !folds.discounts.is_settled();
@@ -143,11 +145,10 @@ std::string Discount(const Folds& folds, const format::Fold& fold, const Discoun
 // Blocks from `end_block` on are not the fold's.
 void End(Folds& folds, Ending ending, std::optional<uint64_t> end_block, bool has_snapshot) {
   const timing::Pause pause(true);
-  Recorder& recorder = Recorder::Get();
   const auto start = Allowance::Clock::now();
   const Scenery scenery = has_snapshot ? LookAround() : Scenery{};
   std::map<format::Device, uint64_t> late;
-  format::Fold fold = recorder.EndFoundFold(end_block, scenery.surroundings, late);
+  format::Fold fold = FoldRecorder::Get().EndFoundFold(end_block, scenery.surroundings, late);
   fold.ending = ending;
   folds.is_open = false;
   folds.end_block = fold.end_block;
@@ -158,7 +159,7 @@ void End(Folds& folds, Ending ending, std::optional<uint64_t> end_block, bool ha
   }
   if (!has_snapshot) fold.snapshot.clear();
   SettleDiscounts(folds);
-  recorder.ReviseFoundFold(folds.discounts.Estimate(fold), !has_snapshot);
+  FoldRecorder::Get().ReviseFoundFold(folds.discounts.Estimate(fold), !has_snapshot);
   std::shared_ptr<PendingSnapshot> pending;
   if (has_snapshot) {
     Request request{.snapshot = BeginSnapshot(0, scenery),
@@ -184,10 +185,10 @@ std::optional<uint64_t> TakeLeftAt() {
 void Withdraw(Folds& folds) {
   Recorder& recorder = Recorder::Get();
   if (folds.count != 0) {
-    for (const format::Fold& fold : recorder.Folds()) {
+    for (const format::Fold& fold : FoldRecorder::Get().Folds()) {
       if (!fold.snapshot.empty()) RemoveSnapshot(recorder.Folder() + "/" + fold.snapshot);
     }
-    recorder.WithdrawFoundFolds();
+    FoldRecorder::Get().WithdrawFoundFolds();
   }
   folds.discounts = {};
   folds.is_open = folds.is_untrained = false;
@@ -205,19 +206,19 @@ void Repeat(Folds& folds, const folds::Repetition& repetition, const folds::Plac
   const folds::Moment& earlier = repetition.earlier;
   const bool is_new_loop =
       !folds.is_open && earlier.block >= folds.end_block && repetition.is_first;
-  if (is_new_loop) folds.early_sites = recorder.SitesOfFirstStacks(earlier.stack_count);
+  if (is_new_loop) folds.early_sites = FoldRecorder::Get().SitesOfFirstStacks(earlier.stack_count);
   const bool has_snapshot = is_new_loop || MaySnapshotFold(folds);
 
   // A pass may allocate before it builds its model. It did so from the same stacks the first time.
   // Every boundary must be exact: any fold may turn out to be the last, or to be what is kept.
-  Recorder::Sites used;
-  const uint64_t first_block = recorder.FirstBlockFrom(
+  FoldRecorder::Sites used;
+  const uint64_t first_block = FoldRecorder::Get().FirstBlockFrom(
       folds.early_sites, std::max(now.last_work, folds.end_block), now.block, &used);
   if (is_new_loop) {
-    Begin(
-        folds, repetition.earlier_text, earlier.time,
-        recorder.FirstBlockFrom(used, std::max(earlier.last_work, folds.end_block), earlier.block),
-        stack);
+    Begin(folds, repetition.earlier_text, earlier.time,
+          FoldRecorder::Get().FirstBlockFrom(used, std::max(earlier.last_work, folds.end_block),
+                                             earlier.block),
+          stack);
   }
   folds.place = place;
   folds.loop = repetition.loop;

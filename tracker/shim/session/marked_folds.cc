@@ -6,6 +6,8 @@
 #include <map>
 #include <optional>
 
+#include "tracker/shim/recorder/fold_recorder.h"
+#include "tracker/shim/recorder/snapshot_recorder.h"
 #include "tracker/shim/runtime/allowance.h"
 #include "tracker/shim/session/abridger.h"
 #include "tracker/shim/session/outlook.h"
@@ -16,7 +18,10 @@
 namespace vramtrace::session {
 namespace {
 
+using recorder::BlockTable;
+using recorder::FoldRecorder;
 using recorder::Recorder;
+using recorder::SnapshotRecorder;
 using Clock = Allowance::Clock;
 using Due = Pacer::Due;
 
@@ -54,7 +59,7 @@ Scenery Glance(MarkedState& state, bool is_at_exit) {
   const MutexLock lock(state.mutex);
   for (const auto& [device, capacity] : state.capacities) {
     scenery.surroundings.free[device] =
-        capacity - std::min(capacity, Recorder::Get().FootprintOn(device));
+        capacity - std::min(capacity, Recorder::Get().Query(&BlockTable::FootprintOn, device));
   }
   return scenery;
 }
@@ -63,7 +68,7 @@ Scenery Glance(MarkedState& state, bool is_at_exit) {
 void ListFolds(format::Snapshot& snapshot, size_t skipped) {
   const uint32_t missing = snapshot.folds.front().id - 1;
   if (missing <= skipped) return;
-  std::vector<format::Fold> folds = Recorder::Get().Folds();
+  std::vector<format::Fold> folds = FoldRecorder::Get().Folds();
   snapshot.folds.insert(snapshot.folds.begin(), std::make_move_iterator(folds.begin()),
                         std::make_move_iterator(folds.begin() + missing));
 }
@@ -71,7 +76,7 @@ void ListFolds(format::Snapshot& snapshot, size_t skipped) {
 // The forecast reads all the folds, so it is made ever more rarely.
 void Forecast(uint32_t fold) {
   if (fold % std::max(std::bit_floor(fold) / kForecastsPerDoubling, 1U) == 0)
-    WarnOfOutlook(Recorder::Get().Folds());
+    WarnOfOutlook(FoldRecorder::Get().Folds());
 }
 
 }  // namespace
@@ -79,7 +84,6 @@ void Forecast(uint32_t fold) {
 void TakeEndOfFold(uint32_t id, bool is_at_exit) {
   const timing::Pause pause(true);
   const auto start = Clock::now();
-  Recorder& recorder = Recorder::Get();
   MarkedState& state = PerProcess<MarkedState>();
   const size_t settled = [&] {
     const MutexLock lock(state.mutex);
@@ -100,7 +104,7 @@ void TakeEndOfFold(uint32_t id, bool is_at_exit) {
     return is_at_exit ? Due::kWhole : by_pace;
   }();
 
-  const Interest interest = Widened({recorder.FirstBlockOfFolds()});
+  const Interest interest = Widened({FoldRecorder::Get().FirstBlockOfFolds()});
   const bool needs_graph = NeedsHolders(interest);
   if (due == Due::kWhole || (due == Due::kGraph && needs_graph)) {
     ListFolds(snapshot, 0);
@@ -110,7 +114,7 @@ void TakeEndOfFold(uint32_t id, bool is_at_exit) {
     state.abridger = {};  // Only the copy has listed that snapshot's blocks.
     state.pacer.AddGraph(Between(start, Clock::now()) + search);
   } else {
-    recorder.AddBlocks(snapshot, interest.first);
+    SnapshotRecorder::Get().AddBlocks(snapshot, interest.first);
     const MutexLock lock(state.mutex);
     if (needs_graph) {
       snapshot.info.python_gap = snapshot.info.native_gap = format::kSpacedOut;
@@ -120,8 +124,9 @@ void TakeEndOfFold(uint32_t id, bool is_at_exit) {
     // Another thread may have changed the basis meanwhile.
     ListFolds(snapshot, state.abridger.settled_folds());
     const std::optional<format::Basis> basis = state.abridger.Abridge(snapshot);
-    recorder.Write(snapshot, recorder.ChoosePath(snapshot), basis ? &*basis : nullptr);
-    recorder.LogEndOfFold(snapshot);
+    SnapshotRecorder::Get().Write(snapshot, SnapshotRecorder::Get().ChoosePath(snapshot),
+                                  basis ? &*basis : nullptr);
+    FoldRecorder::Get().LogEndOfFold(snapshot);
   }
   if (!is_at_exit) Forecast(id);
   const MutexLock lock(state.mutex);
@@ -140,7 +145,7 @@ void TakeLateGraph(const std::string& name, uint32_t fold) {
   format::Snapshot snapshot = BeginSnapshot(0, LookAround());
   snapshot.info.name = name;
   std::string file = format::LateGraphFile(snapshot.folds.at(fold - 1).snapshot);
-  Take({std::move(snapshot), std::move(file), {Recorder::Get().FirstBlockOfFolds()}});
+  Take({std::move(snapshot), std::move(file), {FoldRecorder::Get().FirstBlockOfFolds()}});
 }
 
 }  // namespace vramtrace::session

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/allowance.h"
 #include "tracker/shim/session/pending.h"
@@ -14,6 +15,8 @@ namespace vramtrace::session {
 namespace {
 
 using namespace std::chrono_literals;
+using recorder::BlockTable;
+using recorder::FoldRecorder;
 using recorder::Recorder;
 
 // A search that fails by the hundred keeps the snapshots of its first failures and its latest.
@@ -61,7 +64,7 @@ std::optional<format::Oom> RecordOom(const Failure& failure) {
   Recorder& recorder = Recorder::Get();
   Settle();
   Series& series = PerProcess<Series>();
-  const Recorder::Progress progress = recorder.ProgressSoFar();
+  const FoldRecorder::Progress progress = FoldRecorder::Get().ProgressSoFar();
   if (series.IsEcho(failure, progress.end_block)) return std::nullopt;
   format::Oom oom{.device = failure.device,
                   .requested = failure.requested,
@@ -72,7 +75,8 @@ std::optional<format::Oom> RecordOom(const Failure& failure) {
   }
   Room room = RoomOn(failure.device, oom.cards);
   if (failure.allowed) {
-    const uint64_t reserved = std::min(*failure.allowed, recorder.SegmentBytesOn(failure.device));
+    const uint64_t reserved =
+        std::min(*failure.allowed, recorder.Query(&BlockTable::SegmentBytesOn, failure.device));
     room = {static_cast<int64_t>(*failure.allowed),
             static_cast<int64_t>(*failure.allowed - reserved), format::OomLimit::kFraction};
   }

@@ -42,8 +42,9 @@ bool HasBudget(Device device) {
 
 // A card of that size would have to hold the context too.
 uint64_t LeftOfBudget(Device device) {
-  const uint64_t used = recorder::Recorder::Get().FootprintOn(device) +
-                        (probes.context_bytes != nullptr ? probes.context_bytes(device) : 0);
+  const uint64_t used =
+      recorder::Recorder::Get().Query(&recorder::BlockTable::FootprintOn, device) +
+      (probes.context_bytes != nullptr ? probes.context_bytes(device) : 0);
   return GetSettings().budget - std::min(used, GetSettings().budget);
 }
 

@@ -7,7 +7,9 @@
 #include <map>
 #include <set>
 
+#include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/recorder/snapshot_recorder.h"
 #include "tracker/shim/runtime/own_thread.h"
 #include "tracker/shim/session/found_folds.h"
 #include "tracker/shim/session/listener.h"
@@ -19,7 +21,10 @@
 namespace vramtrace::session {
 namespace {
 
+using recorder::BlockTable;
+using recorder::FoldRecorder;
 using recorder::Recorder;
+using recorder::SnapshotRecorder;
 
 struct State {
   Mutex mutex;
@@ -28,7 +33,7 @@ struct State {
 };
 
 recorder::Surroundings SurroundingsOf(const std::vector<format::Pool>& pools) {
-  const std::vector<format::Device> used = Recorder::Get().Devices();
+  const std::vector<format::Device> used = Recorder::Get().Query(&BlockTable::Devices);
   std::set<format::Device> devices(used.begin(), used.end());
   if (probes.devices_with_context != nullptr) {
     for (const format::Device device : probes.devices_with_context()) devices.insert(device);
@@ -63,7 +68,7 @@ Scenery LookAround() {
 
 format::Snapshot BeginSnapshot(uint32_t ending_fold, const Scenery& scenery, size_t skipped_folds) {
   format::Snapshot snapshot =
-      Recorder::Get().BeginSnapshot(ending_fold, scenery.surroundings, skipped_folds);
+      SnapshotRecorder::Get().Begin(ending_fold, scenery.surroundings, skipped_folds);
   snapshot.info.thread = IsOwnThread(gettid()) ? getpid() : gettid();
   snapshot.info.steps = found::StepsSoFar();
   snapshot.pools = scenery.pools;
@@ -81,7 +86,7 @@ uint32_t BeginFold(const std::string& name) {
   for (const auto& [fold, owner] : state.open_folds) {
     if (owner == thread) return 0;
   }
-  const uint32_t fold = Recorder::Get().BeginFold(name);
+  const uint32_t fold = FoldRecorder::Get().BeginFold(name);
   state.open_folds[fold] = thread;
   return fold;
 }
@@ -130,8 +135,8 @@ void EndOfProgram() {
   State& state = PerProcess<State>();
   if (state.has_ended.exchange(true) || Recorder::Get().Folder().empty() || found::EndAtExit())
     return;
-  const std::vector<format::Fold> folds = Recorder::Get().Folds();
-  if (folds.empty()) TakeEndOfFold(Recorder::Get().BeginWholeRunFold(), true);
+  const std::vector<format::Fold> folds = FoldRecorder::Get().Folds();
+  if (folds.empty()) TakeEndOfFold(FoldRecorder::Get().BeginWholeRunFold(), true);
   for (const format::Fold& fold : folds) EndFold(fold.id);
   TakeLateGraph("exit");
 }

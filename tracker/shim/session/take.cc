@@ -11,6 +11,8 @@
 #include "tracker/shim/arch/linux.h"
 #include "tracker/shim/heap/capture.h"
 #include "tracker/shim/heap/copy_safety.h"
+#include "tracker/shim/recorder/fold_recorder.h"
+#include "tracker/shim/recorder/snapshot_recorder.h"
 #include "tracker/shim/runtime/host_memory.h"
 #include "tracker/shim/runtime/room_watch.h"
 #include "tracker/shim/runtime/settings.h"
@@ -20,7 +22,10 @@ namespace {
 
 using heap::ProcessCopy;
 using heap::StillProcess;
+using recorder::BlockTable;
+using recorder::FoldRecorder;
 using recorder::Recorder;
+using recorder::SnapshotRecorder;
 
 // Enough for a small graph. A search that needs more watches the room as it goes.
 constexpr int64_t kLeastRoom = 64 << 20;
@@ -43,7 +48,7 @@ void LeaveOutGraph(format::Snapshot& snapshot, const char* reason) {
 }
 
 void AddBlocks(Request& request) {
-  Recorder::Get().AddBlocks(request.snapshot, request.interest.first);
+  SnapshotRecorder::Get().AddBlocks(request.snapshot, request.interest.first);
   if (request.select) request.select(request.snapshot);
 }
 
@@ -53,7 +58,7 @@ std::optional<std::string> Search(const StillProcess& process, const HostMemory&
   try {
     const RoomWatch watch(memory);
     const heap::NodeId subject = CaptureHolders(process, request.snapshot, request.subject);
-    Recorder::Get().Refresh(request.snapshot);
+    SnapshotRecorder::Get().Refresh(request.snapshot);
     return request.finish ? request.finish(request.snapshot, subject) : "";
   } catch (const std::bad_alloc&) {
     LeaveOutGraph(request.snapshot, format::kNoRoom);
@@ -75,9 +80,10 @@ void LetGoOfTensorData() {
 // The file is first written with no graph, so that the bytes are known whatever ends the copy.
 Reply WorkInCopy(const StillProcess& process, const HostMemory& memory,
                  const EarlierCopies& earlier, Request& request, const std::string& path) {
-  Recorder& recorder = Recorder::Get();
   format::Snapshot& snapshot = request.snapshot;
-  const auto write = [&] { heap::WriteUndisturbed([&] { recorder.Write(snapshot, path); }); };
+  const auto write = [&] {
+    heap::WriteUndisturbed([&] { SnapshotRecorder::Get().Write(snapshot, path); });
+  };
   Reply reply;
   try {
     LetGoOfTensorData();
@@ -114,14 +120,14 @@ Interest Widened(Interest interest) {
 // Older blocks need a graph only if they may be garbage that keeps a segment.
 bool NeedsHolders(Interest interest) {
   if (PerProcess<TakeState>().first_compared != UINT64_MAX) interest = {};
-  return Recorder::Get().HasCardTensorOrBlockIn(interest.first, interest.end);
+  return Recorder::Get().Query(&BlockTable::HasCardTensorOrBlockIn, interest.first, interest.end);
 }
 
 std::shared_ptr<PendingSnapshot> Take(Request request) {
   Recorder& recorder = Recorder::Get();
   format::Snapshot& snapshot = request.snapshot;
-  const std::string path =
-      request.file.empty() ? recorder.ChoosePath(snapshot) : recorder.Folder() + "/" + request.file;
+  const std::string path = request.file.empty() ? SnapshotRecorder::Get().ChoosePath(snapshot)
+                                                : recorder.Folder() + "/" + request.file;
   request.interest = Widened(request.interest);
   const bool needs_graph =
       request.wants_holders && (request.subject != 0 || NeedsHolders(request.interest));
@@ -155,9 +161,9 @@ std::shared_ptr<PendingSnapshot> Take(Request request) {
   }
   if (!copy) {
     if (!answer) NoteMissingGraph(format::kNoRoom);
-    recorder.Write(snapshot, path);
+    SnapshotRecorder::Get().Write(snapshot, path);
   }
-  recorder.LogEndOfFold(snapshot);
+  FoldRecorder::Get().LogEndOfFold(snapshot);
   return copy ? PendingSnapshot::Of(path, std::move(copy))
               : std::make_shared<PendingSnapshot>(path, answer.value_or(""));
 }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "tracker/shim/heap/raw_graph.h"
-#include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/session/pending.h"
 
 namespace vramtrace::session {
@@ -22,7 +22,7 @@ struct Scenery {
 Scenery LookAround();
 std::vector<format::Pool> LivePools();
 
-// The state now, but for the blocks and the graph. See Recorder::BeginSnapshot.
+// The state now, but for the blocks and the graph. See SnapshotRecorder::Begin.
 format::Snapshot BeginSnapshot(uint32_t ending_fold, const Scenery& scenery,
                                size_t skipped_folds = 0);
 

@@ -12,6 +12,7 @@
 
 #include "tracker/read/records/reader.h"
 #include "tracker/read/records/replay.h"
+#include "tracker/shim/recorder/snapshot_recorder.h"
 
 namespace vramtrace::recorder {
 namespace {
@@ -40,6 +41,8 @@ class RecorderTest : public testing::Test {
   }
 
   Recorder recorder;
+  FoldRecorder folds{recorder};
+  SnapshotRecorder snapshots{folds};
 };
 
 Sizes SizesOf(const std::vector<Block>& blocks) {
@@ -94,16 +97,16 @@ TEST_F(RecorderTest, ThreadsThatTradeAddressesLeaveExactlyTheLiveBlocks) {
       threads.emplace_back([&, seed] { heap.Churn(recorder, seed); });
     threads.emplace_back([&] {
       for (uintptr_t round = 1; round <= 20; ++round) {
-        const uint32_t fold = recorder.BeginFold("");
+        const uint32_t fold = folds.BeginFold("");
         recorder.Add({.address = round << 40, .size = 512, .kind = format::BlockKind::kPlain});
         recorder.AddTensor(round << 40, 256, 0, 256);
         recorder.RemoveTensor(round << 40, 0);
         recorder.Remove(Level::kDriver, round << 40);
-        format::Snapshot snapshot = recorder.BeginSnapshot(fold);
-        const std::string path = recorder.ChoosePath(snapshot);
-        recorder.AddBlocks(snapshot);
-        recorder.Write(snapshot, path);
-        recorder.LogEndOfFold(snapshot);
+        format::Snapshot snapshot = snapshots.Begin(fold);
+        const std::string path = snapshots.ChoosePath(snapshot);
+        snapshots.AddBlocks(snapshot);
+        snapshots.Write(snapshot, path);
+        folds.LogEndOfFold(snapshot);
         EXPECT_TRUE(format::ReadSnapshot(path).ok());
       }
     });
@@ -124,7 +127,7 @@ TEST_F(RecorderTest, AFailureAmongThreadsIsTheLastRecord) {
     threads.reserve(4);
     for (unsigned seed = 0; seed < 4; ++seed)
       threads.emplace_back([&, seed] { heap.Churn(recorder, seed); });
-    while (recorder.ProgressSoFar().end_block < 1000) std::this_thread::yield();
+    while (folds.ProgressSoFar().end_block < 1000) std::this_thread::yield();
     while (!recorder.Abandon(std::string(5000, '/') + ": the cause")) continue;
   }
   uint8_t last = 0;
