@@ -1,6 +1,19 @@
 # One library for each layer. docs/design.md says what each is for.
 vramtrace_layer(common DEPS deps::absl_headers)
 
+# Every build first checks that includes follow the layers, and that x86 code stays in shim/arch.
+set(patterns tracker/*.cc tracker/*.h hooks/*.cc hooks/*.h tools/*.cc tools/*.h)
+list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
+file(GLOB_RECURSE layered_files CONFIGURE_DEPENDS ${patterns})
+add_custom_command(
+  OUTPUT layers.checked
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/CheckLayers.cmake
+  COMMAND ${CMAKE_COMMAND} -E touch layers.checked
+  DEPENDS CheckLayers.cmake ${layered_files}
+  COMMENT "Checking the layers")
+add_custom_target(vramtrace_layers DEPENDS layers.checked)
+add_dependencies(vramtrace_common vramtrace_layers)
+
 # These take effect in whatever links them, so only libvramtrace.so does.
 set(private_heap shim/runtime/operator_new.cc)
 set(api shim/arch/trampolines.cc shim/session/analyze.cc shim/session/c_api.cc)
