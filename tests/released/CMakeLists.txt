@@ -1,5 +1,8 @@
-# Callers of each released API, as users wrote them then. Never edit one: a release that adds to the
-# API adds callers. tests/integration/test_released.py runs them.
+# Callers of each released API and command, as users wrote them from that release's docs. Never edit
+# one to make it pass: a release that adds to the API adds callers.
+include(${PROJECT_SOURCE_DIR}/tools/cmake/Pytest.cmake)
+vramtrace_pytests(released)
+
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/released)
 
 function(vramtrace_released_caller source)

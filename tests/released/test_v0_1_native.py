@@ -1,4 +1,4 @@
-"""Programs that were written for each released API, in tests/released, still work."""
+"""The C and C++ callers of release 0.1.0 still build and run."""
 
 import pytest
 
