@@ -4,7 +4,12 @@ include(${CMAKE_CURRENT_LIST_DIR}/Torch.cmake)
 # vramtrace_pytests(LABEL) registers each test_*.py of the current folder as the test LABEL.NAME.
 function(vramtrace_pytests label)
   if(NOT TARGET deps::torch)
-    message(STATUS "Skipping the ${label} tests, which need torch")
+    # One test stands for them all. It is skipped, or fails in CI.
+    set(reason "The ${label} tests need torch, which ${VRAMTRACE_PYTHON} cannot import")
+    message(STATUS "${reason}")
+    add_test(NAME ${label}.torch COMMAND sh -c [[echo "$0" && test "$CI" = true && exit 1 || exit 5]]
+                                         "${reason}")
+    set_tests_properties(${label}.torch PROPERTIES LABELS ${label} SKIP_RETURN_CODE 5)
     return()
   endif()
   set(environment VRAMTRACE_TEST_PREFIX=${PROJECT_BINARY_DIR}
