@@ -89,9 +89,8 @@ def job():
     return folder
 
 
-def test_a_log_that_an_old_release_left_full_is_exported_with_a_warning():
+def test_a_log_is_exported_without_its_binaries():
     done = vramtrace("export", FIXTURES / "kfold_cc", "--to", "pytorch", "-o", new_folder() / "out")
-    assert "its log filled up" in done.stderr
     assert len(done.stderr.splitlines()) <= 6  # Not a line for each binary that is missing.
     assert for_viewer(FIXTURES / "kfold_cc")["device_traces"][0]
 

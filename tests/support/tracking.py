@@ -97,7 +97,9 @@ class Report:
     @cached_property
     def json(self) -> Json:
         parsed: Json = json.loads(self._print("--json"))
-        assert violations(parsed) == [], "tracker/report/json/report.schema.json does not allow this"
+        assert violations(parsed) == [], (
+            "tracker/report/json/report.schema.json does not allow this"
+        )
         return parsed
 
     @property

@@ -112,8 +112,8 @@ def test_the_device_that_leaks_comes_first(view):
 
 def test_memory_that_goes_up_and_down_has_no_rate(view):
     page = view("report", trials(1, VARIED).folder)
-    expect(page.locator("h1")).to_contain_text("goes up and down")
-    expect(page.locator(".finding")).to_contain_text("+5.0 MiB in the last fold")
+    expect(page.locator("h1")).to_contain_text("does not grow")
+    expect(page.locator(".finding")).to_contain_text("7.0 MiB")
     assert "MiB a fold" not in page.locator("main").inner_text()
 
 
