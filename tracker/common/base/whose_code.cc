@@ -2,17 +2,31 @@
 
 #include <algorithm>
 #include <span>
+#include <string>
 
 namespace vramtrace::rules {
 namespace {
 
 using Words = std::span<const std::string_view>;
 
+// Where package managers install code. Recordings have no source lines from these. A site's id is
+// made from its line's text if that was recorded, so moving a folder in or out changes ids.
+constexpr std::string_view kInstalledFolders[] = {"/site-packages/", "/dist-packages/",
+                                                  "/lib/python3", "/usr/include/", "/usr/lib/"};
+
+// The other folders that are not the user's.
 constexpr std::string_view kFrameworkFolders[] = {
-    "/site-packages/", "/dist-packages/",     "/lib/python3",    "/lib64/python3",
-    "/usr/include/",   "/usr/lib/",           "/usr/lib64/",     "/include/c++/",
-    "/include/ATen/",  "/include/c10/",       "/include/torch/", "/include/nvtx3/",
-    "/usr/local/cuda", "/include/vramtrace/", "/sysdeps/",       "/torchinductor_"};
+    "/lib64/python3",      "/usr/lib64/",     "/include/c++/",   "/include/ATen/",
+    "/include/c10/",       "/include/torch/", "/include/nvtx3/", "/usr/local/cuda",
+    "/include/vramtrace/", "/sysdeps/",       "/torchinductor_"};
+
+// PyTorch as a checkout, the C and C++ libraries' sources, and Python's on Windows. A user's folder
+// may be called c10 too, so these apply only where a frame has nothing but a path to go by.
+constexpr std::string_view kForeignFolders[] = {
+    "/torch/_",   "/torch/amp/", "/torch/autograd/", "/torch/csrc/",  "/torch/cuda/",
+    "/torch/fx/", "/torch/nn/",  "/torch/optim/",    "/torch/utils/", "/torch/distributed/",
+    "/aten/src/", "/c10/",       "/libstdc++",       "/glibc",        "/torch/functional.py",
+    "/Lib/"};
 
 constexpr std::string_view kFrameworkModules[] = {
     "libtorch", "libc10",  "libcuda", "libcublas", "libcudnn",   "libcufft", "libnv",
@@ -34,6 +48,10 @@ bool StartsWithAny(std::string_view text, Words prefixes) {
 
 bool Contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
+bool ContainsAny(std::string_view text, Words parts) {
+  return std::any_of(parts.begin(), parts.end(), [&](auto part) { return Contains(text, part); });
+}
+
 }  // namespace
 
 bool IsOwnPackage(std::string_view path) {
@@ -42,8 +60,19 @@ bool IsOwnPackage(std::string_view path) {
 
 bool IsUserFile(std::string_view path) {
   return !path.empty() && !IsOwnPackage(path) && !StartsWithAny(path, kFrameworkPrefixes) &&
-         std::none_of(std::begin(kFrameworkFolders), std::end(kFrameworkFolders),
-                      [&](std::string_view folder) { return Contains(path, folder); });
+         !IsInstalled(path) && !ContainsAny(path, kFrameworkFolders);
+}
+
+bool IsUserFileOfImport(std::string_view path) {
+  // People shorten paths before they pass a snapshot on, as to "site-packages/torch/nn/linear.py".
+  const std::string rooted = std::string("./").append(path);
+  return IsUserFile(path) && IsUserFile(rooted) && !ContainsAny(rooted, kForeignFolders);
+}
+
+bool IsInstalled(std::string_view path) { return ContainsAny(path, kInstalledFolders); }
+
+bool IsTorchFile(std::string_view path) {
+  return path.starts_with("torch/") || Contains(path, "/torch/");
 }
 
 bool IsUserModule(std::string_view path) {

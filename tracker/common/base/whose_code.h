@@ -6,6 +6,10 @@
 namespace vramtrace::rules {
 
 bool IsUserFile(std::string_view path);
+// The same for a path in one of PyTorch's snapshots, which may be shortened or from any system.
+bool IsUserFileOfImport(std::string_view path);
+bool IsInstalled(std::string_view path);   // By pip, conda or the system. Never the user's.
+bool IsTorchFile(std::string_view path);   // A file of the Python package torch.
 bool IsOwnPackage(std::string_view path);  // A file of the Python package vramtrace.
 bool IsUserModule(std::string_view path);
 bool IsUserSymbol(std::string_view name);

@@ -117,7 +117,7 @@ const std::vector<SourceFrame>& NamedStacks::FramesOf(uint32_t stack) {
 const SourceFrame& SiteAmong(const std::vector<SourceFrame>& frames) {
   static const SourceFrame& none = *new SourceFrame;
   const auto rank = [](const SourceFrame& frame) {
-    if (frame.is_python) return absl::StrContains(frame.file, "/torch/") ? 2 : 1;
+    if (frame.is_python) return rules::IsTorchFile(frame.file) ? 2 : 1;
     return rules::IsUserModule(frame.module) ? 3 : frame.function.empty() ? 5 : 4;
   };
   const auto first_of_user = std::find_if(frames.begin(), frames.end(),

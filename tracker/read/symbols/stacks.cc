@@ -10,20 +10,14 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "tracker/common/base/whose_code.h"
 #include "tracker/common/privacy/source.h"
 
 namespace vramtrace::symbols {
 namespace {
 
 constexpr size_t kLongestText = 200;
-
-bool IsInstalled(const std::string& file) {
-  return absl::StrContains(file, "/site-packages/") || absl::StrContains(file, "/dist-packages/") ||
-         absl::StrContains(file, "/lib/python3.") || file.starts_with("/usr/include/") ||
-         file.starts_with("/usr/lib/");
-}
 
 bool IsUnchangedSince(const std::string& file, uint64_t time) {
   struct stat status = {};
@@ -71,7 +65,7 @@ std::vector<format::SourceText> Quote(const format::Snapshot& snapshot, const Mo
   // For each file, its lines, and the time after which a change makes each one's text wrong.
   std::map<std::string, std::map<uint32_t, uint64_t>> wanted;
   const auto want = [&](const std::string& file, uint32_t line, uint64_t time) {
-    if (line == 0 || IsInstalled(file)) return;
+    if (line == 0 || rules::IsInstalled(file)) return;
     uint64_t& earliest = wanted[file].try_emplace(line, time).first->second;
     earliest = std::min(earliest, time);
   };
