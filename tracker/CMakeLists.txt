@@ -23,7 +23,7 @@ vramtrace_module(api OBJECT SOURCES ${api} DEPS vramtrace_shim deps::json)
 # The unwinder's symbols stay private, so the program's exceptions never run through this copy.
 target_link_options(vramtrace_shim INTERFACE -static-libgcc -static-libstdc++)
 
-vramtrace_layer(read DEPS vramtrace_common vramtrace_analysis deps::absl deps::dw deps::json deps::zlib)
+vramtrace_layer(read DEPS vramtrace_common deps::absl deps::dw deps::json deps::zlib)
 vramtrace_layer(analysis DEPS vramtrace_read)
 vramtrace_layer(report DEPS vramtrace_analysis)
 target_compile_definitions(vramtrace_report PRIVATE VRAMTRACE_VERSION="${PROJECT_VERSION}")

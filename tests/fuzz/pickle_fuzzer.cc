@@ -20,8 +20,8 @@ void Require(bool holds, const char* what) {
   std::abort();
 }
 
-// Holds a replay to what history::Observer promises.
-struct Books : history::Observer {
+// Holds a replay to what trace::Observer promises.
+struct Books : trace::Observer {
   void OnAllocate(const format::Block& block) override {
     Require(block.id > last_id && block.time >= now, "ids rise, and time never goes back");
     last_id = block.id;
@@ -39,7 +39,7 @@ struct Books : history::Observer {
   uint64_t now = 0;
 };
 
-void CheckTotals(const analysis::ProcessResult& result, history::Trace& trace) {
+void CheckTotals(const analysis::ProcessResult& result, trace::Trace& trace) {
   Books books;
   Require(trace.Replay(books).ok(), "it replays");
   for (size_t i = 0; i < result.devices.size(); ++i) {
@@ -67,7 +67,7 @@ void LayOut(const analysis::ProcessResult& process, bool in_full) {
   Require(!report::ToText(result, in_full).empty() && !report::ToJson(result).empty(), "it prints");
 }
 
-void Export(history::Trace& trace, uint64_t most_events) {
+void Export(trace::Trace& trace, uint64_t most_events) {
   exports::Output output("/dev/null");
   exports::PerfettoWriter writer(output);
   std::vector<std::string> notes;
@@ -83,8 +83,8 @@ void Try(std::string_view file) {
     Require(snapshot.status().message().find("input.pickle: ") == 0, "an error names the file");
     return;
   }
-  const analysis::ProcessResult result = torch_snapshot::Analyze(*snapshot);
-  const std::unique_ptr<history::Trace> trace = torch_snapshot::TraceOf(*snapshot);
+  const analysis::ProcessResult result = analysis::AnalyzeTorchSnapshot(*snapshot);
+  const std::unique_ptr<trace::Trace> trace = torch_snapshot::TraceOf(*snapshot);
   CheckTotals(result, *trace);
   // Each input takes one of the slower roads.
   const bool is_odd = file.size() / 3 % 2 != 0;
@@ -92,11 +92,11 @@ void Try(std::string_view file) {
   if (file.size() % 3 == 1) return Export(*trace, is_odd ? 4 : 1000);
   const absl::StatusOr<torch_snapshot::Snapshot> half =
       torch_snapshot::ReadBytes(file.substr(0, file.size() / 2), "half.pickle");
-  Require(torch_snapshot::AnalyzeDifference(*snapshot, *snapshot).findings.empty(),
+  Require(analysis::CompareTorchSnapshots(*snapshot, *snapshot).findings.empty(),
           "it equals itself");
   if (!half.ok()) return;
-  LayOut(is_odd ? torch_snapshot::AnalyzeDifference(*half, *snapshot)
-                : torch_snapshot::AnalyzeDifference(*snapshot, *half),
+  LayOut(is_odd ? analysis::CompareTorchSnapshots(*half, *snapshot)
+                : analysis::CompareTorchSnapshots(*snapshot, *half),
          false);
 }
 

@@ -5,7 +5,7 @@
 
 #include "tracker/analysis/allocator/segments.h"
 
-namespace vramtrace::history {
+namespace vramtrace::analysis {
 namespace {
 
 using format::Block;
@@ -15,14 +15,14 @@ using GroupOf = std::function<uint32_t(const Block&)>;
 constexpr uint64_t kPartsOfSegment = 200;
 constexpr uint64_t kPartsForEachSegment = 8;
 
-const Block& OldestIn(const analysis::Segment& segment) {
+const Block& OldestIn(const Segment& segment) {
   return **std::min_element(segment.tensors.begin(), segment.tensors.end(),
                             [](auto* a, auto* b) { return a->id < b->id; });
 }
 
 void Total(const std::vector<Block>& blocks, const GroupOf& group_of, SegmentMap& map) {
   std::map<uint32_t, SegmentMap::Pin> pins;
-  for (const analysis::Segment& segment : analysis::SegmentsOf(blocks)) {
+  for (const Segment& segment : SegmentsOf(blocks)) {
     const uint64_t free = segment.FreeBytes();
     map.reserved += segment.block->size;
     (segment.tensors.empty() ? map.empty : map.stranded) += free;
@@ -56,8 +56,7 @@ void JoinPages(std::vector<Block>& blocks) {
   blocks = std::move(joined);
 }
 
-SegmentMap::Segment Draw(const analysis::Segment& segment, uint64_t grain,
-                         const GroupOf& group_of) {
+SegmentMap::Segment Draw(const Segment& segment, uint64_t grain, const GroupOf& group_of) {
   const Block& whole = *segment.block;
   SegmentMap::Segment drawn{whole.address, whole.size, segment.FreeBytes(), segment.tensors.size(),
                             whole.pool != 0};
@@ -86,16 +85,16 @@ SegmentMap MapSegments(std::vector<Block> blocks, size_t most_segments, const Gr
   SegmentMap map;
   Total(blocks, group_of, map);
   JoinPages(blocks);
-  std::vector<analysis::Segment> segments = analysis::SegmentsOf(blocks);
+  std::vector<Segment> segments = SegmentsOf(blocks);
   map.count = segments.size();
   std::stable_sort(segments.begin(), segments.end(),
                    [](auto& a, auto& b) { return a.block->size > b.block->size; });
   segments.resize(std::min(segments.size(), most_segments));
-  for (const analysis::Segment& segment : segments) {
+  for (const Segment& segment : segments) {
     map.segments.push_back(
         Draw(segment, map.reserved / (most_segments * kPartsForEachSegment), group_of));
   }
   return map;
 }
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::analysis

@@ -8,7 +8,7 @@
 
 #include "tracker/common/format/records.h"
 
-namespace vramtrace::history {
+namespace vramtrace::analysis {
 
 struct SegmentMap {
   // Neighbours that are too small to see are one piece, of the group of the largest.
@@ -51,4 +51,4 @@ struct SegmentMap {
 SegmentMap MapSegments(std::vector<format::Block> blocks, size_t most_segments,
                        const std::function<uint32_t(const format::Block&)>& group_of);
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::analysis

@@ -105,7 +105,7 @@ absl::StatusOr<Result> Analyzer::Report(const std::string& path) {
   if (run::IsFolder(path)) return ReportFolder(path);
   if (options_.rank && run::Exists(path))
     return absl::InvalidArgumentError(path + ": --rank needs a run's folder, not a snapshot");
-  if (torch_snapshot::IsSnapshotFile(path)) return torch_snapshot::Report(path);
+  if (torch_snapshot::IsSnapshotFile(path)) return ReportTorchFile(path);
   absl::StatusOr<ProcessResult> process = ResultOfSnapshot(loader_, path);
   if (format::IsCutShort(process.status()))
     return ResultOfCutSnapshot(loader_, path, process.status());
@@ -116,7 +116,7 @@ absl::StatusOr<Result> Analyzer::Report(const std::string& path) {
 
 absl::StatusOr<Result> Analyzer::Diff(const std::string& before, const std::string& after) {
   if (torch_snapshot::IsSnapshotFile(before) || torch_snapshot::IsSnapshotFile(after))
-    return torch_snapshot::Diff(before, after);
+    return DiffTorchFiles(before, after);
   std::vector<format::Snapshot> snapshots;
   fs::path file;
   for (const std::string& given : {before, after}) {

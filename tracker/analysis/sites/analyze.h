@@ -7,15 +7,18 @@
 #include "tracker/analysis/result/result.h"
 
 namespace vramtrace::torch_snapshot {
-
 struct Snapshot;
+}
 
-analysis::ProcessResult Analyze(const Snapshot& snapshot);
+namespace vramtrace::analysis {
+
+ProcessResult AnalyzeTorchSnapshot(const torch_snapshot::Snapshot& snapshot);
 
 // What each site holds in `after` beyond what it held in `before`.
-analysis::ProcessResult AnalyzeDifference(const Snapshot& before, const Snapshot& after);
+ProcessResult CompareTorchSnapshots(const torch_snapshot::Snapshot& before,
+                                    const torch_snapshot::Snapshot& after);
 
-absl::StatusOr<analysis::Result> Report(const std::string& path);
-absl::StatusOr<analysis::Result> Diff(const std::string& before, const std::string& after);
+absl::StatusOr<Result> ReportTorchFile(const std::string& path);
+absl::StatusOr<Result> DiffTorchFiles(const std::string& before, const std::string& after);
 
-}  // namespace vramtrace::torch_snapshot
+}  // namespace vramtrace::analysis

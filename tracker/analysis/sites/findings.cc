@@ -10,11 +10,10 @@
 #include "tracker/analysis/sites/namesakes.h"
 #include "tracker/common/base/size.h"
 #include "tracker/common/base/whose_code.h"
+#include "tracker/read/symbols/named_stacks.h"
 
-namespace vramtrace::torch_snapshot {
+namespace vramtrace::analysis {
 namespace {
-
-using analysis::Finding;
 
 constexpr size_t kMostListed = 8;
 constexpr size_t kMostInnerLines = 3;
@@ -32,17 +31,18 @@ constexpr char kRecordStacks[] =
 
 // Matches blocks of one size first, and of those the ones that stayed in place, so that the blocks
 // which are left are most likely the new ones.
-std::vector<const Life*> Unmatched(const SiteGroup& before, std::vector<const Life*> after) {
+std::vector<const torch_snapshot::Life*> Unmatched(const SiteGroup& before,
+                                                   std::vector<const torch_snapshot::Life*> after) {
   absl::flat_hash_set<std::pair<uint64_t, uint64_t>> places;
   absl::flat_hash_map<uint64_t, int64_t> sizes;
-  for (const Life* block : before.blocks) {
+  for (const torch_snapshot::Life* block : before.blocks) {
     places.insert({block->address, block->size});
     ++sizes[block->size];
   }
-  std::erase_if(after, [&](const Life* block) {
+  std::erase_if(after, [&](const torch_snapshot::Life* block) {
     return places.erase({block->address, block->size}) != 0 && sizes[block->size]-- > 0;
   });
-  std::erase_if(after, [&](const Life* block) { return sizes[block->size]-- > 0; });
+  std::erase_if(after, [&](const torch_snapshot::Life* block) { return sizes[block->size]-- > 0; });
   return after;
 }
 
@@ -55,7 +55,7 @@ void NoteMoves(const std::vector<SiteGroup>& before, const std::vector<const Sit
     return Likeness(site.function, rules::BaseName(site.file), group.bytes);
   };
   const absl::flat_hash_set<const SiteGroup*> paired(earlier.begin(), earlier.end());
-  absl::flat_hash_map<Likeness, const Stacks::Origin*> gone;
+  absl::flat_hash_map<Likeness, const Origin*> gone;
   for (const SiteGroup& group : before) {
     if (group.origin->site.line != 0 && !paired.contains(&group))
       gone.try_emplace(likeness_of(group), group.origin);
@@ -68,11 +68,11 @@ void NoteMoves(const std::vector<SiteGroup>& before, const std::vector<const Sit
 }
 
 // Whether the blocks are from all over the trace, unlike a model's or one step's.
-bool HasBuiltUp(const SiteGroup& group, const analysis::ImportedTimeline& timeline) {
+bool HasBuiltUp(const SiteGroup& group, const ImportedTimeline& timeline) {
   std::bitset<kStretches> stretches;
   uint64_t first = UINT64_MAX;
   uint64_t last = 0;
-  for (const Life* block : group.blocks) {
+  for (const torch_snapshot::Life* block : group.blocks) {
     if (block->time == 0) continue;
     stretches.set(std::min(block->time * kStretches / (timeline.duration + 1), kStretches - 1));
     first = std::min(first, block->time);
@@ -88,13 +88,15 @@ std::string PlaceOf(const symbols::SourceFrame& frame) {
 }
 
 // One line such as trainer.train() may stand for a whole model. Returns a sentence, or nothing.
-std::string InnerLines(const SiteGroup& group, const Stacks& stacks) {
+std::string InnerLines(const SiteGroup& group, const torch_snapshot::Stacks& stacks) {
   absl::flat_hash_map<uint32_t, uint64_t> by_stack;
-  for (const Life* block : group.blocks) by_stack[block->stack] += block->size;
+  for (const torch_snapshot::Life* block : group.blocks) by_stack[block->stack] += block->size;
   std::map<std::string, uint64_t> by_place;
   for (const auto& [stack, bytes] : by_stack) {
-    if (const std::optional<uint32_t> frame = stacks.LibraryFrameOf(stack))
-      by_place[PlaceOf(stacks.frame(*frame))] += bytes;
+    std::vector<SourceFrame> inner = stacks.FramesOf(stack);
+    inner.erase(std::ranges::find_if(inner, &SourceFrame::is_user), inner.end());
+    const SourceFrame& frame = symbols::SiteAmong(inner);
+    if (frame.is_python && !rules::IsTorchFile(frame.file)) by_place[PlaceOf(frame)] += bytes;
   }
   std::vector<std::pair<std::string, uint64_t>> places(by_place.begin(), by_place.end());
   std::stable_sort(places.begin(), places.end(),
@@ -109,15 +111,16 @@ std::string InnerLines(const SiteGroup& group, const Stacks& stacks) {
 }
 
 Finding Summarize(const SiteGroup& group, Sites& sites, format::Device device) {
-  Finding finding{.confidence = analysis::Confidence::kWeak,
+  Finding finding{.confidence = Confidence::kWeak,
                   .device = device,
                   .bytes = group.bytes,
                   .blocks = group.blocks.size()};
-  std::vector<const Life*> blocks = group.blocks;
-  std::sort(blocks.begin(), blocks.end(), [](const Life* a, const Life* b) {
-    return std::tie(a->size, a->id) > std::tie(b->size, b->id);
-  });
-  for (const Life* block : blocks) {
+  std::vector<const torch_snapshot::Life*> blocks = group.blocks;
+  std::sort(blocks.begin(), blocks.end(),
+            [](const torch_snapshot::Life* a, const torch_snapshot::Life* b) {
+              return std::tie(a->size, a->id) > std::tie(b->size, b->id);
+            });
+  for (const torch_snapshot::Life* block : blocks) {
     if (finding.items.size() < kMostListed)
       finding.items.push_back({.bytes = block->size, .role = sites.RoleOf(*block), .fold = -1});
     finding.block_ids.push_back(block->id);
@@ -131,9 +134,9 @@ Finding Summarize(const SiteGroup& group, Sites& sites, format::Device device) {
 }
 
 Finding OfSite(const SiteGroup& group, std::string_view distinct_path, Sites& sites,
-               const analysis::ImportedDevice& device) {
+               const ImportedDevice& device) {
   Finding finding = Summarize(group, sites, device.device);
-  const Stacks::Origin& origin = *group.origin;
+  const Origin& origin = *group.origin;
   finding.id = origin.key;
   if (origin.key.empty()) {
     finding.what += " with no stack";
@@ -184,11 +187,11 @@ Finding OfRest(std::span<const SiteGroup> groups, Sites& sites, format::Device d
 }
 
 std::optional<symbols::SourceFrame> CommonFrame(const std::vector<SiteGroup>& groups,
-                                                const Stacks& stacks) {
+                                                const torch_snapshot::Stacks& stacks) {
   std::vector<bool> is_seen(stacks.size());
   std::vector<uint32_t> common;  // The user's frames, outermost first.
   for (const SiteGroup& group : groups) {
-    for (const Life* block : group.blocks) {
+    for (const torch_snapshot::Life* block : group.blocks) {
       if (block->stack == 0 || is_seen[block->stack]) continue;
       is_seen[block->stack] = true;
       const std::span<const uint32_t> ids = stacks.IdsOf(block->stack);
@@ -224,8 +227,8 @@ uint64_t KeepGains(const std::vector<SiteGroup>& before, std::vector<SiteGroup>&
   return released;
 }
 
-std::vector<Finding> Describe(const std::vector<SiteGroup>& groups, size_t most, Sites& sites,
-                              analysis::ImportedDevice& device) {
+std::vector<Finding> DescribeSites(const std::vector<SiteGroup>& groups, size_t most, Sites& sites,
+                                   ImportedDevice& device) {
   std::vector<Finding> findings;
   std::vector<SiteGroup> rest;
   const std::vector<std::string_view> paths = DistinctPaths(groups);
@@ -243,4 +246,4 @@ std::vector<Finding> Describe(const std::vector<SiteGroup>& groups, size_t most,
   return findings;
 }
 
-}  // namespace vramtrace::torch_snapshot
+}  // namespace vramtrace::analysis

@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 
-namespace vramtrace::torch_snapshot {
+namespace vramtrace::analysis {
 namespace {
 
 using Name = std::pair<std::string_view, std::string_view>;
@@ -64,4 +64,4 @@ std::vector<const SiteGroup*> Counterparts(const std::vector<SiteGroup>& before,
   return found;
 }
 
-}  // namespace vramtrace::torch_snapshot
+}  // namespace vramtrace::analysis

@@ -6,7 +6,7 @@
 
 #include "tracker/analysis/sites/sites.h"
 
-namespace vramtrace::torch_snapshot {
+namespace vramtrace::analysis {
 
 // For each group, the shortest end of its path that no namesake has, or "" if it has no namesake.
 std::vector<std::string_view> DistinctPaths(const std::vector<SiteGroup>& groups);
@@ -16,4 +16,4 @@ std::vector<std::string_view> DistinctPaths(const std::vector<SiteGroup>& groups
 std::vector<const SiteGroup*> Counterparts(const std::vector<SiteGroup>& before,
                                            const std::vector<SiteGroup>& after);
 
-}  // namespace vramtrace::torch_snapshot
+}  // namespace vramtrace::analysis

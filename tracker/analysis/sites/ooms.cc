@@ -7,22 +7,20 @@
 #include "tracker/analysis/sites/timeline.h"
 #include "tracker/common/base/size.h"
 
-namespace vramtrace::torch_snapshot {
+namespace vramtrace::analysis {
 namespace {
-
-using analysis::Cause;
-using analysis::OomResult;
 
 constexpr size_t kMostOoms = 10;
 constexpr size_t kMostParts = 100;
 
 // Blocks can overlap only where the trace lacks a free, and then the arithmetic would count twice.
-void DropOverlaps(std::vector<const Life*>& live) {
-  std::stable_sort(live.begin(), live.end(), [](const Life* a, const Life* b) {
-    return std::tie(a->is_segment, a->address) < std::tie(b->is_segment, b->address);
-  });
-  const Life* last = nullptr;
-  std::erase_if(live, [&](const Life* life) {
+void DropOverlaps(std::vector<const torch_snapshot::Life*>& live) {
+  std::stable_sort(
+      live.begin(), live.end(), [](const torch_snapshot::Life* a, const torch_snapshot::Life* b) {
+        return std::tie(a->is_segment, a->address) < std::tie(b->is_segment, b->address);
+      });
+  const torch_snapshot::Life* last = nullptr;
+  std::erase_if(live, [&](const torch_snapshot::Life* life) {
     const bool overlaps = last != nullptr && last->is_segment == life->is_segment &&
                           life->address < last->address + last->size;
     if (!overlaps) last = life;
@@ -30,11 +28,12 @@ void DropOverlaps(std::vector<const Life*>& live) {
   });
 }
 
-std::vector<analysis::WorkingPart> PartsOf(const std::vector<const Life*>& live, Sites& sites) {
-  std::vector<analysis::WorkingPart> parts;
+std::vector<WorkingPart> PartsOf(const std::vector<const torch_snapshot::Life*>& live,
+                                 Sites& sites) {
+  std::vector<WorkingPart> parts;
   for (const SiteGroup& group : sites.Group(live)) {
-    analysis::BytesByRole roles = {};
-    for (const Life* block : group.blocks)
+    BytesByRole roles = {};
+    for (const torch_snapshot::Life* block : group.blocks)
       roles[static_cast<size_t>(sites.RoleOf(*block))] += block->size;
     for (size_t role = 0; role < roles.size() && parts.size() < kMostParts; ++role) {
       if (roles[role] != 0)
@@ -46,10 +45,10 @@ std::vector<analysis::WorkingPart> PartsOf(const std::vector<const Life*>& live,
 }
 
 // `blocks` are `live`, one for one.
-std::vector<analysis::Pin> PinsOf(const std::vector<format::Block>& blocks,
-                                  const std::vector<const Life*>& live, Sites& sites) {
-  std::vector<std::pair<const Life*, uint64_t>> pinned;
-  for (const analysis::Segment& segment : analysis::SegmentsOf(blocks)) {
+std::vector<Pin> PinsOf(const std::vector<format::Block>& blocks,
+                        const std::vector<const torch_snapshot::Life*>& live, Sites& sites) {
+  std::vector<std::pair<const torch_snapshot::Life*, uint64_t>> pinned;
+  for (const Segment& segment : SegmentsOf(blocks)) {
     if (segment.tensors.empty() || segment.FreeBytes() == 0 || segment.block->pool != 0) continue;
     const format::Block* oldest = *std::min_element(segment.tensors.begin(), segment.tensors.end(),
                                                     [](auto* a, auto* b) { return a->id < b->id; });
@@ -61,7 +60,7 @@ std::vector<analysis::Pin> PinsOf(const std::vector<format::Block>& blocks,
 // Whatever the arithmetic says, a cause that comes before it in the order cannot be ruled out.
 void Qualify(uint64_t reserved, OomResult& result) {
   const format::Oom& oom = result.record;
-  result.confidence = analysis::Confidence::kWeak;
+  result.confidence = Confidence::kWeak;
   result.remarks.clear();
   if (oom.free >= 0 && static_cast<uint64_t>(oom.free) >= oom.requested + (64 << 20)) {
     result.needed = oom.requested;
@@ -83,42 +82,43 @@ void Qualify(uint64_t reserved, OomResult& result) {
   }
 }
 
-OomResult Explain(const History& history, size_t step, Sites& sites) {
+OomResult Explain(const torch_snapshot::History& history, size_t step, Sites& sites) {
   OomResult result{.record = history.ooms[history.steps[step].index]};
-  std::vector<const Life*> live = LiveAfter(history, step, result.record.device);
+  std::vector<const torch_snapshot::Life*> live = LiveAfter(history, step, result.record.device);
   DropOverlaps(live);
   std::vector<format::Block> blocks;
   uint64_t reserved = 0;
-  for (const Life* life : live) {
+  for (const torch_snapshot::Life* life : live) {
     format::Block& block = blocks.emplace_back(life->ToBlock());
     block.pool = std::min(block.pool, 1U);  // Private pools are all alike here.
     if (life->is_segment) reserved += life->size;
   }
   const format::Pool pools[] = {{1, format::PoolKind::kGraph}};
-  analysis::Weigh(
+  Weigh(
       blocks, pools, [](const format::Block&) { return Cause::kWorkingSet; }, result);
-  const std::span<const Step> later = std::span(history.steps).subspan(step);
-  result.was_survived = std::any_of(later.begin(), later.end(), [&](const Step& next) {
-    return next.kind == Step::kBegin && !history.lives[next.index].is_segment;
-  });
+  const std::span<const torch_snapshot::Step> later = std::span(history.steps).subspan(step);
+  result.was_survived =
+      std::any_of(later.begin(), later.end(), [&](const torch_snapshot::Step& next) {
+        return next.kind == torch_snapshot::Step::kBegin && !history.lives[next.index].is_segment;
+      });
   result.stack = sites.stacks().FramesOf(result.record.stack);
   result.working_set = PartsOf(live, sites);
   if (result.cause == Cause::kFragmentation) result.pins = PinsOf(blocks, live, sites);
-  result.fix = analysis::AdviseOnOom(result, nullptr);
+  result.fix = AdviseOnOom(result, nullptr);
   Qualify(reserved, result);
   return result;
 }
 
 }  // namespace
 
-std::vector<OomResult> ExplainOoms(const History& history, Sites& sites) {
+std::vector<OomResult> ExplainOoms(const torch_snapshot::History& history, Sites& sites) {
   std::vector<OomResult> results;
   for (size_t i = 0; i < history.steps.size(); ++i) {
-    const Step& step = history.steps[i];
-    if (step.kind == Step::kOom && step.index + kMostOoms >= history.ooms.size())
+    const torch_snapshot::Step& step = history.steps[i];
+    if (step.kind == torch_snapshot::Step::kOom && step.index + kMostOoms >= history.ooms.size())
       results.push_back(Explain(history, i, sites));
   }
   return results;
 }
 
-}  // namespace vramtrace::torch_snapshot
+}  // namespace vramtrace::analysis

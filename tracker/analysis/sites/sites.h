@@ -11,42 +11,49 @@
 #include "tracker/analysis/result/pressure.h"
 #include "tracker/read/torch_snapshot/history.h"
 
-namespace vramtrace::torch_snapshot {
+namespace vramtrace::analysis {
+
+// The line that a stack is attributed to.
+struct Origin {
+  SourceFrame site;
+  std::string key;           // The same on any machine. Empty for no stack.
+  std::string_view library;  // Such as "cuBLAS workspaces", if C++ frames show that.
+};
 
 struct SiteGroup {
-  const Stacks::Origin* origin = nullptr;
+  const Origin* origin = nullptr;
   uint64_t bytes = 0;
-  std::vector<const Life*> blocks;
-  const Stacks::Origin* moved_from = nullptr;  // In a diff, where an edit may have moved it from.
+  std::vector<const torch_snapshot::Life*> blocks;
+  const Origin* moved_from = nullptr;  // In a diff, where an edit may have moved it from.
 };
 
 void SortBySize(std::vector<SiteGroup>& groups);  // Largest first.
 
 class Sites {
  public:
-  explicit Sites(const Stacks& stacks) : stacks_(stacks), by_stack_(stacks.size()) {}
+  explicit Sites(const torch_snapshot::Stacks& stacks)
+      : stacks_(stacks), by_stack_(stacks.size()) {}
 
-  const Stacks& stacks() const { return stacks_; }
-  format::Role RoleOf(const Life& block);
+  const torch_snapshot::Stacks& stacks() const { return stacks_; }
+  format::Role RoleOf(const torch_snapshot::Life& block);
 
   // Largest first. Segments are left out.
-  std::vector<SiteGroup> Group(std::span<const Life* const> lives);
+  std::vector<SiteGroup> Group(std::span<const torch_snapshot::Life* const> lives);
 
   // The sites that keep the most free memory in segments of the default pool, given each segment's
   // oldest block and what is free in it.
-  std::vector<analysis::Pin> Pins(std::span<const std::pair<const Life*, uint64_t>> segments);
+  std::vector<Pin> Pins(std::span<const std::pair<const torch_snapshot::Life*, uint64_t>> segments);
 
  private:
   struct Known {
-    const Stacks::Origin* origin = nullptr;  // The first with its key and file.
+    const Origin* origin = nullptr;  // The first with its key and file.
     format::Role role = format::Role::kUnknown;
   };
   Known Of(uint32_t stack);
 
-  const Stacks& stacks_;
+  const torch_snapshot::Stacks& stacks_;
   std::vector<Known> by_stack_;
-  absl::flat_hash_map<std::pair<uint32_t, std::string_view>, const Stacks::Origin*> by_frame_;
-  absl::node_hash_map<std::pair<std::string, std::string>, Stacks::Origin> by_place_;
+  absl::node_hash_map<std::pair<std::string, std::string>, Origin> by_place_;
 };
 
-}  // namespace vramtrace::torch_snapshot
+}  // namespace vramtrace::analysis

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace vramtrace::torch_snapshot {
+namespace vramtrace::analysis {
 namespace {
 
 constexpr uint64_t kPoints = 60;
@@ -10,23 +10,25 @@ constexpr size_t kMostSites = 8;
 
 }  // namespace
 
-std::vector<const Life*> LiveAfter(const History& history, size_t steps, format::Device device) {
-  const std::span<const Step> past = std::span(history.steps).first(steps);
+std::vector<const torch_snapshot::Life*> LiveAfter(const torch_snapshot::History& history,
+                                                   size_t steps, format::Device device) {
+  const std::span<const torch_snapshot::Step> past = std::span(history.steps).first(steps);
   std::vector<bool> has_ended(history.lives.size());
-  for (const Step& step : past) {
-    if (step.kind == Step::kEnd) has_ended[step.index] = true;
+  for (const torch_snapshot::Step& step : past) {
+    if (step.kind == torch_snapshot::Step::kEnd) has_ended[step.index] = true;
   }
-  std::vector<const Life*> live;
-  for (const Step& step : past) {
-    if (step.kind == Step::kBegin && !has_ended[step.index] &&
+  std::vector<const torch_snapshot::Life*> live;
+  for (const torch_snapshot::Step& step : past) {
+    if (step.kind == torch_snapshot::Step::kBegin && !has_ended[step.index] &&
         history.lives[step.index].device == device)
       live.push_back(&history.lives[step.index]);
   }
   return live;
 }
 
-analysis::ImportedTimeline TimelineOf(const History& history, const Device& device, Sites& sites) {
-  analysis::ImportedTimeline timeline{.events = device.events.size(), .duration = history.end_time};
+ImportedTimeline TimelineOf(const torch_snapshot::History& history,
+                            const torch_snapshot::Device& device, Sites& sites) {
+  ImportedTimeline timeline{.events = device.events.size(), .duration = history.end_time};
   const uint64_t width = history.end_time / kPoints + 1;
   uint64_t allocated = 0;
   uint64_t reserved = 0;
@@ -36,11 +38,13 @@ analysis::ImportedTimeline TimelineOf(const History& history, const Device& devi
   };
   size_t peak_steps = 0;
   for (size_t i = 0; i < history.steps.size(); ++i) {
-    const Step& step = history.steps[i];
-    if (step.kind == Step::kOom || history.lives[step.index].device != device.id) continue;
+    const torch_snapshot::Step& step = history.steps[i];
+    if (step.kind == torch_snapshot::Step::kOom || history.lives[step.index].device != device.id)
+      continue;
     if (step.time != 0) reach(step.time);
-    const Life& life = history.lives[step.index];
-    (life.is_segment ? reserved : allocated) += step.kind == Step::kBegin ? life.size : -life.size;
+    const torch_snapshot::Life& life = history.lives[step.index];
+    (life.is_segment ? reserved : allocated) +=
+        step.kind == torch_snapshot::Step::kBegin ? life.size : -life.size;
     timeline.peak_reserved = std::max(timeline.peak_reserved, reserved);
     if (allocated > timeline.peak_bytes) {
       timeline.peak_bytes = allocated;
@@ -51,7 +55,7 @@ analysis::ImportedTimeline TimelineOf(const History& history, const Device& devi
       timeline.start_bytes = allocated;
       continue;
     }
-    analysis::ImportedTimeline::Point& point = timeline.points.back();
+    ImportedTimeline::Point& point = timeline.points.back();
     point = {point.time, std::min(point.least, allocated), std::max(point.most, allocated),
              std::max(point.reserved, reserved)};
   }
@@ -63,4 +67,4 @@ analysis::ImportedTimeline TimelineOf(const History& history, const Device& devi
   return timeline;
 }
 
-}  // namespace vramtrace::torch_snapshot
+}  // namespace vramtrace::analysis

@@ -6,14 +6,16 @@
 #include "tracker/analysis/sites/imported.h"
 #include "tracker/analysis/sites/sites.h"
 
-namespace vramtrace::torch_snapshot {
+namespace vramtrace::analysis {
 
 // The device's lives after so many of the history's steps, oldest first.
-std::vector<const Life*> LiveAfter(const History& history, size_t steps, format::Device device);
+std::vector<const torch_snapshot::Life*> LiveAfter(const torch_snapshot::History& history,
+                                                   size_t steps, format::Device device);
 
-analysis::ImportedTimeline TimelineOf(const History& history, const Device& device, Sites& sites);
+ImportedTimeline TimelineOf(const torch_snapshot::History& history,
+                            const torch_snapshot::Device& device, Sites& sites);
 
 // The last few failures, in order.
-std::vector<analysis::OomResult> ExplainOoms(const History& history, Sites& sites);
+std::vector<OomResult> ExplainOoms(const torch_snapshot::History& history, Sites& sites);
 
-}  // namespace vramtrace::torch_snapshot
+}  // namespace vramtrace::analysis

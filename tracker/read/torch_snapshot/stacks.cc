@@ -5,11 +5,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/str_cat.h"
-#include "tracker/analysis/advice/roles.h"
-#include "tracker/analysis/leaks/owners.h"
 #include "tracker/common/base/whose_code.h"
-#include "tracker/read/symbols/named_stacks.h"
 #include "tracker/read/torch_snapshot/limits.h"
 
 namespace vramtrace::torch_snapshot {
@@ -28,11 +24,6 @@ constexpr std::string_view kPlumbingFunctions[] = {
     "pymain_",        "Py_RunMain",          "Py_BytesMain",     "__libc_start"};
 constexpr std::string_view kPlumbingFiles[] = {"/Objects/", "/Python/", "/Include/",
                                                "/Modules/main.c", "core/boxing"};
-// PyTorch may be a checkout, and so in no site-packages.
-constexpr std::string_view kTorchFiles[] = {
-    "/torch/_",   "/torch/amp/", "/torch/autograd/", "/torch/csrc/",  "/torch/cuda/",
-    "/torch/fx/", "/torch/nn/",  "/torch/optim/",    "/torch/utils/", "/torch/distributed/",
-    "/aten/src/", "/c10/",       "/libstdc++",       "/glibc",        "/torch/functional.py"};
 
 bool ContainsAny(std::string_view text, Words parts) {
   return std::any_of(parts.begin(), parts.end(),
@@ -60,13 +51,6 @@ void SplitProfilersName(std::string_view& function, std::string_view& file, uint
     return;
   file = function.substr(0, open);
   function.remove_prefix(close + 3);
-}
-
-bool IsUserFile(const std::string& file) {
-  // People shorten paths before they pass a snapshot on.
-  const std::string rooted = "./" + file;
-  return rules::IsUserFile(file) && rules::IsUserFile(rooted) &&
-         !ContainsAny(rooted, kTorchFiles) && rooted.find("/Lib/") == rooted.npos;
 }
 
 }  // namespace
@@ -112,10 +96,9 @@ void Stacks::FindUserFrames() {
       std::any_of(frames_.begin(), frames_.end(),
                   [](const symbols::SourceFrame& frame) { return frame.is_python; });
   absl::flat_hash_map<std::string_view, bool> files;
-  traits_.resize(frames_.size());
   for (symbols::SourceFrame& frame : frames_) {
     const auto [file, is_new] = files.try_emplace(frame.file);
-    if (is_new) file->second = IsUserFile(frame.file);
+    if (is_new) file->second = rules::IsUserFileOfImport(frame.file);
     frame.is_user = file->second &&
                     (frame.is_python || (!has_python && frame.line != 0 && frame.file[0] != '.' &&
                                          rules::IsUserSymbol(frame.function)));
@@ -127,78 +110,6 @@ std::vector<symbols::SourceFrame> Stacks::FramesOf(uint32_t stack) const {
   frames.reserve(stacks_[stack].size());
   for (const uint32_t id : stacks_[stack]) frames.push_back(frames_[id]);
   return frames;
-}
-
-std::optional<uint32_t> Stacks::LibraryFrameOf(uint32_t stack) const {
-  for (const uint32_t id : stacks_[stack]) {
-    const symbols::SourceFrame& frame = frames_[id];
-    if (frame.is_user) break;
-    if (frame.is_python && !frame.file.starts_with("torch/") &&
-        frame.file.find("/torch/") == std::string::npos)
-      return id;
-  }
-  return std::nullopt;
-}
-
-const Stacks::Traits& Stacks::TraitsOf(uint32_t id) const {
-  Traits& traits = traits_[id];
-  if (std::exchange(traits.is_known, true)) return traits;
-  const symbols::SourceFrame& frame = frames_[id];
-  if (advice::RoleOfFrame(frame.function, frame.file) != format::Role::kUnknown) {
-    traits.role = analysis::GuessOwner({frame}, "").role;
-    traits.role_as_caller = analysis::GuessOwner({{.is_user = true}, frame}, "").role;
-  }
-  const advice::Library* library =
-      frame.is_python ? nullptr : advice::FindLibrary("", frame.function, true);
-  if (library != nullptr && !library->is_cache_of_tensors) traits.library = library;
-  return traits;
-}
-
-uint32_t Stacks::SiteOf(uint32_t stack) const {
-  const std::vector<uint32_t>& ids = stacks_[stack];
-  for (const uint32_t id : ids) {
-    if (frames_[id].is_user) return id;
-  }
-  if (const std::optional<uint32_t> id = LibraryFrameOf(stack)) return *id;
-  for (const uint32_t id : ids) {
-    if (frames_[id].is_python) return id;
-  }
-  // With C++ frames alone, the autograd node or the program's own function says most.
-  for (const uint32_t id : ids) {
-    const std::string& function = frames_[id].function;
-    if (function == "main" || (function.starts_with("torch::autograd::") &&
-                               function.find("::apply(") != std::string::npos))
-      return id;
-  }
-  const std::vector<symbols::SourceFrame> frames = FramesOf(stack);
-  return ids[&symbols::SiteAmong(frames) - frames.data()];
-}
-
-Stacks::Summary Stacks::SummaryOf(uint32_t stack) const {
-  Summary summary{SiteOf(stack)};
-  bool is_caller = false;
-  for (const uint32_t id : stacks_[stack]) {
-    const Traits& traits = TraitsOf(id);
-    if (summary.role == format::Role::kUnknown)
-      summary.role = is_caller ? traits.role_as_caller : traits.role;
-    if (traits.library != nullptr) summary.library = traits.library->name;
-    is_caller |= id == summary.site && frames_[id].is_user;
-  }
-  if (!summary.library.empty()) summary.role = format::Role::kUnknown;
-  return summary;
-}
-
-Stacks::Origin Stacks::OriginOf(const Summary& summary) const {
-  Origin origin{.site = frames_[summary.site], .library = summary.library};
-  const symbols::SourceFrame& site = origin.site;
-  // The folder tells apart the many files called utils.py.
-  const size_t name = site.file.rfind('/');
-  const size_t folder = name == 0 || name == std::string::npos || site.is_user
-                            ? name
-                            : site.file.rfind('/', name - 1);
-  origin.key = absl::StrCat(site.function, "|", site.file.substr(folder + 1), "|", site.line, "|",
-                            std::string(origin.library));
-  return origin;
 }
 
 }  // namespace vramtrace::torch_snapshot

@@ -9,8 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tracker/analysis/advice/libraries.h"
-#include "tracker/analysis/result/finding.h"
+#include "tracker/read/symbols/source_frame.h"
 
 namespace vramtrace::torch_snapshot {
 
@@ -30,37 +29,8 @@ class Stacks {
   size_t size() const { return stacks_.size(); }
   bool empty() const { return stacks_.size() == 1; }
 
-  // The innermost Python frame that is not PyTorch's, if that is another library's.
-  std::optional<uint32_t> LibraryFrameOf(uint32_t stack) const;
-
-  // What a stack that is not empty says of its block. No frame is copied to find that.
-  struct Summary {
-    uint32_t site = 0;
-    format::Role role = format::Role::kUnknown;
-    std::string_view library;  // Such as "cuBLAS workspaces", if C++ frames show that.
-  };
-  Summary SummaryOf(uint32_t stack) const;
-
-  struct Origin {
-    symbols::SourceFrame site;
-    std::string key;  // The same on any machine, so namesakes share it. Empty for no stack.
-    std::string_view library;
-  };
-  Origin OriginOf(const Summary& summary) const;
-
  private:
-  // Of one frame, worked out when it is first needed.
-  struct Traits {
-    const advice::Library* library = nullptr;
-    format::Role role = format::Role::kUnknown;
-    format::Role role_as_caller = format::Role::kUnknown;  // Of the user's code.
-    bool is_known = false;
-  };
-  const Traits& TraitsOf(uint32_t id) const;
-  uint32_t SiteOf(uint32_t stack) const;
-
   std::deque<symbols::SourceFrame> frames_;
-  mutable std::vector<Traits> traits_;
   std::vector<std::vector<uint32_t>> stacks_{1};
 };
 

@@ -1,15 +1,15 @@
 #include "tracker/read/torch_snapshot/trace.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
-#include "tracker/analysis/result/finding.h"
 #include "tracker/read/torch_snapshot/history.h"
 
 namespace vramtrace::torch_snapshot {
 namespace {
 
-class SnapshotTrace final : public history::Trace {
+class SnapshotTrace final : public trace::Trace {
  public:
   explicit SnapshotTrace(Snapshot snapshot)
       : snapshot_(std::move(snapshot)), history_(Reconstruct(snapshot_)) {
@@ -20,14 +20,15 @@ class SnapshotTrace final : public history::Trace {
     outline_.end_time = history_.end_time;
     outline_.has_clock = history_.has_clock;
     roles_.resize(history_.lives.size() + 1);
-    for (const Life& life : history_.lives) roles_[life.id] = life.role;
-    for (size_t role = 0; role < owners_.size(); ++role)
-      owners_[role].role = static_cast<format::Role>(role);
+    for (const Life& life : history_.lives) {
+      roles_[life.id] = life.role;
+      if (life.role != format::Role::kUnknown) owners_[life.role].role = life.role;
+    }
   }
 
-  const history::Outline& outline() const override { return outline_; }
+  const trace::Outline& outline() const override { return outline_; }
 
-  absl::Status Replay(history::Observer& observer) override {
+  absl::Status Replay(trace::Observer& observer) override {
     for (const Step& step : history_.steps) {
       if (step.kind == Step::kOom) {
         observer.OnOom(history_.ooms[step.index]);
@@ -46,13 +47,13 @@ class SnapshotTrace final : public history::Trace {
   }
 
   const format::Owner* OwnerOf(uint64_t block) const override {
-    const size_t role = block < roles_.size() ? static_cast<size_t>(roles_[block]) : 0;
-    return role != 0 ? &owners_[role] : nullptr;
+    const auto found = block < roles_.size() ? owners_.find(roles_[block]) : owners_.end();
+    return found != owners_.end() ? &found->second : nullptr;
   }
 
   // The marks have a ring buffer of their own, so some may be outside the trace or lack a partner.
-  std::vector<history::Annotation> Annotations() const override {
-    std::vector<history::Annotation> annotations;
+  std::vector<trace::Annotation> Annotations() const override {
+    std::vector<trace::Annotation> annotations;
     std::vector<std::vector<uint64_t>> starts(snapshot_.mark_names.size());
     const uint64_t begin = history_.start_time;
     const uint64_t end = begin + history_.end_time;
@@ -85,16 +86,16 @@ class SnapshotTrace final : public history::Trace {
  private:
   Snapshot snapshot_;
   History history_;
-  history::Outline outline_;
+  trace::Outline outline_;
   std::vector<format::Role> roles_;  // By id.
-  std::array<format::Owner, analysis::kRoleCount> owners_;
+  std::map<format::Role, format::Owner> owners_;
   uint32_t framed_ = 0;
   std::vector<symbols::SourceFrame> frames_;  // Of that stack.
 };
 
 }  // namespace
 
-std::unique_ptr<history::Trace> TraceOf(Snapshot snapshot) {
+std::unique_ptr<trace::Trace> TraceOf(Snapshot snapshot) {
   return std::make_unique<SnapshotTrace>(std::move(snapshot));
 }
 

@@ -8,6 +8,6 @@
 
 namespace vramtrace::torch_snapshot {
 
-std::unique_ptr<history::Trace> TraceOf(Snapshot snapshot);
+std::unique_ptr<trace::Trace> TraceOf(Snapshot snapshot);
 
 }  // namespace vramtrace::torch_snapshot

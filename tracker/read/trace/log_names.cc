@@ -6,7 +6,7 @@
 #include "tracker/read/run/files.h"
 #include "tracker/read/symbols/resolver.h"
 
-namespace vramtrace::history {
+namespace vramtrace::trace {
 namespace {
 
 // Folds repeat each other's stacks, so a few snapshots have nearly all the names.
@@ -47,4 +47,4 @@ void NameStacks(const std::string& folder, format::Snapshot& stacks) {
   for (const std::filesystem::path& file : files) Borrow(file, stacks);
 }
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::trace

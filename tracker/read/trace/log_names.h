@@ -5,10 +5,10 @@
 
 #include "tracker/common/format/snapshot.h"
 
-namespace vramtrace::history {
+namespace vramtrace::trace {
 
 // Takes them from the binaries and sources, and from the snapshots in `folder`, which were named
 // where the program ran. Its notes are then only those on binaries that could not be used.
 void NameStacks(const std::string& folder, format::Snapshot& stacks);
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::trace

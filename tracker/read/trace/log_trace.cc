@@ -12,7 +12,7 @@
 #include "tracker/read/symbols/named_stacks.h"
 #include "tracker/read/trace/log_names.h"
 
-namespace vramtrace::history {
+namespace vramtrace::trace {
 namespace {
 
 using format::Block;
@@ -244,4 +244,4 @@ absl::StatusOr<std::unique_ptr<Trace>> OpenLog(const std::string& folder) {
   return std::unique_ptr<Trace>(std::move(trace));
 }
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::trace

@@ -7,8 +7,8 @@
 #include "absl/status/statusor.h"
 #include "tracker/read/trace/trace.h"
 
-namespace vramtrace::history {
+namespace vramtrace::trace {
 
 absl::StatusOr<std::unique_ptr<Trace>> OpenLog(const std::string& folder);
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::trace

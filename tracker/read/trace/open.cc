@@ -9,7 +9,7 @@
 #include "tracker/read/trace/log_trace.h"
 #include "tracker/read/trace/snapshot_trace.h"
 
-namespace vramtrace::history {
+namespace vramtrace::trace {
 
 absl::StatusOr<std::vector<std::string>> ListTraces(const std::string& path,
                                                     std::optional<int32_t> rank) {
@@ -44,4 +44,4 @@ absl::StatusOr<std::unique_ptr<Trace>> OpenTrace(const std::string& path) {
   return TraceOf(*std::move(snapshot));
 }
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::trace

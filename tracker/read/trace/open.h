@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "tracker/read/trace/trace.h"
 
-namespace vramtrace::history {
+namespace vramtrace::trace {
 
 // One path for each process that a report on `path` would show, in its order. A file is its own.
 absl::StatusOr<std::vector<std::string>> ListTraces(const std::string& path,
@@ -18,4 +18,4 @@ absl::StatusOr<std::vector<std::string>> ListTraces(const std::string& path,
 // `path` is a process's folder, or a snapshot, which has its live blocks and no events.
 absl::StatusOr<std::unique_ptr<Trace>> OpenTrace(const std::string& path);
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::trace

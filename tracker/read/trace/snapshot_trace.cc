@@ -5,7 +5,7 @@
 
 #include "tracker/read/symbols/named_stacks.h"
 
-namespace vramtrace::history {
+namespace vramtrace::trace {
 namespace {
 
 class SnapshotTrace final : public Trace {
@@ -60,4 +60,4 @@ std::unique_ptr<Trace> TraceOf(format::Snapshot snapshot) {
   return std::make_unique<SnapshotTrace>(std::move(snapshot));
 }
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::trace

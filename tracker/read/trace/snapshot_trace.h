@@ -6,8 +6,8 @@
 #include "tracker/common/format/snapshot.h"
 #include "tracker/read/trace/trace.h"
 
-namespace vramtrace::history {
+namespace vramtrace::trace {
 
 std::unique_ptr<Trace> TraceOf(format::Snapshot snapshot);
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::trace

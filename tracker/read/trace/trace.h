@@ -10,7 +10,7 @@
 #include "tracker/common/format/timeline.h"
 #include "tracker/read/symbols/source_frame.h"
 
-namespace vramtrace::history {
+namespace vramtrace::trace {
 
 // A block is a tensor if its kind is kTensor, a segment if `is_segment`, and otherwise another's
 // block from the driver. Its fields are final, ids rise, and times never go back.
@@ -69,4 +69,4 @@ class Trace {
   virtual std::vector<std::string> Gaps() { return {}; }
 };
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::trace

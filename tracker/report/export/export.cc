@@ -20,7 +20,7 @@ absl::StatusOr<std::vector<std::string>> ChooseTraces(const Request& request) {
   const std::string& path = request.path;
   if (request.rank && run::Exists(path) && !run::IsFolder(path))
     return absl::InvalidArgumentError(path + ": --rank needs a run's folder, not a snapshot");
-  absl::StatusOr<std::vector<std::string>> paths = history::ListTraces(path, request.rank);
+  absl::StatusOr<std::vector<std::string>> paths = trace::ListTraces(path, request.rank);
   if (!paths.ok()) return paths;
   if (paths->empty()) {
     return absl::NotFoundError(
@@ -60,7 +60,7 @@ absl::StatusOr<std::vector<std::string>> Export(const Request& request) {
   std::set<std::string> gaps;
   for (const std::string& path : *paths) {
     if (!output.status().ok()) break;
-    const absl::StatusOr<std::unique_ptr<history::Trace>> trace = history::OpenTrace(path);
+    const absl::StatusOr<std::unique_ptr<trace::Trace>> trace = trace::OpenTrace(path);
     if (!trace.ok()) return trace.status();
     if (request.format == "pytorch") {
       absl::Status status = WritePyTorch(**trace, request.most_events, output, notes);

@@ -19,16 +19,16 @@ enum Series : uint8_t { kAllocated, kReserved, kOther, kSampled };
 constexpr std::array kSeriesNames = {"allocated", "reserved", "other allocators", "live, sampled"};
 constexpr uint64_t kPointsOfStretch = 3;
 
-struct EventCounter : history::Observer {
+struct EventCounter : trace::Observer {
   void OnAllocate(const Block&) override { ++count; }
   void OnFree(const Block&, uint64_t) override { ++count; }
   uint64_t count = 0;
 };
 
-class Player : public history::Observer {
+class Player : public trace::Observer {
  public:
   // A `stretch` of 0 keeps every value.
-  Player(history::Trace& trace, PerfettoWriter& writer, Track process, uint64_t stretch)
+  Player(trace::Trace& trace, PerfettoWriter& writer, Track process, uint64_t stretch)
       : trace_(trace),
         outline_(trace.outline()),
         writer_(writer),
@@ -127,8 +127,8 @@ class Player : public history::Observer {
                   static_cast<int64_t>(point.bytes));
   }
 
-  history::Trace& trace_;
-  const history::Outline& outline_;
+  trace::Trace& trace_;
+  const trace::Outline& outline_;
   PerfettoWriter& writer_;
   Track process_;
   uint64_t stretch_;
@@ -143,7 +143,7 @@ std::string NameOf(const format::Process& process) {
   return process.host.empty() ? name : absl::StrCat(name, " on ", process.host);
 }
 
-std::vector<PerfettoWriter::Slice> FoldSlices(const history::Outline& outline) {
+std::vector<PerfettoWriter::Slice> FoldSlices(const trace::Outline& outline) {
   std::vector<PerfettoWriter::Slice> slices;
   for (const format::Fold& fold : outline.folds) {
     const bool has_ended = fold.end_block != 0;
@@ -163,9 +163,9 @@ std::vector<PerfettoWriter::Slice> FoldSlices(const history::Outline& outline) {
 
 }  // namespace
 
-absl::StatusOr<Track> WritePerfetto(history::Trace& trace, uint64_t most_events,
+absl::StatusOr<Track> WritePerfetto(trace::Trace& trace, uint64_t most_events,
                                     PerfettoWriter& writer, std::vector<std::string>& notes) {
-  const history::Outline& outline = trace.outline();
+  const trace::Outline& outline = trace.outline();
   EventCounter events;
   if (absl::Status status = trace.Replay(events); !status.ok()) return status;
   const uint64_t span = outline.end_time - outline.events_begin;
@@ -182,7 +182,7 @@ absl::StatusOr<Track> WritePerfetto(history::Trace& trace, uint64_t most_events,
   const Track process = writer.AddProcess(outline.process.pid, NameOf(outline.process));
   writer.AddSlices(process, "folds", FoldSlices(outline));
   std::vector<PerfettoWriter::Slice> annotations;
-  for (const history::Annotation& annotation : trace.Annotations()) {
+  for (const trace::Annotation& annotation : trace.Annotations()) {
     annotations.push_back({Nanoseconds(outline, annotation.begin),
                            Nanoseconds(outline, annotation.end), annotation.name});
   }

@@ -16,7 +16,7 @@ namespace {
 using analysis::kLimitNames;
 
 std::vector<PerfettoWriter::Slice> Limits(const analysis::Timing& timing,
-                                          const history::Outline& outline) {
+                                          const trace::Outline& outline) {
   std::vector<PerfettoWriter::Slice> slices;
   for (const format::Fold& fold : outline.folds) {
     const auto found = timing.folds.find(fold.id);
@@ -46,7 +46,7 @@ std::map<std::string, double> SharesOf(const analysis::TimeStretch& stretch) {
 
 }  // namespace
 
-void WriteTiming(const std::string& path, const history::Outline& outline,
+void WriteTiming(const std::string& path, const trace::Outline& outline,
                  PerfettoWriter::Track process, PerfettoWriter& writer,
                  std::vector<std::string>& notes) {
   analysis::ProcessResult result{.process = outline.process};

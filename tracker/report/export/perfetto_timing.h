@@ -10,7 +10,7 @@
 namespace vramtrace::exports {
 
 // Adds nothing unless `path` is a process's folder with such a recording.
-void WriteTiming(const std::string& path, const history::Outline& outline,
+void WriteTiming(const std::string& path, const trace::Outline& outline,
                  PerfettoWriter::Track process, PerfettoWriter& writer,
                  std::vector<std::string>& notes);
 

@@ -21,7 +21,7 @@ using format::Block;
 constexpr uint64_t kLargestSmallBlock = 1 << 20;
 
 // Hands each event to its device's layout, if `layout_of` gives one.
-class ByDevice final : public history::Observer {
+class ByDevice final : public trace::Observer {
  public:
   explicit ByDevice(std::function<SegmentLayout*(format::Device)> layout_of)
       : layout_of_(std::move(layout_of)) {}
@@ -42,7 +42,7 @@ class ByDevice final : public history::Observer {
 
 class Writer {
  public:
-  Writer(history::Trace& trace, Output& output) : trace_(trace), pickle_(output) {}
+  Writer(trace::Trace& trace, Output& output) : trace_(trace), pickle_(output) {}
 
   absl::Status Write(uint64_t most_events, std::vector<std::string>& notes) {
     if (absl::Status status = Survey(); !status.ok()) return status;
@@ -57,7 +57,7 @@ class Writer {
       order.push_back(device);
     }
     if (order.empty()) order.push_back(0);
-    if (const history::Outline& outline = trace_.outline();
+    if (const trace::Outline& outline = trace_.outline();
         outline.events_begin != 0 && outline.events_begin < outline.end_time) {
       notes.emplace_back("The log outgrew --max-log, so the trace has only its later events.");
     }
@@ -207,7 +207,7 @@ class Writer {
   }
 
   absl::Status WriteEvents(format::Device device, uint64_t skipped) {
-    const history::Outline& outline = trace_.outline();
+    const trace::Outline& outline = trace_.outline();
     uint64_t count = 0;
     SegmentLayout layout(outline, [&](std::string_view action, const Block& block, uint64_t time) {
       if (count++ < skipped) return;
@@ -225,7 +225,7 @@ class Writer {
     return trace_.Replay(observer);
   }
 
-  history::Trace& trace_;
+  trace::Trace& trace_;
   PickleWriter pickle_;
   std::map<format::Device, Device> devices_;
   absl::flat_hash_map<std::tuple<std::string, std::string, uint32_t>, uint32_t> frames_;
@@ -234,7 +234,7 @@ class Writer {
 
 }  // namespace
 
-absl::Status WritePyTorch(history::Trace& trace, uint64_t most_events, Output& output,
+absl::Status WritePyTorch(trace::Trace& trace, uint64_t most_events, Output& output,
                           std::vector<std::string>& notes) {
   return Writer(trace, output).Write(most_events, notes);
 }

@@ -11,7 +11,7 @@
 namespace vramtrace::exports {
 
 // Each device keeps its last `most_events`, as PyTorch's own recorder would.
-absl::Status WritePyTorch(history::Trace& trace, uint64_t most_events, Output& output,
+absl::Status WritePyTorch(trace::Trace& trace, uint64_t most_events, Output& output,
                           std::vector<std::string>& notes);
 
 }  // namespace vramtrace::exports

@@ -25,7 +25,7 @@ uint64_t FoldsEnd(const std::vector<format::Fold>& folds) {
 
 }  // namespace
 
-SegmentLayout::SegmentLayout(const history::Outline& outline, Tell tell)
+SegmentLayout::SegmentLayout(const trace::Outline& outline, Tell tell)
     : events_begin_(outline.events_begin),
       folds_end_(FoldsEnd(outline.folds)),
       tell_(std::move(tell)) {}

@@ -20,12 +20,12 @@ struct LaidSegment {
   std::vector<format::Block> blocks;  // In order of address. None overlaps another.
 };
 
-class SegmentLayout final : public history::Observer {
+class SegmentLayout final : public trace::Observer {
  public:
   // `action` is one of PyTorch's. For an "oom", the block's address is what was free.
   using Tell = std::function<void(const char* action, const format::Block& block, uint64_t time)>;
 
-  SegmentLayout(const history::Outline& outline, Tell tell);
+  SegmentLayout(const trace::Outline& outline, Tell tell);
 
   void OnAllocate(const format::Block& block) override;
   void OnFree(const format::Block& block, uint64_t time) override;

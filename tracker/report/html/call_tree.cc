@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace vramtrace::history {
+namespace vramtrace::html {
 
 uint32_t CallTree::Intern(const symbols::SourceFrame& frame) {
   if (frame.function.empty() && frame.file.empty() && frame.module.empty()) return 0;
@@ -27,4 +27,4 @@ uint32_t CallTree::Add(const std::vector<symbols::SourceFrame>& stack) {
   return node;
 }
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::html

@@ -9,7 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "tracker/analysis/result/finding.h"
 
-namespace vramtrace::history {
+namespace vramtrace::html {
 
 class CallTree {
  public:
@@ -33,4 +33,4 @@ class CallTree {
   absl::flat_hash_map<std::string, uint32_t> frame_ids_;
 };
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::html

@@ -5,7 +5,7 @@
 
 #include "tracker/read/records/limits.h"
 
-namespace vramtrace::history {
+namespace vramtrace::html {
 namespace {
 
 using format::Block;
@@ -95,8 +95,8 @@ class Pen {
     std::vector<Block> blocks;
     blocks.reserve(live_blocks_.size());
     for (const auto& [id, block] : live_blocks_) blocks.push_back(block);
-    SegmentMap map = MapSegments(std::move(blocks), most_segments_,
-                                 [&](const Block& block) { return groups_.Of(block); });
+    analysis::SegmentMap map = analysis::MapSegments(
+        std::move(blocks), most_segments_, [&](const Block& block) { return groups_.Of(block); });
     map.label = mark.label;
     map.time = mark.time;
     if (map.count != 0) chart_.maps.push_back(std::move(map));
@@ -117,9 +117,10 @@ class Pen {
   uint64_t thinned_ = 0;
 };
 
-class Plotter : public Observer {
+class Plotter : public trace::Observer {
  public:
-  Plotter(const Outline& outline, std::map<format::Device, Pen> pens, std::vector<Mark> marks)
+  Plotter(const trace::Outline& outline, std::map<format::Device, Pen> pens,
+          std::vector<Mark> marks)
       : outline_(outline), pens_(std::move(pens)), marks_(std::move(marks)) {
     std::stable_sort(marks_.begin(), marks_.end(),
                      [](auto& a, auto& b) { return a.time < b.time; });
@@ -185,7 +186,7 @@ class Plotter : public Observer {
     }
   }
 
-  const Outline& outline_;
+  const trace::Outline& outline_;
   std::map<format::Device, Pen> pens_;
   std::vector<Mark> marks_;
   std::vector<Level> levels_;
@@ -204,7 +205,7 @@ std::string StandingOf(const Group& group) {
 
 size_t MostGroups(double share) { return Part(kGroups, share); }
 
-absl::StatusOr<std::vector<DeviceChart>> Chart(Trace& trace, const Claims& claims,
+absl::StatusOr<std::vector<DeviceChart>> Chart(trace::Trace& trace, const Claims& claims,
                                                std::vector<Mark> marks, double share,
                                                CallTree& tree) {
   Groups groups(trace, claims);
@@ -239,4 +240,4 @@ absl::StatusOr<std::vector<DeviceChart>> Chart(Trace& trace, const Claims& claim
   return charts;
 }
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::html

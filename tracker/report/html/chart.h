@@ -10,7 +10,7 @@
 #include "tracker/report/html/groups.h"
 #include "tracker/report/html/series.h"
 
-namespace vramtrace::history {
+namespace vramtrace::html {
 
 // A time whose state is kept exactly. One with a label gets a map of segments.
 struct Mark {
@@ -36,7 +36,7 @@ struct DeviceChart {
   std::vector<Band> bands;
   Series outline;  // It has few keys, and so many more moments than `detail`.
   Series detail;   // By group.
-  std::vector<SegmentMap> maps;
+  std::vector<analysis::SegmentMap> maps;
 };
 
 std::string StandingOf(const Group& group);
@@ -44,8 +44,8 @@ std::string StandingOf(const Group& group);
 // How many groups a chart has that may take this share of a page.
 size_t MostGroups(double share);
 
-absl::StatusOr<std::vector<DeviceChart>> Chart(Trace& trace, const Claims& claims,
+absl::StatusOr<std::vector<DeviceChart>> Chart(trace::Trace& trace, const Claims& claims,
                                                std::vector<Mark> marks, double share,
                                                CallTree& tree);
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::html

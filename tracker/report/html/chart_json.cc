@@ -6,8 +6,7 @@
 namespace vramtrace::html {
 namespace {
 
-using history::SegmentMap;
-using history::Series;
+using analysis::SegmentMap;
 using report::Array;
 
 constexpr size_t kLongestName = 300;
@@ -41,8 +40,8 @@ Json SeriesJson(const Series& series) {
   return json;
 }
 
-Json GroupJson(const history::Group& group) {
-  return {{"standing", history::StandingOf(group)},
+Json GroupJson(const Group& group) {
+  return {{"standing", StandingOf(group)},
           {"finding", group.finding != nullptr ? Json(group.finding->id) : Json()},
           {"owner", report::Shortened(group.owner, kLongestName)},
           {"node", group.node},
@@ -79,8 +78,8 @@ Json MapJson(const SegmentMap& map) {
       {"pins", Array(std::span(map.pins).first(std::min(map.pins.size(), kMostPins)), pin_json)}};
 }
 
-Json DeviceJson(const history::DeviceChart& chart) {
-  const auto band_json = [](const history::Band& band) {
+Json DeviceJson(const DeviceChart& chart) {
+  const auto band_json = [](const Band& band) {
     return Json{{"standing", band.standing},
                 {"owner", report::Shortened(band.owner, kLongestName)}};
   };
@@ -98,7 +97,7 @@ Json LiveJson(const GroupsByDevice& devices) {
   Json json = Json::object();
   for (const auto& [device, sorted] : devices) {
     Json& shares = json[format::DeviceName(device)] = Json::array();
-    for (const history::Group& group : sorted.groups) {
+    for (const Group& group : sorted.groups) {
       if (group.live != 0) shares.push_back({{"group", GroupJson(group)}, {"bytes", group.live}});
     }
   }
@@ -125,13 +124,13 @@ Json ShortFrameJson(symbols::SourceFrame frame) {
 }  // namespace
 
 Json ChartsJson(const Charts& charts, double share) {
-  const history::Outline& outline = charts.outline;
+  const trace::Outline& outline = charts.outline;
   std::vector<format::Fold> folds = Spaced(outline.folds, kMostFolds * share);
   std::erase_if(folds, [](const format::Fold& fold) { return fold.is_whole_run; });
-  const auto mark_json = [](const history::Mark& mark) {
+  const auto mark_json = [](const Mark& mark) {
     return Json{{"time", mark.time}, {"label", mark.label}};
   };
-  const auto annotation_json = [](const history::Annotation& one) {
+  const auto annotation_json = [](const trace::Annotation& one) {
     return Json{{"begin", one.begin},
                 {"end", one.end},
                 {"name", report::Shortened(one.name, kLongestName)}};
@@ -156,7 +155,7 @@ Json ChartsJson(const Charts& charts, double share) {
       {"before", LiveJson(charts.before)},
       {"after", LiveJson(charts.after)},
       {"devices", Json::object()}};
-  for (const history::DeviceChart& chart : charts.devices)
+  for (const DeviceChart& chart : charts.devices)
     json["devices"][format::DeviceName(chart.device)] = DeviceJson(chart);
   return json;
 }

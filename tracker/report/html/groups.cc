@@ -7,7 +7,7 @@
 #include "tracker/analysis/leaks/owners.h"
 #include "tracker/common/base/whose_code.h"
 
-namespace vramtrace::history {
+namespace vramtrace::html {
 namespace {
 
 // For each group that there is room for. Many stacks may have the same names, or be very deep.
@@ -24,7 +24,7 @@ std::string PlaceOf(const symbols::SourceFrame& site) {
 
 }  // namespace
 
-Groups::Groups(Trace& trace, const Claims& claims) : trace_(trace), claims_(claims) {
+Groups::Groups(trace::Trace& trace, const Claims& claims) : trace_(trace), claims_(claims) {
   const std::vector<format::Fold>& folds = trace.outline().folds;
   if (!folds.empty()) first_of_folds_ = folds.front().first_block;
 }
@@ -120,4 +120,4 @@ absl::Status Groups::Gather(size_t most, CallTree& tree) {
   return absl::OkStatus();
 }
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::html

@@ -12,7 +12,7 @@
 #include "tracker/read/trace/trace.h"
 #include "tracker/report/html/call_tree.h"
 
-namespace vramtrace::history {
+namespace vramtrace::html {
 
 // The finding that has each block, by the block's id.
 using Claims = absl::flat_hash_map<uint64_t, const analysis::Finding*>;
@@ -37,9 +37,9 @@ struct DeviceGroups {
   bool has_segments = false;
 };
 
-class Groups : Observer {
+class Groups : trace::Observer {
  public:
-  Groups(Trace& trace, const Claims& claims);
+  Groups(trace::Trace& trace, const Claims& claims);
 
   // Replays the trace, and names its largest stacks in `tree`, until there are `most` groups.
   absl::Status Gather(size_t most, CallTree& tree);
@@ -64,7 +64,7 @@ class Groups : Observer {
   Tally& TallyOf(const format::Block& block);
   Group Describe(const Key& key, bool is_named, CallTree& tree);
 
-  Trace& trace_;
+  trace::Trace& trace_;
   const Claims& claims_;
   uint64_t first_of_folds_ = 0;
   absl::flat_hash_map<Key, Tally> tallies_;
@@ -73,4 +73,4 @@ class Groups : Observer {
   std::map<format::Device, DeviceGroups> devices_;
 };
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::html

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-namespace vramtrace::history {
+namespace vramtrace::html {
 namespace {
 
 constexpr size_t kBatch = 1 << 16;
@@ -99,4 +99,4 @@ void Series::Thin(size_t first_moment, size_t first_change) {
   changes_.resize(out.changes);
 }
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::html

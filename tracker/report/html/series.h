@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace vramtrace::history {
+namespace vramtrace::html {
 
 class Series {
  public:
@@ -68,4 +68,4 @@ class Series {
   uint32_t open_changes_ = 0;
 };
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::html

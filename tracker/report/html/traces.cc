@@ -14,16 +14,15 @@ namespace {
 
 namespace fs = std::filesystem;
 using analysis::ProcessResult;
-using history::Mark;
-using history::Trace;
+using trace::Trace;
 using OpenedTrace = absl::StatusOr<std::unique_ptr<Trace>>;
 
 // For a whole page. Each may cost a change of every group.
 constexpr double kFoldMarks = 64;
 constexpr size_t kMostOomMoments = 4;
 
-history::Claims ClaimsOf(const ProcessResult& process) {
-  history::Claims claims;
+Claims ClaimsOf(const ProcessResult& process) {
+  Claims claims;
   const auto claim = [&](const analysis::Finding& finding, uint64_t end_block) {
     for (const uint64_t id : finding.block_ids) {
       if (id < end_block || finding.verdict == analysis::Verdict::kLibrary)
@@ -49,21 +48,21 @@ OpenedTrace OpenSnapshot(const std::string& path) {
   if (std::error_code error; fs::is_fifo(path, error))
     return absl::FailedPreconditionError(path + " is a pipe, and they need a second reading");
   const absl::StatusOr<fs::path> file = run::ChooseSnapshot(path);
-  return file.ok() ? history::OpenTrace(*file) : file.status();
+  return file.ok() ? trace::OpenTrace(*file) : file.status();
 }
 
 // The log that lies beside a snapshot tells more, if it has the events that led to it.
-std::unique_ptr<Trace> LogAround(const history::Outline& snapshot, fs::path folder) {
+std::unique_ptr<Trace> LogAround(const trace::Outline& snapshot, fs::path folder) {
   if (folder.empty()) folder = ".";
   const absl::StatusOr<format::Process> who = format::ReadLogProcess(folder / format::kLogFile);
   if (!who.ok() || !who->IsSame(snapshot.process)) return nullptr;
-  OpenedTrace log = history::OpenTrace(folder);
+  OpenedTrace log = trace::OpenTrace(folder);
   if (!log.ok() || (*log)->outline().events_begin > snapshot.end_time) return nullptr;
   return *std::move(log);
 }
 
 OpenedTrace OpenRun(const ProcessResult& process, std::vector<Mark>& marks) {
-  OpenedTrace trace = history::OpenTrace(process.folder);
+  OpenedTrace trace = trace::OpenTrace(process.folder);
   if (!trace.ok()) {
     if (OpenedTrace last = OpenSnapshot(process.folder); last.ok()) trace = std::move(last);
   }
@@ -76,15 +75,14 @@ OpenedTrace OpenRun(const ProcessResult& process, std::vector<Mark>& marks) {
   return trace;
 }
 
-absl::StatusOr<GroupsByDevice> LiveIn(Trace& trace, const history::Claims& claims, Charts& charts) {
-  history::Groups groups(trace, claims);
-  absl::Status status = groups.Gather(history::MostGroups(1), charts.tree);
+absl::StatusOr<GroupsByDevice> LiveIn(Trace& trace, const Claims& claims, Charts& charts) {
+  Groups groups(trace, claims);
+  absl::Status status = groups.Gather(MostGroups(1), charts.tree);
   if (!status.ok()) return status;
   return groups.devices();
 }
 
-absl::Status Compare(const std::string& path, Trace& after, const history::Claims& claims,
-                     Charts& charts) {
+absl::Status Compare(const std::string& path, Trace& after, const Claims& claims, Charts& charts) {
   const OpenedTrace before = OpenSnapshot(path);
   if (!before.ok()) return before.status();
   absl::StatusOr<GroupsByDevice> live = LiveIn(**before, {}, charts);
@@ -93,15 +91,15 @@ absl::Status Compare(const std::string& path, Trace& after, const history::Claim
   live = LiveIn(after, claims, charts);
   if (!live.ok()) return live.status();
   charts.after = *std::move(live);
-  const history::Outline& outline = (*before)->outline();
+  const trace::Outline& outline = (*before)->outline();
   // Another tool's files do not say whose they are.
   if (outline.process.start_time != 0 && outline.process.IsSame(after.outline().process))
     charts.snapshots.push_back({outline.end_time, "before"});
   return absl::OkStatus();
 }
 
-OpenedTrace OpenFile(const ProcessResult& process, const Sources& sources,
-                     const history::Claims& claims, Charts& charts, std::vector<Mark>& marks) {
+OpenedTrace OpenFile(const ProcessResult& process, const Sources& sources, const Claims& claims,
+                     Charts& charts, std::vector<Mark>& marks) {
   OpenedTrace trace = OpenSnapshot(sources.path);
   if (!trace.ok()) return trace;
   const bool is_diff = !sources.before.empty();
@@ -143,14 +141,14 @@ absl::StatusOr<Charts> ChartProcess(const ProcessResult& process, const Sources&
                                     double share) {
   Charts charts;
   std::vector<Mark> marks;
-  const history::Claims claims = ClaimsOf(process);
+  const Claims claims = ClaimsOf(process);
   const OpenedTrace trace = sources.before.empty() && run::IsFolder(sources.path)
                                 ? OpenRun(process, marks)
                                 : OpenFile(process, sources, claims, charts, marks);
   if (!trace.ok()) return trace.status();
   MarkFoldsAndOoms(process, share, marks);
-  absl::StatusOr<std::vector<history::DeviceChart>> devices =
-      history::Chart(**trace, claims, std::move(marks), share, charts.tree);
+  absl::StatusOr<std::vector<DeviceChart>> devices =
+      Chart(**trace, claims, std::move(marks), share, charts.tree);
   if (!devices.ok()) return devices.status();
   charts.devices = *std::move(devices);
   charts.outline = (*trace)->outline();

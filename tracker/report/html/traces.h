@@ -11,15 +11,15 @@
 
 namespace vramtrace::html {
 
-using GroupsByDevice = std::map<format::Device, history::DeviceGroups>;
+using GroupsByDevice = std::map<format::Device, DeviceGroups>;
 
 // It points into the result.
 struct Charts {
-  history::Outline outline;
-  history::CallTree tree;
-  std::vector<history::DeviceChart> devices;
-  std::vector<history::Mark> snapshots;  // Those that the user named, if the events go on.
-  std::vector<history::Annotation> annotations;
+  trace::Outline outline;
+  CallTree tree;
+  std::vector<DeviceChart> devices;
+  std::vector<Mark> snapshots;  // Those that the user named, if the events go on.
+  std::vector<trace::Annotation> annotations;
   GroupsByDevice before;  // These two are what was live on each side of a diff.
   GroupsByDevice after;
   std::vector<std::string> gaps;

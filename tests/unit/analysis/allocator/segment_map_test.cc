@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace vramtrace::history {
+namespace vramtrace::analysis {
 namespace {
 
 using format::Block;
@@ -50,4 +50,4 @@ TEST(SegmentMap, DrawsAdjoiningPagesAsOneButCountsAnEmptyPageAsEmpty) {
 }
 
 }  // namespace
-}  // namespace vramtrace::history
+}  // namespace vramtrace::analysis

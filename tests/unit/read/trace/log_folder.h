@@ -11,7 +11,7 @@
 #include "tracker/common/format/chunk.h"
 #include "tracker/read/trace/open.h"
 
-namespace vramtrace::history {
+namespace vramtrace::trace {
 
 class LogFolder {
  public:
@@ -42,4 +42,4 @@ class LogFolder {
   std::string records_;
 };
 
-}  // namespace vramtrace::history
+}  // namespace vramtrace::trace

@@ -6,7 +6,7 @@
 #include "tracker/read/records/limits.h"
 #include "tracker/read/trace/snapshot_trace.h"
 
-namespace vramtrace::history {
+namespace vramtrace::trace {
 namespace {
 
 using format::Block;
@@ -118,4 +118,4 @@ TEST(SnapshotTrace, HasItsLiveBlocksAndNoEvents) {
 }
 
 }  // namespace
-}  // namespace vramtrace::history
+}  // namespace vramtrace::trace

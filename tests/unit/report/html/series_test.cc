@@ -7,7 +7,7 @@
 #include <numeric>
 #include <random>
 
-namespace vramtrace::history {
+namespace vramtrace::html {
 namespace {
 
 using Sums = std::array<int64_t, 5>;
@@ -68,4 +68,4 @@ TEST(Series, StaysInItsRoomAndEachMomentThatItKeepsIsExact) {
 }
 
 }  // namespace
-}  // namespace vramtrace::history
+}  // namespace vramtrace::html
