@@ -25,14 +25,13 @@ ApiStatus LoadApi(std::string& version) {
     version += " (free-threaded)";
     return ApiStatus::kUnsupported;
   }
-  const Layout* layout = version.starts_with("3.")
-                             ? FindLayout(static_cast<int>(std::strtol(&version[2], nullptr, 10)))
-                             : nullptr;
-  if (layout == nullptr) return ApiStatus::kUnsupported;
-  py.layout = *layout;
-  bool found = Find(py.is_finalizing, layout->minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+  const auto minor =
+      version.starts_with("3.") ? static_cast<int>(std::strtol(&version[2], nullptr, 10)) : 0;
+  if (minor < kOldestMinor || minor > kNewestMinor) return ApiStatus::kUnsupported;
+  py.layout = LayoutOf(minor);
+  bool found = Find(py.is_finalizing, minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
   found &= Find(py.thread_with_gil,
-                layout->minor >= 13 ? "PyThreadState_GetUnchecked" : "_PyThreadState_UncheckedGet");
+                minor >= 13 ? "PyThreadState_GetUnchecked" : "_PyThreadState_UncheckedGet");
 #define VRAMTRACE_FIND(name, ...) found &= Find(py.name, #name);
   VRAMTRACE_PYTHON_SYMBOLS(VRAMTRACE_FIND)
 #undef VRAMTRACE_FIND

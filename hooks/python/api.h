@@ -61,6 +61,7 @@ struct Type : Object {
 };
 
 inline constexpr uint64_t kHeapType = 1 << 9;
+inline constexpr uint64_t kHasCollector = 1 << 14;
 inline constexpr uint64_t kListSubclass = 1 << 25;
 inline constexpr uint64_t kTupleSubclass = 1 << 26;
 inline constexpr uint64_t kStringSubclass = 1 << 28;

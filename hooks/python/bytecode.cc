@@ -15,7 +15,6 @@ namespace {
 
 using folds::Instruction;
 
-constexpr size_t kBytesData = 32;
 constexpr size_t kMostFlows = 4096;
 
 struct Opcode {
@@ -67,8 +66,8 @@ bool GoesOn(std::string_view name) {
 
 std::span<const uint8_t> BytesOf(const Object* object) {
   if (object == nullptr || object->type != py.PyBytes_Type) return {};
-  return {reinterpret_cast<const uint8_t*>(object) + kBytesData,
-          FieldOf<size_t>(object, sizeof(Object))};
+  return {reinterpret_cast<const uint8_t*>(object) + offset::kBytesData,
+          FieldOf<size_t>(object, offset::kLength)};
 }
 
 // From 3.11. Each entry is a start, a length, a handler and a depth, in groups of six bits.

@@ -16,10 +16,8 @@ struct GcLink {
 };
 
 constexpr int kGenerations = 3;
-constexpr size_t kStatisticsBytes = 24;
 
-// The collector has three in a row, the youngest first. Then come a pointer to that one (before
-// 3.14), the frozen one, statistics for each, and the flag that says that it runs.
+// The collector has three in a row, the youngest first.
 struct Collector::Generation {
   GcLink head;
   int threshold;
@@ -38,8 +36,7 @@ struct Collector::Generation {
   }
 
   const Generation* Frozen() const {
-    return reinterpret_cast<const Generation*>(AddressOf(this + kGenerations) +
-                                               (py.layout.minor < 14 ? 8 : 0));
+    return reinterpret_cast<const Generation*>(AddressOf(this) + py.layout.collector.frozen);
   }
 };
 
@@ -65,7 +62,7 @@ void Collector::ForEachFrozen(const Visit& visit) const {
 }
 
 bool Collector::IsCollecting() const {
-  return FieldOf<int>(youngest_->Frozen() + 1, kGenerations * kStatisticsBytes) == 1;
+  return FieldOf<int>(youngest_, py.layout.collector.is_collecting) == 1;
 }
 
 }  // namespace vramtrace::python

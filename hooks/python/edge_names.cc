@@ -47,7 +47,8 @@ class Referents {
 
 // "" for a string of more characters, and for anything else.
 std::string TextUpTo(size_t length, const Object* key) {
-  return Has(key, kStringSubclass) && FieldOf<size_t>(key, 16) <= length ? TextOf(key) : "";
+  return Has(key, kStringSubclass) && FieldOf<size_t>(key, offset::kLength) <= length ? TextOf(key)
+                                                                                      : "";
 }
 
 std::string KeyName(Object* key) {
@@ -66,7 +67,7 @@ std::string KeyName(Object* key) {
 std::string AttributeName(Object* key) {
   const std::string text = TextUpTo(privacy::kLongestName, key);
   const bool is_name =
-      privacy::LooksLikeName(text) && (FieldOf<size_t>(key, 16) <= kLongestKey ||
+      privacy::LooksLikeName(text) && (FieldOf<size_t>(key, offset::kLength) <= kLongestKey ||
                                        std::ranges::all_of(text, privacy::IsInIdentifier));
   return is_name ? "." + text : KeyName(key);
 }
@@ -94,12 +95,6 @@ void NameMembers(const Object* object, Referents& referents) {
   }
 }
 
-void NameFields(const Object* object, size_t first, std::initializer_list<const char*> names,
-                Referents& referents) {
-  for (const char* name : names)
-    referents.Name(FieldOf(object, std::exchange(first, first + 8)), name);
-}
-
 // The name of a named tuple's item, or "".
 std::string FieldName(const Object* object, size_t index) {
   if (!Has(object, kTupleSubclass)) return "";
@@ -113,10 +108,10 @@ std::string FieldName(const Object* object, size_t index) {
 
 // A context's tree has pairs of a variable, whose first field is its name, and its value.
 void NameContextVariables(const Object* tree_node, Referents& referents) {
-  constexpr size_t kPairs = 32;
-  for (size_t i = 0; i + 1 < FieldOf<size_t>(tree_node, 16); i += 2) {
-    if (const Object* variable = FieldOf(tree_node, kPairs + i * 8)) {
-      referents.Name(FieldOf(tree_node, kPairs + i * 8 + 8), KeyName(FieldOf(variable, 16)));
+  for (size_t i = 0; i + 1 < FieldOf<size_t>(tree_node, offset::kLength); i += 2) {
+    if (const Object* variable = FieldOf(tree_node, offset::kHamtNodePairs + i * 8)) {
+      referents.Name(FieldOf(tree_node, offset::kHamtNodePairs + i * 8 + 8),
+                     KeyName(FieldOf(variable, offset::kContextVariableName)));
     }
   }
 }
@@ -202,15 +197,18 @@ class Namer {
       return;
     } else if (FindBase(object->type, "_thread._local") != nullptr) {
       NameThreadLocal(referents);
-    } else if (node.type == "functools.partial" && FieldOf(object, 16) != nullptr &&
-               FieldOf(object, 16)->type == py.PyFunction_Type) {
-      node.name = FunctionNameOf(py.PyFunction_GetCode(FieldOf(object, 16)));
+    } else if (node.type == "functools.partial" &&
+               FieldOf(object, offset::kPartialFunction) != nullptr &&
+               FieldOf(object, offset::kPartialFunction)->type == py.PyFunction_Type) {
+      node.name = FunctionNameOf(py.PyFunction_GetCode(FieldOf(object, offset::kPartialFunction)));
     } else if (object->type == py.PyTraceBack_Type) {
-      NameFields(object, 16, {".tb_next", ".tb_frame"}, referents);
+      referents.Name(FieldOf(object, offset::kTracebackNext), ".tb_next");
+      referents.Name(FieldOf(object, offset::kTracebackFrame), ".tb_frame");
     } else if (Has(object, kExceptionSubclass)) {
-      referents.Name(FieldOf(object, 24), ".args");
-      NameFields(object, py.layout.minor == 10 ? 32 : 40,
-                 {".__traceback__", ".__context__", ".__cause__"}, referents);
+      referents.Name(FieldOf(object, offset::kExceptionArguments), ".args");
+      referents.Name(FieldOf(object, py.layout.exception.traceback), ".__traceback__");
+      referents.Name(FieldOf(object, py.layout.exception.context), ".__context__");
+      referents.Name(FieldOf(object, py.layout.exception.cause), ".__cause__");
     } else if (Has(object, kTypeSubclass)) {
       node.name = static_cast<Type*>(object)->name;
       node.file = FileOfClass(static_cast<Type*>(object));
@@ -274,7 +272,7 @@ class Namer {
     for (size_t i = 0; i < names.size(); ++i) referents.Name(frame.Slot(i), names[i]);
     referents.Name(frame.Reference(py.layout.frame.locals), "locals()");
     if (object->type == py.PyFrame_Type) {
-      referents.Name(FieldOf(object, py.layout.minor == 10 ? 24 : 16), ".f_back");
+      referents.Name(FieldOf(object, py.layout.frame_object.back), ".f_back");
     }
     referents.NameRest("(a value in use)");
   }

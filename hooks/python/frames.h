@@ -39,9 +39,8 @@ class Frame {
   Object* code() const { return Reference(py.layout.frame.code); }
   Object* Slot(size_t index) const { return Reference(py.layout.frame.slots + index * 8); }
 
-  // From 3.14 the low bits are flags.
   Object* Reference(size_t offset) const {
-    return reinterpret_cast<Object*>(Load(address_ + offset) & ~uintptr_t{3});
+    return reinterpret_cast<Object*>(Load(address_ + offset) & ~kReferenceTagBits);
   }
 
   // With the code, it identifies the instruction.
@@ -62,12 +61,14 @@ class Frame {
  private:
   // From 3.12, each native call of the loop puts a marker with no code of its own in the chain.
   static bool IsMarker(uintptr_t frame) {
-    return frame != 0 && py.layout.minor >= 12 && Load<uint8_t>(frame + py.layout.frame.owner) >= 3;
+    return frame != 0 && py.layout.minor >= 12 &&
+           Load<uint8_t>(frame + py.layout.frame.owner) >= kFirstMarkerOwner;
   }
   // From 3.13, a call of a class may put one under __init__ whose other fields are never set.
   static bool IsTrampoline(uintptr_t frame) {
     return frame != 0 && py.layout.minor >= 13 &&
-           (Load(frame + py.layout.frame.function) & ~uintptr_t{3}) == AddressOf(py._Py_NoneStruct);
+           (Load(frame + py.layout.frame.function) & ~kReferenceTagBits) ==
+               AddressOf(py._Py_NoneStruct);
   }
   void SkipMarkers() {
     while (IsMarker(address_) || IsTrampoline(address_))

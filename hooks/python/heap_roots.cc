@@ -87,7 +87,7 @@ void AddExitCallbacks(ObjectGraph& graph, const Interpreter* interpreter) {
   };
   using Callback = std::array<Object*, 3>;
   const uintptr_t expected = AddressOf(interpreter) + py.layout.interpreter.atexit;
-  for (uintptr_t at = expected - 256; at <= expected + 256; at += 8) {
+  for (uintptr_t at = expected - kAtexitDrift; at <= expected + kAtexitDrift; at += 8) {
     const List list = SafeLoad<List>(at).value_or(List{});
     if (list.count <= 0 || list.count > list.capacity || list.capacity % 16 != 0) continue;
     std::vector<Callback> callbacks;
@@ -97,7 +97,9 @@ void AddExitCallbacks(ObjectGraph& graph, const Interpreter* interpreter) {
       if (entry == 0) continue;  // It was unregistered.
       const std::optional<Callback> callback = entry ? SafeLoad<Callback>(*entry) : std::nullopt;
       const auto arguments = callback ? SafeLoad<Object>(AddressOf((*callback)[1])) : std::nullopt;
-      if (!arguments || SafeString(SafeWord(AddressOf(arguments->type) + 24), 8) != "tuple") break;
+      if (!arguments ||
+          SafeString(SafeWord(AddressOf(arguments->type) + offset::kTypeName), 8) != "tuple")
+        break;
       callbacks.push_back(*callback);
     }
     if (checked < list.count) continue;
@@ -188,7 +190,8 @@ void AddRoots(ObjectGraph& graph, const Caller& caller, const Collector& collect
   AddGreenlets(graph, collector, others);
   if (py.layout.minor >= 14) {
     const uintptr_t atexit = AddressOf(interpreter) + py.layout.interpreter.atexit;
-    AddState(graph, "atexit", reinterpret_cast<const void*>(atexit), 32);
+    AddState(graph, "atexit", reinterpret_cast<const void*>(atexit),
+             py.layout.interpreter.atexit_size);
   } else {
     AddExitCallbacks(graph, interpreter);
   }

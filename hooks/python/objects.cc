@@ -1,34 +1,29 @@
 #include "hooks/python/objects.h"
 
+#include "tracker/shim/runtime/utf8.h"
+
 namespace vramtrace::python {
 namespace {
 
-constexpr size_t kObjectLength = 16;  // Of strings, lists and tuples.
-constexpr size_t kStringState = 32;
 constexpr uint32_t kCompact = 1 << 5;
 constexpr uint32_t kAscii = 1 << 6;
 
 uint32_t StateOf(const Object* string) {
-  return Has(string, kStringSubclass) ? FieldOf<uint32_t>(string, kStringState) : 0;
+  return Has(string, kStringSubclass) ? FieldOf<uint32_t>(string, offset::kStringState) : 0;
 }
 
-void AppendUtf8(uint32_t point, std::string& text) {
+void AppendCharacter(uint32_t point, std::string& text) {
   // Python keeps the undecodable bytes of a file's name as these surrogates.
-  if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
-    text += static_cast<char>(point);
-    return;
-  }
-  int rest = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  text += static_cast<char>((0xff80 >> rest) | (point >> (6 * rest)));
-  while (rest-- > 0) text += static_cast<char>(0x80 | ((point >> (6 * rest)) & 0x3f));
+  if (point >= 0xdc80 && point <= 0xdcff) return text.push_back(static_cast<char>(point));
+  AppendUtf8(point, text);
 }
 
 }  // namespace
 
 std::string_view AsciiOf(const Object* string) {
   if ((StateOf(string) & (kCompact | kAscii)) != (kCompact | kAscii)) return {};
-  return {reinterpret_cast<const char*>(string) + py.layout.ascii_text,
-          FieldOf<size_t>(string, kObjectLength)};
+  return {reinterpret_cast<const char*>(string) + py.layout.string.ascii_text,
+          FieldOf<size_t>(string, offset::kLength)};
 }
 
 std::string TextOf(const Object* string) {
@@ -36,22 +31,22 @@ std::string TextOf(const Object* string) {
   if ((state & (kCompact | kAscii)) != kCompact) return std::string(AsciiOf(string));
   const size_t width = state >> 2 & 7;
   std::string text;
-  for (size_t i = 0; i < FieldOf<size_t>(string, kObjectLength); ++i) {
-    const size_t at = py.layout.compact_text + i * width;
-    AppendUtf8(width == 1   ? FieldOf<uint8_t>(string, at)
-               : width == 2 ? FieldOf<uint16_t>(string, at)
-                            : FieldOf<uint32_t>(string, at),
-               text);
+  for (size_t i = 0; i < FieldOf<size_t>(string, offset::kLength); ++i) {
+    const size_t at = py.layout.string.compact_text + i * width;
+    AppendCharacter(width == 1   ? FieldOf<uint8_t>(string, at)
+                    : width == 2 ? FieldOf<uint16_t>(string, at)
+                                 : FieldOf<uint32_t>(string, at),
+                    text);
   }
   return text;
 }
 
 std::span<Object* const> ItemsOf(const Object* sequence) {
   if (!Has(sequence, kListSubclass | kTupleSubclass)) return {};
-  const size_t inline_items = py.layout.minor >= 14 ? 32 : 24;
-  const uintptr_t items = Has(sequence, kListSubclass) ? FieldOf<uintptr_t>(sequence, 24)
-                                                       : AddressOf(sequence) + inline_items;
-  return {reinterpret_cast<Object* const*>(items), FieldOf<size_t>(sequence, kObjectLength)};
+  const uintptr_t items = Has(sequence, kListSubclass)
+                              ? FieldOf<uintptr_t>(sequence, offset::kListItems)
+                              : AddressOf(sequence) + py.layout.tuple_items;
+  return {reinterpret_cast<Object* const*>(items), FieldOf<size_t>(sequence, offset::kLength)};
 }
 
 const Type* FindBase(const Type* type, std::string_view name) {

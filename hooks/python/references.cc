@@ -23,9 +23,6 @@ struct Array : Object {
 };
 constexpr int kOwnsData = 4;
 constexpr size_t kDataTypeLetter = 25;
-constexpr size_t kLength = 16;  // Of a list or a dict, or an integer's count of digits.
-constexpr size_t kListItems = 24;
-constexpr size_t kDictKeys = 32;
 constexpr size_t kLargestPooled = 10;  // A list or dict with no more items has none from malloc.
 
 // The flag is a byte near the start of the data type in NumPy 1, and a word further on in NumPy 2.
@@ -42,7 +39,6 @@ bool OwnsData(const Array& array) {
 
 const References::Traits& References::TraitsOf(const Type* type) {
   if (const Traits* known = traits_by_type_.Get(AddressOf(type), nullptr)) return *known;
-  constexpr uint64_t kHasCollector = 1 << 14;
   Traits traits{.is_array = FindBase(type, "numpy.ndarray") != nullptr,
                 .is_module = FindBase(type, "Module") != nullptr,
                 .is_optimizer = FindBase(type, "Optimizer") != nullptr};
@@ -59,7 +55,8 @@ const References::Traits& References::TraitsOf(const Type* type) {
 }
 
 NodeId References::TargetOf(Object* object) const {
-  if (object->type != py.PyLong_Type || FieldOf<ssize_t>(object, kLength) <= 1) return kNoNode;
+  if (object->type != py.PyLong_Type || FieldOf<ssize_t>(object, offset::kIntegerDigitCount) <= 1)
+    return kNoNode;
   int overflow = 0;
   return graph_.targets.Find(py.PyLong_AsLongLongAndOverflow(object, &overflow));
 }
@@ -82,8 +79,9 @@ Range References::NativePartOf(const Object* object) {
 
 uintptr_t References::OwnDataOf(const Object* object) {
   if (Has(object, kListSubclass | kDictSubclass)) {
-    if (FieldOf<size_t>(object, kLength) <= kLargestPooled) return 0;
-    return FieldOf<uintptr_t>(object, Has(object, kListSubclass) ? kListItems : kDictKeys);
+    if (FieldOf<size_t>(object, offset::kLength) <= kLargestPooled) return 0;
+    return FieldOf<uintptr_t>(object,
+                              Has(object, kListSubclass) ? offset::kListItems : offset::kDictKeys);
   }
   const auto* array = static_cast<const Array*>(object);
   return TraitsOf(object->type).is_array && OwnsData(*array) ? AddressOf(array->data) : 0;

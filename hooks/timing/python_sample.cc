@@ -54,11 +54,8 @@ constexpr Rule kRules[] = {
     {"triton/runtime/autotuner.py", "_bench", kPrepares},
 };
 
-constexpr size_t kLength = 16;
-constexpr size_t kBytesText = 32;
 constexpr size_t kLongestObject = 1 << 20;
 constexpr size_t kMostCodes = 1 << 14;
-constexpr uintptr_t kReferenceFlags = 3;
 
 // A copy of a string or of bytes, with zeros after it. Empty if something else is there.
 std::vector<uint64_t> CopyOf(uintptr_t object, const python::Type* type, size_t header,
@@ -75,19 +72,19 @@ std::vector<uint64_t> CopyOf(uintptr_t object, const python::Type* type, size_t 
 
 std::string TextAt(uintptr_t field) {
   const std::vector<uint64_t> copy =
-      CopyOf(SafeWord(field), py.PyUnicode_Type, py.layout.compact_text, 4);
+      CopyOf(SafeWord(field), py.PyUnicode_Type, py.layout.string.compact_text, 4);
   return copy.empty() ? "" : python::TextOf(reinterpret_cast<const Object*>(copy.data()));
 }
 
 // The interpreter decodes the table of lines, from a blank code object that has only a copy of it.
 uint32_t LineAt(uintptr_t code, uint32_t offset) {
-  const size_t table_field = py.layout.code.qualified_name + 8;
-  const size_t first_line_field = py.layout.minor == 10 ? 40 : py.layout.code.stack_size + 4;
+  const size_t table_field = py.layout.code.line_table;
+  const size_t first_line_field = py.layout.code.first_line;
   const std::vector<uint64_t> table =
-      CopyOf(SafeWord(code + table_field), py.PyBytes_Type, kBytesText, 1);
+      CopyOf(SafeWord(code + table_field), py.PyBytes_Type, python::offset::kBytesData, 1);
   if (table.empty()) return 0;
   std::array<uint64_t, 64> blank = {};
-  blank[kLength / 8] = INT32_MAX;
+  blank[python::offset::kLength / 8] = INT32_MAX;
   blank[table_field / 8] = AddressOf(table.data());
   SafeRead(code + first_line_field, reinterpret_cast<char*>(blank.data()) + first_line_field, 4);
   return std::max(
@@ -151,11 +148,12 @@ bool PythonSampler::Read(uintptr_t thread_state, Journal& journal, Sample& sampl
   for (size_t depth = 0; frame != 0 && depth < stack::kMaxPythonFrames;
        ++depth, frame = Fetch(frame + layout.frame.previous)) {
     // The markers and trampolines of python::Frame.
-    if ((layout.minor >= 12 && Fetch<uint8_t>(frame + layout.frame.owner) >= 3) ||
-        (layout.minor >= 13 &&
-         (Fetch(frame + layout.frame.function) & ~kReferenceFlags) == AddressOf(py._Py_NoneStruct)))
+    if ((layout.minor >= 12 &&
+         Fetch<uint8_t>(frame + layout.frame.owner) >= python::kFirstMarkerOwner) ||
+        (layout.minor >= 13 && (Fetch(frame + layout.frame.function) &
+                                ~python::kReferenceTagBits) == AddressOf(py._Py_NoneStruct)))
       continue;
-    const uintptr_t address = Fetch(frame + layout.frame.code) & ~kReferenceFlags;
+    const uintptr_t address = Fetch(frame + layout.frame.code) & ~python::kReferenceTagBits;
     const Code* code = CodeAt(address);
     if (code == nullptr) break;
     if (site == 0 || (code->signs & ~signs & kUsers) != 0) {
