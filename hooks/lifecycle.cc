@@ -14,7 +14,7 @@
 #include "hooks/cuda/stream_pools.h"
 #include "hooks/late/late.h"
 #include "hooks/loader/attach.h"
-#include "hooks/malloc/late.h"
+#include "hooks/malloc/malloc_hooks.h"
 #include "hooks/nvtx/injection.h"
 #include "hooks/process/resolve.h"
 #include "hooks/python/attach.h"

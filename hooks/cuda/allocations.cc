@@ -159,10 +159,10 @@ CUresult DestroyContext(const Call& call, CUcontext context) {
 CUresult RetainPrimary(const Call& call, const CUcontext* context, CUdevice device) {
   Guarded([] { timing::Note(timing::Sign::kContext); });
   bool is_new = false;
-  std::optional<Gauge> before;
+  std::optional<Reading> before;
   Guarded([&] {
     is_new = !is_exiting && !HasContext(device);
-    if (is_new) before = ReadGauge(device);
+    if (is_new) before = TakeReading(device);
   });
   const CUresult result = call();
   if (result == CUDA_ERROR_OUT_OF_MEMORY) Guarded([&] { NoteRefusal(device, 0); });

@@ -14,7 +14,7 @@ bool CallerIs(Test test) {
   const auto modules = stack::CurrentModules();
   const auto room = std::make_unique_for_overwrite<stack::Walk>();  // The stack may be small.
   stack::Walk& walk = *room;
-  stack::Unwind(stack::Start(__builtin_frame_address(0)), walk);
+  stack::Unwind(stack::WalkStart(__builtin_frame_address(0)), walk);
   for (const uintptr_t frame : std::span(walk.return_addresses.data(), walk.depth)) {
     const stack::LoadedModule* module = modules->Find(frame);
     if (module == nullptr) return false;

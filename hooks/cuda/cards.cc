@@ -22,8 +22,8 @@ using format::Device;
 using recorder::BlockTable;
 using recorder::Recorder;
 
-struct Known {
-  Card card;  // All but the figures of the moment.
+struct CardState {
+  Card card;  // Only the fields that do not change between readings.
   nvml::Handle handle = nullptr;
   uint32_t pid = 0;  // What NVML calls this process, which in a container is not getpid().
   bool has_context = false;
@@ -32,9 +32,9 @@ struct Known {
 
 struct Cards {
   Mutex mutex;
-  std::map<Device, Known> known ABSL_GUARDED_BY(mutex);
+  std::map<Device, CardState> known ABSL_GUARDED_BY(mutex);
   Allowance allowance;
-  std::atomic<int64_t> gauges = 0;
+  std::atomic<int64_t> readings = 0;
 };
 
 template <class Change>
@@ -45,9 +45,9 @@ void Update(Device device, Change change) {
     change(found->second);
 }
 
-Known Recall(Device device) {
-  std::optional<Known> known;
-  Update(device, [&](const Known& found) { known = found; });
+CardState StateOf(Device device) {
+  std::optional<CardState> known;
+  Update(device, [&](const CardState& found) { known = found; });
   if (known) return *known;
   known = {.card = {.device = device, .name = NameOfDevice(device)},
            .pid = static_cast<uint32_t>(getpid())};
@@ -59,7 +59,7 @@ Known Recall(Device device) {
 }
 
 // The neighbours have no names yet.
-Card Read(const Known& known) {
+Card Read(const CardState& known) {
   Card card = known.card;
   if (const std::optional<nvml::Memory> memory = nvml::MemoryOf(known.handle)) {
     card.total = memory->total;
@@ -76,17 +76,17 @@ Card Read(const Known& known) {
   return card;
 }
 
-std::optional<Gauge> GaugeOf(const Card& card) {
+std::optional<Reading> ReadingOf(const Card& card) {
   if (card.own < 0 && card.free < 0) return std::nullopt;
-  Gauge gauge{card.device, card.own >= 0 ? card.own : card.total - card.free, card.own >= 0};
-  gauge.outside_blocks -=
+  Reading reading{card.device, card.own >= 0 ? card.own : card.total - card.free, card.own >= 0};
+  reading.outside_blocks -=
       static_cast<int64_t>(Recorder::Get().Query(&BlockTable::FootprintOn, card.device));
-  for (const format::Neighbour& process : card.neighbours) gauge.pids.push_back(process.pid);
-  return gauge;
+  for (const format::Neighbour& process : card.neighbours) reading.pids.push_back(process.pid);
+  return reading;
 }
 
 void AddToContextBytes(Device device, int64_t change) {
-  Update(device, [&](Known& known) {
+  Update(device, [&](CardState& known) {
     known.card.context = std::max<int64_t>(static_cast<int64_t>(known.card.context) + change, 0);
   });
 }
@@ -94,9 +94,9 @@ void AddToContextBytes(Device device, int64_t change) {
 }  // namespace
 
 std::optional<Card> ReadCard(Device device) {
-  const Known known = Recall(device);
+  const CardState known = StateOf(device);
   Card card = Read(known);
-  // On the way out the runtime may have let go of the context, and then the figures mean nothing.
+  // At exit the runtime may have released the context, and then the figures mean nothing.
   if (card.free < 0 || (card.own < 0 && IsExiting())) return std::nullopt;
   if (card.own < 0 && known.had_context && !known.has_context) card.own = 0;
   const std::vector<Device> used = Recorder::Get().Query(&BlockTable::Devices);
@@ -132,48 +132,50 @@ std::vector<Device> DevicesWithContext() {
 
 uint64_t ContextBytes(Device device) {
   uint64_t bytes = 0;
-  Update(device, [&](const Known& known) { bytes = known.card.context; });
+  Update(device, [&](const CardState& known) { bytes = known.card.context; });
   return bytes;
 }
 
-std::optional<Gauge> ReadGauge(Device device) {
+std::optional<Reading> TakeReading(Device device) {
   Allowance& allowance = PerProcess<Cards>().allowance;
   if (IsExiting()) return std::nullopt;
-  const Known known = Recall(device);
+  const CardState known = StateOf(device);
   // The first calls take most of the memory, and NVML is slowest just then, as a job's ranks start.
   constexpr int kAlwaysMeasured = 256;
-  if (++PerProcess<Cards>().gauges > kAlwaysMeasured && known.has_context &&
-      !allowance.IsWithin(std::chrono::seconds(1), 500))
+  constexpr int kRunTimePerReadingTime =
+      500;  // Later ones may take a second, plus 0.2% of the run.
+  if (++PerProcess<Cards>().readings > kAlwaysMeasured && known.has_context &&
+      !allowance.IsWithin(std::chrono::seconds(1), kRunTimePerReadingTime))
     return std::nullopt;
   const auto begin = Allowance::Clock::now();
-  std::optional<Gauge> gauge = GaugeOf(Read(known));
+  std::optional<Reading> reading = ReadingOf(Read(known));
   allowance.ChargeSince(begin);
-  return gauge;
+  return reading;
 }
 
-void ChargeContext(const Gauge& before) {
+void ChargeContext(const Reading& before) {
   const auto begin = Allowance::Clock::now();
-  const std::optional<Gauge> after = GaugeOf(Read(Recall(before.device)));
+  const std::optional<Reading> after = ReadingOf(Read(StateOf(before.device)));
   if (after && after->is_by_process == before.is_by_process)
     AddToContextBytes(before.device, after->outside_blocks - before.outside_blocks);
   PerProcess<Cards>().allowance.ChargeSince(begin);
 }
 
-void NoteContextMade(Device device, const std::optional<Gauge>& before) {
+void NoteContextMade(Device device, const std::optional<Reading>& before) {
   ++internal::contexts_made;
-  std::optional<Gauge> after = GaugeOf(Read(Recall(device)));
+  std::optional<Reading> after = ReadingOf(Read(StateOf(device)));
   if (before && after && !after->is_by_process) {
     // In a container, this process is the one that has just appeared on the card.
     std::erase_if(after->pids, [&](uint32_t pid) {
       return std::find(before->pids.begin(), before->pids.end(), pid) != before->pids.end();
     });
     if (after->pids.size() == 1) {
-      Update(device, [&](Known& known) { known.pid = after->pids.front(); });
-      after = GaugeOf(Read(Recall(device)));
+      Update(device, [&](CardState& known) { known.pid = after->pids.front(); });
+      after = ReadingOf(Read(StateOf(device)));
     }
   }
   const uint32_t stack = Recorder::Get().CurrentStack();
-  Update(device, [&](Known& known) {
+  Update(device, [&](CardState& known) {
     if (after && after->is_by_process && !known.has_context) {
       known.card.context = std::max<int64_t>(after->outside_blocks, 0);
     } else if (after && before && after->is_by_process == before->is_by_process) {
@@ -185,7 +187,7 @@ void NoteContextMade(Device device, const std::optional<Gauge>& before) {
 }
 
 void NoteContextGone(Device device) {
-  Update(device, [](Known& known) {
+  Update(device, [](CardState& known) {
     known.has_context = false;
     known.card.context = 0;
   });
@@ -193,12 +195,12 @@ void NoteContextGone(Device device) {
 
 bool HasContext(Device device) {
   bool has_context = false;
-  Update(device, [&](const Known& known) { has_context = known.has_context; });
+  Update(device, [&](const CardState& known) { has_context = known.has_context; });
   return has_context;
 }
 
 void NoteKernelOn(Device device) {
-  Update(device, [](Known& known) { known.card.is_used = true; });
+  Update(device, [](CardState& known) { known.card.is_used = true; });
 }
 
 }  // namespace vramtrace::cuda

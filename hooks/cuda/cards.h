@@ -15,12 +15,13 @@
 
 namespace vramtrace::cuda {
 
-// The session's probes.
+// For snapshots. See session::Probes.
 std::optional<format::Card> ReadCard(format::Device device);
 std::vector<format::Device> DevicesWithContext();
 uint64_t ContextBytes(format::Device device);
 
-struct Gauge {
+// A reading of the card's memory, taken before and after a driver call.
+struct Reading {
   format::Device device = 0;
   int64_t outside_blocks = 0;
   bool is_by_process = false;
@@ -28,21 +29,21 @@ struct Gauge {
 };
 
 // Null if the card cannot be read, or if reading it has taken its share of the program's time.
-std::optional<Gauge> ReadGauge(format::Device device);
-// Puts the change since `before` down to the context.
-void ChargeContext(const Gauge& before);
+std::optional<Reading> TakeReading(format::Device device);
+// Attributes the change since `before` to the context.
+void ChargeContext(const Reading& before);
 
 namespace internal {
 inline constinit std::atomic<uint32_t> contexts_made = 0;
 }  // namespace internal
 
-// As most programs have. A launch then need not ask which is current. It needs no Guarded().
+// True of most programs, whose launches then need not ask for the context. It needs no Guarded().
 inline bool HasHadOneContext() {
   return internal::contexts_made.load(std::memory_order_relaxed) == 1;
 }
 
 // `before` is from before the call that made it, if the device was known then.
-void NoteContextMade(format::Device device, const std::optional<Gauge>& before);
+void NoteContextMade(format::Device device, const std::optional<Reading>& before);
 void NoteContextGone(format::Device device);
 bool HasContext(format::Device device);
 void NoteKernelOn(format::Device device);

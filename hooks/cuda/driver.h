@@ -22,7 +22,7 @@ format::Device DeviceOfAllocation(CUdeviceptr address);
 std::string NameOfDevice(CUdevice device);
 std::optional<CUuuid> UuidOfDevice(CUdevice device);
 
-// These are not known to be. An attribute that cannot be read is -1.
+// These may be illegal during a capture. An attribute that cannot be read is -1.
 int64_t PoolAttribute(CUmemoryPool pool, CUmemPool_attribute attribute);
 void TrimPool(CUmemoryPool pool);
 void ReadCurrentDevicesMemory(int64_t& free, int64_t& total);  // The real figures, or no change.

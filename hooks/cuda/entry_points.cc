@@ -12,8 +12,9 @@
 #include "hooks/loader/lookups.h"
 #include "tracker/shim/recorder/recorder.h"
 
-// The exported name, its handler, and the first CUDA version in which cuGetProcAddress gives the
-// name without its suffixes these parameters. The older forms that take 32-bit sizes are left out.
+// Each row has the exported name, its handler, and the first CUDA version for which
+// cuGetProcAddress maps the name without its suffix to this function. Forms with 32-bit sizes are
+// left out.
 #define VRAMTRACE_ENTRY_POINTS(X)                                 \
   X(cuGetProcAddress, GetProcAddress, 11030)                      \
   X(cuGetProcAddress_v2, GetProcAddress, 12000)                   \
@@ -90,7 +91,8 @@
   X(cuGraphDestroy, DestroyGraph, 10000)                          \
   X(cuGraphExecDestroy, DestroyGraph, 10000)
 
-// Those that a function lacks are read from its caller's frame, passed on, and never used.
+// Every wrapper takes eleven parameters. For a function with fewer, the extra ones are junk from
+// the caller's frame, which is passed on and never used.
 #define VRAMTRACE_PARAMETERS \
   Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, Word k
 #define VRAMTRACE_ARGUMENTS a, b, c, d, e, f, g, h, i, j, k

@@ -17,18 +17,18 @@ namespace {
 
 constexpr int kSlotBits = 15;
 constinit std::array<std::atomic<uint64_t>, 1 << kSlotBits> seen = {};
-// Those of a training step fit in this one page.
-constinit std::array<std::atomic<uint64_t>, 512> lately_seen = {};
+// A cache in front of `seen`. The kernels of a training step fit in this one page.
+constinit std::array<std::atomic<uint64_t>, 512> recently_seen = {};
 
 // A kernel costs memory only when it is first used in a context. One that finds no room in the
 // table is never measured, which is better than measuring it each time.
 bool IsFirstUse(uint64_t kernel) {
   const uint64_t context = HasHadOneContext() ? 0 : AddressOf(CurrentContext());
   const uint64_t key = (kernel ^ context << 17) * kHashMultiplier | 1;
-  std::atomic<uint64_t>& lately = lately_seen[(key >> 32) % lately_seen.size()];
-  if (lately.load(std::memory_order_relaxed) == key) [[likely]]
+  std::atomic<uint64_t>& recent = recently_seen[(key >> 32) % recently_seen.size()];
+  if (recent.load(std::memory_order_relaxed) == key) [[likely]]
     return false;
-  lately.store(key, std::memory_order_relaxed);
+  recent.store(key, std::memory_order_relaxed);
   for (size_t way = 0; way < 4; ++way) {
     std::atomic<uint64_t>& slot = seen[(key >> (64 - kSlotBits)) ^ way];
     uint64_t found = slot.load(std::memory_order_relaxed);
@@ -55,9 +55,9 @@ CUresult Init(const Call& call) {
 }
 
 CUresult Measured(const Call& call) {
-  std::optional<Gauge> before;
+  std::optional<Reading> before;
   Guarded([&] {
-    if (CurrentContext() != nullptr) before = ReadGauge(CurrentDevice());
+    if (CurrentContext() != nullptr) before = TakeReading(CurrentDevice());
   });
   const CUresult result = Unmeasured(call);
   if (before) Guarded([&] { ChargeContext(*before); });

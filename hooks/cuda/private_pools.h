@@ -33,7 +33,8 @@ void NoteCaptureBegun(uintptr_t stream);
 void NoteCaptureEnded(uintptr_t stream, uintptr_t graph);
 bool IsThreadCapturing();
 void NoteGraphDerived(uintptr_t derived, uintptr_t graph);  // A clone, or an executable graph.
-// Forgetting comes before the driver can reuse the handle. The pool is for a destroy that fails.
+// Call before the real destroy, after which the handle may be reused. Returns the graph's pool, for
+// RestoreGraph if the destroy fails.
 uint32_t ForgetGraph(uintptr_t graph);
 void RestoreGraph(uintptr_t graph, uint32_t pool);
 

@@ -22,8 +22,9 @@ CUresult Attempt(const Call& call, const Request& request, const std::function<v
 // Call these inside Guarded(). `bytes` is 0 if it is not known.
 void NoteRefusal(format::Device device, uint64_t bytes);
 
-// What the driver last refused to LibTorch's allocator on this thread, unless a retry made it good.
-// LibTorch empties its cache and asks again, so only its own verdict makes this a failure.
+// The last request of LibTorch's allocator that the driver refused on this thread, unless a retry
+// succeeded. LibTorch empties its cache and asks again, so it is a failure only once LibTorch
+// throws.
 std::optional<Request> TakeRefusalOfTorch();
 
 }  // namespace vramtrace::cuda

@@ -16,7 +16,7 @@ namespace {
 using recorder::Level;
 using recorder::Recorder;
 
-// One allocation goes by the address that its block has while it is not mapped.
+// Identifies an allocation, and serves as its block's address while it is not mapped.
 using MemoryId = uintptr_t;
 constinit std::atomic<MemoryId> next_id = uintptr_t{1} << 63;
 
@@ -51,7 +51,7 @@ class VirtualMemory {
       return;
     }
     --memories_.at(id).references;
-    Settle(id);
+    UpdateBlock(id);
   }
 
   void Map(uintptr_t address, size_t size, Word handle) {
@@ -60,7 +60,7 @@ class VirtualMemory {
     if (known == handles_.end()) return;
     mappings_[address] = {address + size, known->second};
     memories_.at(known->second).mappings.insert(address);
-    Settle(known->second);
+    UpdateBlock(known->second);
   }
 
   void Unmap(uintptr_t address, size_t size) {
@@ -68,7 +68,7 @@ class VirtualMemory {
     auto mapping = mappings_.lower_bound(address);
     while (mapping != mappings_.end() && mapping->first - address < size) {
       memories_.at(mapping->second.id).mappings.erase(mapping->first);
-      Settle(mapping->second.id);
+      UpdateBlock(mapping->second.id);
       mapping = mappings_.erase(mapping);
     }
   }
@@ -84,8 +84,9 @@ class VirtualMemory {
     MemoryId id = 0;
   };
 
-  // Frees the block if nothing keeps it, and otherwise sees that its address is still its own.
-  void Settle(MemoryId id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  // Frees the block if no handle or mapping is left. Otherwise moves it to one of its mappings, or
+  // to its id if it has none.
+  void UpdateBlock(MemoryId id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     Memory& memory = memories_.at(id);
     if (memory.references == 0 && memory.mappings.empty()) {
       Recorder::Get().Remove(Level::kDriver, memory.block_address);

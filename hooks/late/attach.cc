@@ -1,5 +1,5 @@
 #include "hooks/late/late.h"
-#include "hooks/malloc/late.h"
+#include "hooks/malloc/malloc_hooks.h"
 #include "tracker/shim/heap/storages.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/timing/signs.h"
@@ -29,8 +29,7 @@ bool Attach() {
   if (has_driver) {
     recorder.AddNote(
         "CUDA had started before vramtrace was imported, so only PyTorch's tensors are tracked, "
-        "and "
-        "not pinned memory or other libraries' allocations. `vramtrace run` sees those too.");
+        "and not pinned memory or other libraries' allocations. `vramtrace run` sees those too.");
   }
   return has_driver;
 }

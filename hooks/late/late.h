@@ -24,10 +24,10 @@ struct TorchMemory {
   Kind kind;
 };
 
-// Makes the recorded segments those given, and records the given blocks that are not known.
+// Replaces the recorded segments with those given, and records the given blocks that are not known.
 void CatchUp(std::span<const TorchMemory> memory);
 
-// The pools that stand for the private segments among those.
+// One pool for each device on which CatchUp() was given private segments.
 std::vector<format::Pool> AdoptedPools();
 
 // The runtime has cached the driver's functions, so segments are seen at the runtime's own.

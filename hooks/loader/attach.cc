@@ -33,14 +33,12 @@ constinit std::atomic<bool> has_started = false;
 constinit std::atomic<uint64_t> retry_calls = 0;
 constinit std::atomic<const std::vector<Redirect>*> late_redirects = nullptr;
 
-uintptr_t PageOf(uintptr_t address) { return address & ~(arch::kPageBytes - 1); }
-
 // The pages that the loader makes read-only, as the last step of relocating a module.
 Range SealedPages(const LoadedModule& module) {
-  return {PageOf(module.relro.begin), PageOf(module.relro.end)};
+  return {RoundDownToPage(module.relro.begin), RoundDownToPage(module.relro.end)};
 }
 
-// Has the kernel add zero to the word there, atomically.
+// Tests for write access without a fault, by having the kernel atomically add zero to the word.
 bool IsReadOnly(uintptr_t address) {
   uint32_t unused = 0;
   return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, nullptr, address,
@@ -143,7 +141,7 @@ class Patcher {
   void Write(const Elf64_Rela& relocation, void* function) const {
     const uintptr_t slot = module_.bias + relocation.r_offset;
     const bool is_sealed = SealedPages(module_).Contains(slot);
-    void* page = reinterpret_cast<void*>(PageOf(slot));
+    void* page = reinterpret_cast<void*>(RoundDownToPage(slot));
     if (slot % sizeof function != 0 || (!is_sealed && IsReadOnly(slot))) return;
     if (is_sealed && mprotect(page, arch::kPageBytes, PROT_READ | PROT_WRITE) != 0) return;
     __atomic_store_n(reinterpret_cast<void**>(slot), function, __ATOMIC_RELEASE);
@@ -160,7 +158,8 @@ class Patcher {
 // The modules that have been patched, by address.
 class Patched {
  public:
-  // Unless each unload shows as a missing module, a new one may be at an old one's address.
+  // Forgets the modules that are gone. If fewer are missing than were unloaded, a new one may be at
+  // an old one's address, so it forgets them all.
   void DropUnloaded(const stack::ModuleList& list) {
     const MutexLock lock(mutex_);
     if (list.unloads == unloads_) return;
@@ -221,7 +220,8 @@ void PatchModules(const stack::ModuleList& list) {
 
 void StartNoticingModules() { has_started = true; }
 
-// Ever more rarely, because a module whose RELRO another tool has opened never looks finished.
+// Backs off exponentially, because a module whose RELRO another tool has made writable never looks
+// relocated.
 void internal::RetryAttach() {
   if (!std::has_single_bit(++retry_calls)) return;
   is_attach_due = false;

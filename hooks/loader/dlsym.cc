@@ -77,7 +77,7 @@ extern "C" Dlsym* RouteDlsym(arch::DlsymRequest& request) {
 
 // A library that is loaded again may be somewhere else.
 VRAMTRACE_HOOK(int, Dlclose, "dlclose", void* handle) {
-  NoticeModules();  // So that it is known which ones go.
+  NoticeModules();  // Lists the modules first, so that the unloaded ones can be told.
   const int result = VRAMTRACE_REAL(Dlclose)(handle);
   ++dlclose_count;
   ForgetUnloadedSymbols();

@@ -9,7 +9,7 @@ struct LookupFilter {
   void* (*wrap)(const char* name, void* found) = nullptr;
 };
 
-// Set by a constructor, or not at all.
+// Set at start-up, or not at all.
 inline constinit LookupFilter lookup_filter;
 
 inline bool IsFiltered(const char* name) {

@@ -15,7 +15,7 @@
 #include <utility>
 
 #include "hooks/loader/search.h"
-#include "hooks/malloc/late.h"
+#include "hooks/malloc/malloc_hooks.h"
 #include "hooks/malloc/refusal.h"
 #include "tracker/shim/heap/heap_pause.h"
 #include "tracker/shim/heap/malloc_facts.h"
@@ -79,7 +79,7 @@ bool FindNext(Function*& function, const char* name) {
 }
 
 // Whether the program's calls come here. The shim's own always do, even behind another allocator.
-bool IsFirstInLine() {
+bool ReceivesProgramsCalls() {
   mode = Mode::kProbing;
   char* (*volatile copy)(const char*) = strdup;
   copy("");  // Its one byte stays allocated, since whose free it needs is not known.
@@ -105,7 +105,7 @@ Mode UseGlibc() {
                         FindNext(next.memalign, "memalign"),
                         FindNext(next.aligned_alloc, "aligned_alloc"),
                         FindNext(next.posix_memalign, "posix_memalign")};
-  if (std::count(std::begin(found), std::end(found), false) != 0 || !IsFirstInLine()) {
+  if (std::count(std::begin(found), std::end(found), false) != 0 || !ReceivesProgramsCalls()) {
     return mode = Mode::kForeign;
   }
   return UseGlibc();
@@ -250,7 +250,7 @@ std::vector<loader::Redirect> JoinHeap() {
     }
   });
   if (!is_glibc) return {};
-  is_heap_old = true;
+  is_attached_late = true;
   UseGlibc();
   return redirects;
 }

@@ -9,14 +9,14 @@
 namespace vramtrace::process {
 namespace {
 
-void LetGo() {
+void ReleaseWaiters() {
   AbandonLocks();
   heap::HeapPause::Resume();
 }
 
 void BeforeJump() {
   if (!internal::in_tracker) return;
-  LetGo();
+  ReleaseWaiters();
   StopTracking("a signal handler left the tracker by longjmp");
 }
 
@@ -25,7 +25,7 @@ void BeforeJump() {
 VRAMTRACE_HOOK(void, Exit, "exit", int status) {
   if (internal::in_tracker) {
     internal::is_stopped = true;
-    LetGo();
+    ReleaseWaiters();
   }
   VRAMTRACE_REAL(Exit)(status);
 }

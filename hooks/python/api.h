@@ -149,7 +149,7 @@ struct Api {
   VRAMTRACE_PYTHON_SYMBOLS(VRAMTRACE_DECLARE)
 #undef VRAMTRACE_DECLARE
   int (*is_finalizing)();
-  Thread* (*thread_with_gil)();  // Null, or another thread, unless the caller holds it.
+  Thread* (*thread_with_gil)();  // The calling thread's state only if it holds the GIL.
   Layout layout;
 };
 

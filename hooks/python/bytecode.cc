@@ -24,7 +24,7 @@ struct Opcode {
 };
 using Opcodes = std::array<Opcode, 256>;
 
-struct Known {
+struct CachedFlow {
   uint32_t epoch = 0;
   std::shared_ptr<const folds::Flow> flow;
 };
@@ -58,7 +58,7 @@ const Opcodes* ReadOpcodes() {
   return opcodes.release();
 }
 
-bool GoesOn(std::string_view name) {
+bool FallsThrough(std::string_view name) {
   return !name.starts_with("RETURN_VALUE") && name != "RETURN_CONST" && name != "RAISE_VARARGS" &&
          name != "RERAISE" && name != "JUMP_FORWARD" && name != "JUMP_ABSOLUTE" &&
          !name.starts_with("JUMP_BACKWARD");
@@ -110,7 +110,7 @@ class Decoder {
         for (at += 2; at + 1 < bytes.size() && name_at(at) == "CACHE";) at += 2;
       } while (at + 1 < bytes.size() &&
                (opcode->name == "EXTENDED_ARG" || opcode->name == "PRECALL"));
-      instruction.goes_on = GoesOn(opcode->name);
+      instruction.goes_on = FallsThrough(opcode->name);
       instruction.collects =
           opcode->name == "LIST_APPEND" || opcode->name == "SET_ADD" || opcode->name == "MAP_ADD";
       if (opcode->is_absolute_jump) instruction.target = 2 * argument;
@@ -172,13 +172,13 @@ std::shared_ptr<const folds::Flow> Read(const Opcodes& opcodes, Object* code) {
 std::shared_ptr<const folds::Flow> FlowOf(Object* code) {
   // The GIL guards these.
   static constinit const Opcodes* opcodes = nullptr;
-  static constinit std::unordered_map<const Object*, Known>* flows = nullptr;
+  static constinit std::unordered_map<const Object*, CachedFlow>* flows = nullptr;
   if (opcodes == nullptr) opcodes = ReadOpcodes();
   if (opcodes == nullptr) return nullptr;
-  if (flows == nullptr) flows = new std::unordered_map<const Object*, Known>;
+  if (flows == nullptr) flows = new std::unordered_map<const Object*, CachedFlow>;
   if (flows->size() >= kMostFlows) flows->clear();
   const uint32_t epoch = InfoOf(code).epoch;
-  Known& known = (*flows)[code];
+  CachedFlow& known = (*flows)[code];
   if (known.flow == nullptr || known.epoch != epoch) known = {epoch, Read(*opcodes, code)};
   return known.flow;
 }

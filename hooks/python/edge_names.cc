@@ -17,6 +17,7 @@ using format::NodeKind;
 
 // Longer keys may be the user's data, and are left out.
 constexpr size_t kLongestKey = 48;
+constexpr int64_t kIntegerKeyLimit = 1000000;
 
 // The unnamed edges from one object, by their target.
 class Referents {
@@ -55,15 +56,15 @@ std::string KeyName(Object* key) {
   if (key->type == py.PyLong_Type) {
     int overflow = 0;
     const int64_t value = py.PyLong_AsLongLongAndOverflow(key, &overflow);
-    if (overflow == 0 && value > -1000000 && value < 1000000)
+    if (overflow == 0 && value > -kIntegerKeyLimit && value < kIntegerKeyLimit)
       return "[" + std::to_string(value) + "]";
   }
   const std::string text = TextUpTo(kLongestKey, key);
   return privacy::LooksLikeName(text) ? "['" + text + "']" : "[*]";
 }
 
-// Objects that serve as dictionaries have data for attributes. An identifier may be longer than a
-// key.
+// Attribute names may be the user's data too, so they are checked as keys are. An identifier may be
+// longer than a key.
 std::string AttributeName(Object* key) {
   const std::string text = TextUpTo(privacy::kLongestName, key);
   const bool is_name =
@@ -221,7 +222,7 @@ class Namer {
     NameMembers(object, referents);
     referents.Name(object->type, ".__class__");
     NameContents(object, node, referents);
-    // A tensor's are named by what they lead to.
+    // A tensor's other edges stay unnamed, for the analysis to name by their targets.
     if (FindBase(object->type, "Tensor") == nullptr) referents.NameRest("(internal)");
   }
 

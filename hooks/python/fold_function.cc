@@ -24,7 +24,7 @@ constexpr int kLongestWrapper = 40;  // In lines run.
 enum TraceEvent { kCall = 0, kException = 1, kLine = 2, kReturn = 3 };
 
 // The fold that has returned on this thread and has not ended. Its objects are only compared.
-struct Waiting {
+struct ReturnedFold {
   uint32_t fold = 0;
   const Object* result = nullptr;         // Null if it raised.
   const Object* exception = nullptr;      // Being handled when the fold was called.
@@ -37,8 +37,8 @@ struct Waiting {
 
 constinit EvalFunction next_eval = nullptr;
 constinit thread_local int hooked_calls = 0;
-constinit thread_local Waiting waiting;
-constinit thread_local const Object* driver = nullptr;
+constinit thread_local ReturnedFold returned;
+constinit thread_local const Object* loop_code = nullptr;
 
 Object* Evaluate(Thread* thread, void* frame, int is_throwing);
 int Trace(Object* argument, Object* frame, int event, Object* value);
@@ -63,49 +63,42 @@ void SetTrace(TraceFunction function) {
   py.Py_DecRef(argument);
 }
 
-[[gnu::noinline]] void EndWaitingFold() {
-  if (waiting.fold == 0) return;
-  const Waiting ended = std::exchange(waiting, {});
-  if (CurrentTrace() == Trace) SetTrace(ended.program_trace);
-  Guarded([&] { session::EndFold(ended.fold); });
-}
-
-// A decorator's wrapper holds the arguments and the result until it returns. One that turns out to
-// loop over the folds, or to go on for long, is the program's own driver.
+// A decorator's wrapper holds the arguments and the result until it returns. A function that turns
+// out to loop over the folds, or to run for long, is the program's own loop and no wrapper.
 bool IsDecorator(const Object* code) {
-  return code != driver && ((FlagsOf(code) & kHasVarArgs) != 0 || HasFreeVariables(code));
+  return code != loop_code && ((FlagsOf(code) & kHasVarArgs) != 0 || HasFreeVariables(code));
 }
 
 bool IsTimeToEnd(const Object* code, int event, const Object* value) {
   const bool is_wrapper = IsDecorator(code);
-  waiting.wrapper = is_wrapper && event == kLine ? code : nullptr;
+  returned.wrapper = is_wrapper && event == kLine ? code : nullptr;
   // From 3.12, a handler's first line may begin before the exception counts as being handled.
-  if (std::exchange(waiting.is_unwinding, false) && event == kLine) return false;
+  if (std::exchange(returned.is_unwinding, false) && event == kLine) return false;
   if (event == kReturn) {
     // Python 3.12 gives None, and not null, for a frame that an exception passes through.
-    if (py.layout.minor == 12 && waiting.result == nullptr && value == py._Py_NoneStruct)
+    if (py.layout.minor == 12 && returned.result == nullptr && value == py._Py_NoneStruct)
       return false;
     // The frame's locals still live, and may be what holds the earlier folds' leftovers.
     const bool passes_result =
-        value == waiting.result && (is_wrapper || value != py._Py_NoneStruct);
+        value == returned.result && (is_wrapper || value != py._Py_NoneStruct);
     return value != nullptr && !passes_result;
   }
-  if (is_wrapper && ++waiting.wrapper_lines <= kLongestWrapper) return false;
-  if (is_wrapper) driver = code;
-  return waiting.result != nullptr || HandledException() == waiting.exception;
+  if (is_wrapper && ++returned.wrapper_lines <= kLongestWrapper) return false;
+  if (is_wrapper) loop_code = code;
+  return returned.result != nullptr || HandledException() == returned.exception;
 }
 
 int Trace(Object* argument, Object* frame, int event, Object* value) {
-  const TraceFunction program_trace = waiting.program_trace;
+  const TraceFunction program_trace = returned.program_trace;
   if (event == kCall) {
-    ++waiting.depth;
-  } else if (event == kReturn && waiting.depth > 0) {
-    --waiting.depth;
-  } else if (event == kException && waiting.depth == 0) {
-    waiting.is_unwinding = waiting.result == nullptr && py.layout.minor >= 12;
-  } else if ((event == kLine || event == kReturn) && waiting.depth == 0 &&
+    ++returned.depth;
+  } else if (event == kReturn && returned.depth > 0) {
+    --returned.depth;
+  } else if (event == kException && returned.depth == 0) {
+    returned.is_unwinding = returned.result == nullptr && py.layout.minor >= 12;
+  } else if ((event == kLine || event == kReturn) && returned.depth == 0 &&
              IsTimeToEnd(Frame::In(frame).code(), event, value)) {
-    EndWaitingFold();
+    EndReturnedFold();
   }
   return program_trace != nullptr ? program_trace(argument, frame, event, value) : 0;
 }
@@ -143,8 +136,8 @@ Object* EvaluateCall(Thread* thread, void* frame, int is_throwing) {
 }
 
 [[gnu::noinline]] Object* EvaluateFold(Thread* thread, void* frame, int is_throwing) {
-  if (waiting.wrapper != nullptr) driver = waiting.wrapper;
-  EndWaitingFold();
+  if (returned.wrapper != nullptr) loop_code = returned.wrapper;
+  EndReturnedFold();
   uint32_t fold = 0;
   Guarded([&] { fold = session::BeginFold(""); });
   if (fold == 0) return EvaluateCall(thread, frame, is_throwing);
@@ -152,7 +145,7 @@ Object* EvaluateCall(Thread* thread, void* frame, int is_throwing) {
   const Object* exception = HandledException();
   Object* result = (IsAlone(thread) ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
   if (!IsRunning()) return result;
-  waiting = {fold, result, exception, CurrentTrace()};
+  returned = {fold, result, exception, CurrentTrace()};
   SetTrace(Trace);
   return result;
 }
@@ -166,13 +159,18 @@ Object* Evaluate(Thread* thread, void* frame, int is_throwing) {
 
 }  // namespace
 
-void EndFoldAfterReturn(uint32_t fold, const Object* result, const Object* exception) {
-  EndWaitingFold();
-  waiting = {fold, result, exception, CurrentTrace()};
-  SetTrace(Trace);
+[[gnu::noinline]] void EndReturnedFold() {
+  if (returned.fold == 0) return;
+  const ReturnedFold ended = std::exchange(returned, {});
+  if (CurrentTrace() == Trace) SetTrace(ended.program_trace);
+  Guarded([&] { session::EndFold(ended.fold); });
 }
 
-void EndReturnedFold() { EndWaitingFold(); }
+void EndFoldAfterReturn(uint32_t fold, const Object* result, const Object* exception) {
+  EndReturnedFold();
+  returned = {fold, result, exception, CurrentTrace()};
+  SetTrace(Trace);
+}
 
 void WatchFoldFunction() {
   next_eval = py._PyInterpreterState_GetEvalFrameFunc(py.PyInterpreterState_Get());

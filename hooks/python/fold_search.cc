@@ -21,10 +21,11 @@ namespace {
 
 namespace found = session::found;
 
+// Bounds the table. When it is full, it starts again.
 constexpr size_t kMostInvocations = 1 << 16;
 
 // The call that loops over the folds. Its addresses are only compared.
-struct Watch {
+struct WatchedLoop {
   const Object* object = nullptr;
   uintptr_t frame = 0;
   uintptr_t caller = 0;
@@ -32,10 +33,10 @@ struct Watch {
   folds::Call call;
   folds::Flow::Set beyond;
 };
-constinit thread_local Watch* watch = nullptr;
+constinit thread_local WatchedLoop* watched_loop = nullptr;
 
-// The GIL guards these. A new call often has the very addresses of the last, so each frame object
-// that has been met has a number until it dies.
+// The GIL guards these. A new call often reuses the last one's addresses, so each frame object that
+// has been seen gets a serial number until it dies.
 constinit Destructor dealloc_frame = nullptr;
 constinit WordMap<uint64_t>* invocations = nullptr;
 
@@ -95,7 +96,7 @@ std::optional<folds::Place> PlaceOf(const std::vector<Object*>& frames) {
 // A frame's object dies as the call returns, just before its variables do, unless a traceback has
 // taken them over.
 void EndLoopAtReturn(Object* object) {
-  const std::unique_ptr<Watch> ended(std::exchange(watch, nullptr));
+  const std::unique_ptr<WatchedLoop> ended(std::exchange(watched_loop, nullptr));
   if (!IsRunning() || Frame::In(object).address() != ended->frame ||
       OwnFrame().address() != ended->caller)
     return;
@@ -105,7 +106,8 @@ void EndLoopAtReturn(Object* object) {
 }
 
 void DeallocFrame(Object* object) {
-  if (watch != nullptr && watch->object == object) Guarded([&] { EndLoopAtReturn(object); });
+  if (watched_loop != nullptr && watched_loop->object == object)
+    Guarded([&] { EndLoopAtReturn(object); });
   invocations->Erase(AddressOf(object));
   // The interpreter bounds its recursion over a chain of frames only if the slot is its own.
   constexpr int kDeepestWatched = 32;
@@ -127,7 +129,7 @@ bool WatchFrames() {
 }
 
 void WatchLoop(const std::vector<Object*>& frames, const folds::Place& place, folds::Loop loop) {
-  const std::unique_ptr<Watch> old(std::exchange(watch, nullptr));
+  const std::unique_ptr<WatchedLoop> old(std::exchange(watched_loop, nullptr));
   if (!loop.call) return;
   // A generator that makes the models leaves the stack between them, and its consumer does not.
   // What a comprehension returns has no holder until its caller has stored it.
@@ -141,12 +143,13 @@ void WatchLoop(const std::vector<Object*>& frames, const folds::Place& place, fo
   while (index > 0 && is_passing(place.calls[index])) --index;
   const Frame frame = Frame::In(frames[index]);
   const folds::Call& call = place.calls[index];
-  watch = new Watch{frames[index],
-                    frame.address(),
-                    frame.Caller().address(),
-                    frame.code(),
-                    call,
-                    is_known(call) ? std::move(old->beyond) : call.flow->Beyond(call.position)};
+  watched_loop =
+      new WatchedLoop{frames[index],
+                      frame.address(),
+                      frame.Caller().address(),
+                      frame.code(),
+                      call,
+                      is_known(call) ? std::move(old->beyond) : call.flow->Beyond(call.position)};
 }
 
 template <void (*work)()>
@@ -173,12 +176,12 @@ void NoteIfParameter(uintptr_t tensor) {
 }
 
 void NoticeNewStack() {
-  if (watch == nullptr) return;
+  if (watched_loop == nullptr) return;
   Frame frame = OwnFrame();
   if (!frame) return;
-  while (frame && (frame.address() != watch->frame || frame.code() != watch->code))
+  while (frame && (frame.address() != watched_loop->frame || frame.code() != watched_loop->code))
     frame = frame.Caller();
-  if (frame && !watch->beyond[PositionIn(*watch->call.flow, frame)]) return;
+  if (frame && !watched_loop->beyond[PositionIn(*watched_loop->call.flow, frame)]) return;
   // Only the main thread runs pending calls. Another's fold ends as the loop's call returns.
   if (found::LeaveLoop() && gettid() == getpid())
     py.Py_AddPendingCall(RunGuarded<found::EndLoopIfLeft>, nullptr);

@@ -19,7 +19,7 @@ namespace {
 using Channel = GilProxy::Channel;
 
 // Longer than another snapshot holds it.
-constexpr std::chrono::seconds kPatience(5);
+constexpr std::chrono::seconds kLongestGilWait(5);
 
 struct ProxyState {
   std::atomic<int> overdue = 0;  // Proxies that were given up on, and still wait.
@@ -58,7 +58,7 @@ std::unique_ptr<GilProxy> GilProxy::Acquire() {
     return nullptr;
   }
   pthread_detach(*thread);
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kLongestGilWait;
   while (channel->phase == Channel::kWaiting && std::chrono::steady_clock::now() < deadline)
     WaitWhile(channel->phase, Channel::kWaiting, std::chrono::milliseconds(100));
   if (uint32_t phase = Channel::kWaiting;

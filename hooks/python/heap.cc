@@ -27,21 +27,22 @@ class Heap : public heap::PythonHeap {
     return {AddressOf(py.PyBytes_Type), AddressOf(py.PyUnicode_Type), AddressOf(py.PyCode_Type)};
   }
 
-  void Survey(const stack::ModuleList& modules, heap::HeapMap& heap, heap::RawGraph& raw) override {
+  void MarkObjects(const stack::ModuleList& modules, heap::HeapMap& heap,
+                   heap::RawGraph& raw) override {
     modules_ = &modules;
     raw.interpreter = modules.Find(AddressOf(py.Py_IncRef))->range;
     raw.is_partial |= !collector_.has_frozen_list();
     graph_.emplace(raw, heap);
     AddRoots(*graph_, caller_, collector_);
-    graph_->SurveyRoots();
-    collector_.ForEachObject([&](Object* object) { graph_->Survey(object); });
+    graph_->MarkFromRoots();
+    collector_.ForEachObject([&](Object* object) { graph_->MarkFrom(object); });
   }
 
   Range ListReferents(uintptr_t object, std::deque<uintptr_t>& referents) override {
     return graph_->ListReferents(reinterpret_cast<Object*>(object), referents);
   }
 
-  void AddLeading() override { graph_->AddLeading(); }
+  void AddAncestors() override { graph_->AddAncestors(); }
 
   // This may give objects a __dict__, so it comes after their references have been counted.
   void Describe(std::span<const NodeId> raw_ids, format::Snapshot& snapshot) override {
@@ -57,7 +58,7 @@ class Heap : public heap::PythonHeap {
           is_object && !is_frozen[raw_ids[i]] &&
           py.PyObject_GC_IsTracked(reinterpret_cast<Object*>(node.address)) != 0;
     }
-    TakeCensus(*modules_, graph_->modules, graph_->optimizers);
+    NameParameters(*modules_, graph_->modules, graph_->optimizers);
     NameObjects(*graph_, raw_ids, snapshot);
     if (!raw_ids.empty() &&
         (collector_.IsCollecting() || IsAnotherThreadDestroying(*graph_, *modules_, caller_.id)))

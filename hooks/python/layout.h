@@ -1,6 +1,7 @@
 // Where CPython 3.10 to 3.14 keep what their API does not give, or gives only with the GIL. Offsets
 // are in bytes, for a 64-bit build with the GIL. tests/integration/test_python_layout.py names the
-// field behind each, and checks it against the interpreter's headers.
+// field behind each, and checks it against the interpreter's headers. The `interpreter` rows do not
+// fit 3.14.0, where atexit's callbacks are then found as part of the interpreter's state.
 #pragma once
 
 #include <cstddef>
@@ -62,8 +63,8 @@ struct Layout {
   struct {
     size_t flags, file, name, qualified_name, argument_count, stack_size, first_line, line_table,
         instructions;
-    size_t slot_names, slot_kinds;  // In 3.10 the names are only the locals', and the rest are in:
-    size_t cell_names, free_names;
+    size_t slot_names, slot_kinds;
+    size_t cell_names, free_names;  // In 3.10, whose `slot_names` lacks them.
   } code;
   // In 3.10 a frame is its own frame object. Later, the object points to it.
   struct {

@@ -19,9 +19,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using format::Role;
 
-// A program that builds a module in every step must not spend its time on censuses.
-constexpr auto kFreeCensusTime = std::chrono::milliseconds(200);
-constexpr int kRunTimePerCensusTime = 100;
+// Naming parameters may take 200 ms plus 1% of the run, for programs that build a module each step.
+constexpr auto kFreeNamingTime = std::chrono::milliseconds(200);
+constexpr int kRunTimePerNamingTime = 100;
 constexpr size_t kDeepestModule = 64;
 
 struct Layer {
@@ -40,9 +40,9 @@ struct ModelState {
   const Clock::time_point start = Clock::now();
 };
 
-class Census {
+class ParameterNamer {
  public:
-  explicit Census(const stack::ModuleList& libraries) : rtti_(libraries) {}
+  explicit ParameterNamer(const stack::ModuleList& libraries) : rtti_(libraries) {}
 
   void AddModel(Object* outermost) {
     Object* model = outermost;
@@ -120,19 +120,19 @@ std::vector<Object*> RunningModels() {
   return models;
 }
 
-int CensusOfRunningModels(void* /*argument*/) {
+int NameRunningModels(void* /*argument*/) {
   Guarded([] {
     const Clock::time_point start = Clock::now();
     const QuietScope quiet;
     const std::shared_ptr<const stack::ModuleList> libraries = stack::CurrentModules();
-    Census census(*libraries);
-    for (Object* model : RunningModels()) census.AddModel(model);
+    ParameterNamer namer(*libraries);
+    for (Object* model : RunningModels()) namer.AddModel(model);
     ModelState& state = PerProcess<ModelState>();
     const MutexLock lock(state.mutex);
     state.is_requested = false;
     state.spent += Clock::now() - start;
-    if (state.epoch == model_epoch) census.layers().merge(state.layers);
-    state.layers = std::move(census.layers());
+    if (state.epoch == model_epoch) namer.layers().merge(state.layers);
+    state.layers = std::move(namer.layers());
     state.epoch = ++model_epoch;
   });
   return 0;
@@ -167,28 +167,28 @@ std::string LayerName(const Object* model, const Object* layer) {
       const auto found = state.layers.find(layer);
       return found != state.layers.end() && found->second.model == model ? found->second.path : "";
     }
-    const auto allowed = kFreeCensusTime + (Clock::now() - state.start) / kRunTimePerCensusTime;
+    const auto allowed = kFreeNamingTime + (Clock::now() - state.start) / kRunTimePerNamingTime;
     if (state.spent > allowed || std::exchange(state.is_requested, true)) return "";
   }
-  if (py.Py_AddPendingCall(CensusOfRunningModels, nullptr) != 0) {
+  if (py.Py_AddPendingCall(NameRunningModels, nullptr) != 0) {
     const MutexLock lock(state.mutex);
     state.is_requested = false;
   }
   return "";
 }
 
-void TakeCensus(const stack::ModuleList& libraries, std::span<Object* const> modules,
-                std::span<Object* const> optimizers) {
+void NameParameters(const stack::ModuleList& libraries, std::span<Object* const> modules,
+                    std::span<Object* const> optimizers) {
   std::unordered_set<const Object*> children;
   for (Object* module : modules) {
     ForEachItem(FindItem(AttributesOf(module), "_modules"),
                 [&](Object* /*key*/, Object* child) { children.insert(child); });
   }
-  Census census(libraries);
+  ParameterNamer namer(libraries);
   for (Object* module : modules) {
-    if (!children.contains(module)) census.AddModel(module);
+    if (!children.contains(module)) namer.AddModel(module);
   }
-  for (Object* optimizer : optimizers) census.AddOptimizer(optimizer);
+  for (Object* optimizer : optimizers) namer.AddOptimizer(optimizer);
 }
 
 }  // namespace vramtrace::python

@@ -25,11 +25,11 @@ bool IsWrapper(const Object* module);
 inline void ForgetModels() { model_epoch.fetch_add(1, std::memory_order_relaxed); }
 
 // The path of `layer` within the running `model`. If the model is new this is empty, and the
-// interpreter is asked to take its census at its next instruction.
+// interpreter is asked to list its parameters at its next instruction.
 std::string LayerName(const Object* model, const Object* layer);
 
 // Names the blocks of these modules, and of these optimizers' state. It needs the GIL.
-void TakeCensus(const stack::ModuleList& libraries, std::span<Object* const> modules,
-                std::span<Object* const> optimizers);
+void NameParameters(const stack::ModuleList& libraries, std::span<Object* const> modules,
+                    std::span<Object* const> optimizers);
 
 }  // namespace vramtrace::python

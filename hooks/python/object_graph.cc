@@ -11,12 +11,12 @@ using heap::kNoNode;
 using Kind = heap::HeapMap::Kind;
 using State = heap::HeapMap::State;
 
-// A data set's rows are shallow trees, so most are known to be barren as soon as they are marked.
+// A data set's rows are shallow trees, so this finds most to be dead ends as they are marked.
 constexpr int kDeepestRecursion = 4;
 
 Object* ObjectAt(uintptr_t address) { return reinterpret_cast<Object*>(address); }
 
-// The map cannot tell where else one starts. Only static objects, which hold no block, do.
+// HeapMap needs 16-byte alignment. Only static objects lack it, and they hold no block.
 bool FitsMap(const Object* object) { return AddressOf(object) % 16 == 0; }
 
 }  // namespace
@@ -27,20 +27,20 @@ void ObjectGraph::AddNamespace(Object* dict, const std::string& name, const std:
   namespaces_.push_back(raw.Add(root, AddressOf(dict)));
   nodes_.Add(AddressOf(dict), namespaces_.back());
   heap_.MakeOpaque(AddressOf(dict));
-  heap_.Set(AddressOf(dict), {Kind::kObject, State::kBarren});
+  heap_.Set(AddressOf(dict), {Kind::kObject, State::kDeadEnd});
 }
 
 void ObjectGraph::AddRootEdge(NodeId root, Object* to, const std::string& name) {
   if (references_.MayHoldBlock(to)) root_edges_.push_back({root, to, name});
 }
 
-void ObjectGraph::SurveyRoots() {
+void ObjectGraph::MarkFromRoots() {
   for (const NodeId id : namespaces_) MarkReferents(ObjectAt(raw.nodes[id].address), 0);
-  for (const RootEdge& edge : root_edges_) Survey(edge.to);
-  Survey(ObjectAt(raw.subject));
+  for (const RootEdge& edge : root_edges_) MarkFrom(edge.to);
+  MarkFrom(ObjectAt(raw.subject));
 }
 
-void ObjectGraph::Survey(Object* object) {
+void ObjectGraph::MarkFrom(Object* object) {
   Mark(object, 0);
   while (!too_deep_.empty()) {
     Object* next = too_deep_.back();
@@ -49,22 +49,22 @@ void ObjectGraph::Survey(Object* object) {
   }
 }
 
-// Each returns whether the object is known to be barren.
+// Each returns whether the object is known to be a dead end.
 bool ObjectGraph::Mark(Object* object, int depth) {
   if (!FitsMap(object)) return true;
   const uintptr_t address = AddressOf(object);
   if (const auto cell = heap_.At(address); cell.kind == Kind::kObject)
-    return cell.state == State::kBarren;
+    return cell.state == State::kDeadEnd;
   if (!references_.MayHoldBlock(object)) return true;
   const bool leads = address == raw.subject || references_.TargetOf(object) != kNoNode;
   heap_.MakeOpaque(address);  // Large objects come from malloc.
-  heap_.Set(address, {Kind::kObject, leads ? State::kLeading : State::kUnvisited});
+  heap_.Set(address, {Kind::kObject, leads ? State::kAncestor : State::kUnvisited});
   if (depth == kDeepestRecursion) {
     too_deep_.push_back(object);
     return false;
   }
   if (!MarkReferents(object, depth) || leads) return false;
-  heap_.SetState(address, State::kBarren);
+  heap_.SetState(address, State::kDeadEnd);
   return true;
 }
 
@@ -76,17 +76,17 @@ bool ObjectGraph::MarkReferents(Object* object, int depth) {
     destructors.insert(AddressOf(static_cast<Type*>(object)->dealloc));
   if (const uintptr_t data = references_.OwnDataOf(object)) heap_.MakeOpaque(data);
   // An array's records are told from numbers only once every object is marked.
-  bool is_barren = !traits.is_array && references_.NativePartOf(object).begin == 0;
+  bool is_dead_end = !traits.is_array && references_.NativePartOf(object).begin == 0;
   references_.ForEach(object, [&](Object* referent, Evidence /*evidence*/) {
-    is_barren &= Mark(referent, depth + 1);
+    is_dead_end &= Mark(referent, depth + 1);
   });
-  return is_barren;
+  return is_dead_end;
 }
 
 Range ObjectGraph::ListReferents(Object* object, std::deque<uintptr_t>& referents) {
   references_.ForEach(object, [&](Object* referent, Evidence /*evidence*/) {
     const auto cell = heap_.At(AddressOf(referent));
-    if (FitsMap(referent) && cell.kind == Kind::kObject && cell.state != State::kBarren)
+    if (FitsMap(referent) && cell.kind == Kind::kObject && cell.state != State::kDeadEnd)
       referents.push_back(AddressOf(referent));
   });
   return references_.NativePartOf(object);
@@ -94,7 +94,7 @@ Range ObjectGraph::ListReferents(Object* object, std::deque<uintptr_t>& referent
 
 // Each edge accounts for one of the object's references.
 bool ObjectGraph::AddEdge(NodeId from, Object* to, Evidence evidence) {
-  const bool leads = heap_.At(AddressOf(to)).state == State::kLeading;
+  const bool leads = heap_.At(AddressOf(to)).state == State::kAncestor;
   const NodeId target = leads ? NodeOf(to) : kNoNode;
   if (target == kNoNode) return false;
   --raw.nodes[target].second;
@@ -115,9 +115,9 @@ void ObjectGraph::AddEdges(NodeId id) {
     raw.regions.push_back({.node = id, .range = part, .base = address, .is_object = true});
 }
 
-void ObjectGraph::AddLeading() {
+void ObjectGraph::AddAncestors() {
   const NodeId first = raw.nodes.size();
-  heap_.ForEach(Kind::kObject, State::kLeading, [&](uintptr_t address) {
+  heap_.ForEach(Kind::kObject, State::kAncestor, [&](uintptr_t address) {
     // From 3.14 the count's upper half holds flags.
     const uint64_t count = static_cast<uint32_t>(ObjectAt(address)->references);
     nodes_.Add(
@@ -133,7 +133,7 @@ void ObjectGraph::AddLeading() {
   for (NodeId id = first; id < raw.nodes.size(); ++id) AddEdges(id);
   for (NodeId id = first; id < raw.nodes.size(); ++id) {
     if (static_cast<int64_t>(raw.nodes[id].second) > 0)
-      raw.held_unseen.Add(raw.nodes[id].address, id);
+      raw.with_unexplained_references.Add(raw.nodes[id].address, id);
   }
 }
 

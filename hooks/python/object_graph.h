@@ -24,13 +24,13 @@ class ObjectGraph {
   void AddRootEdge(NodeId root, Object* to, const std::string& name);
 
   // Then these mark objects in the map, with all that they refer to.
-  void SurveyRoots();
-  void Survey(Object* object);
+  void MarkFromRoots();
+  void MarkFrom(Object* object);
 
   Range ListReferents(Object* object, std::deque<uintptr_t>& referents);
 
-  // Once the map says which objects lead.
-  void AddLeading();
+  // Call once MarkAncestors has run.
+  void AddAncestors();
 
   NodeId NodeOf(const Object* object) const { return nodes_.Find(AddressOf(object)); }
 

@@ -19,9 +19,9 @@ namespace {
 constexpr int kLongestWaitInMilliseconds = 5000;
 
 constinit pthread_t exiting_thread = 0;
-constinit decltype(py.is_finalizing) ask_python = nullptr;
+constinit decltype(py.is_finalizing) real_is_finalizing = nullptr;
 
-int IsClosed() { return pthread_self() != exiting_thread ? 1 : ask_python(); }
+int IsClosed() { return pthread_self() != exiting_thread ? 1 : real_is_finalizing(); }
 
 // What sys.getallocatedblocks() gives, or 0.
 int64_t CountObjects() {
@@ -41,7 +41,7 @@ int64_t CountObjects() {
 
 }  // namespace
 
-// The frameworks' imports and a model stay within these, and a data set does not.
+// The limits are above what the frameworks' imports and a model need, and below a data set's.
 bool MayExitBesideCopy() {
   constexpr int64_t kMostObjects = 3'000'000;
   constexpr size_t kMostTensors = 50'000;
@@ -53,9 +53,9 @@ bool MayExitBesideCopy() {
 }
 
 void CloseToOtherThreads() {
-  if (ask_python != nullptr) return;
+  if (real_is_finalizing != nullptr) return;
   exiting_thread = pthread_self();
-  ask_python = py.is_finalizing;
+  real_is_finalizing = py.is_finalizing;
   std::atomic_ref(py.is_finalizing).store(IsClosed);
 
   // One of them may be waiting for the GIL, to finish a snapshot.

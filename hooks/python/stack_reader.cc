@@ -16,20 +16,20 @@ namespace {
 // Shutdown frees the frames of daemon threads that still run.
 [[gnu::always_inline]] inline Frame InnermostFrame() {
   // From 3.11 the first thread's state is a part of the interpreter's, and is never freed.
-  static constinit thread_local const Thread* lasting = nullptr;
+  static constinit thread_local const Thread* main_state = nullptr;
   if (py.is_finalizing() != 0) return Frame(0);
-  if (lasting != nullptr) return Frame::InnermostOf(lasting);
+  if (main_state != nullptr) return Frame::InnermostOf(main_state);
   const Thread* thread = py.PyGILState_GetThisThreadState();
   if (thread == nullptr) return Frame(0);
   if (static constinit thread_local bool is_asked = false; !std::exchange(is_asked, true)) {
     const Range interpreter = stack::CurrentModules()->Find(AddressOf(py.Py_IncRef))->range;
-    if (interpreter.Contains(AddressOf(thread))) lasting = thread;
+    if (interpreter.Contains(AddressOf(thread))) main_state = thread;
   }
   return Frame::InnermostOf(thread);
 }
 
-// A call of a model is known by its first allocation: the first from a new call site, or one from
-// the same stack as that.
+// Detects each call of a model by its first allocation: the first from a new call site, or a later
+// one from the same stack as that.
 void CountModelCalls(uint64_t hash, uint32_t flags, Frame model) {
   static constinit thread_local struct { uint64_t site, first, last; } seen = {};
   if ((flags & kBuildsModule) != 0) seen.site = 0;

@@ -7,8 +7,8 @@ namespace vramtrace::python {
 
 using Destructor = void (*)(Object*);
 
-// Makes `hook` the type's destructor, and returns the one before. If Python's public API does not
-// bear out where that is kept, it changes nothing and returns null.
+// Makes `hook` the type's destructor, and returns the previous one. If Python's public API does not
+// confirm the slot's place, it changes nothing and returns null.
 inline Destructor ReplaceDestructor(Type& type, Destructor hook) {
   constexpr int kDeallocSlot = 52;  // Py_tp_dealloc, of the stable ABI.
   const Destructor original = type.dealloc;

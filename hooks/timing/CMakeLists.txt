@@ -1,4 +1,4 @@
 vramtrace_hooks(timing
-  SOURCES cupti.cc driver_calls.cc gpu_trace.cc machine.cc native_marks.cc python_sample.cc
+  SOURCES cupti.cc driver_calls.cc gpu_trace.cc cpu_load.cc native_marks.cc python_sample.cc
           sampler.cc trainer.cc
   DEPS vramtrace_loader)

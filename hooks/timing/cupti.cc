@@ -130,13 +130,17 @@ std::optional<Work> Read(uintptr_t record, Time to_own_clock) {
   return work;
 }
 
-// CUPTI's clock is the calendar's, which may be set. A reading that was held up is taken again.
+// CUPTI uses the wall clock, which may be set, so the offset is measured for each buffer. A
+// measurement that was preempted is repeated.
 Time OffsetOfClock() {
+  constexpr Time kLongestReading = 5 * kMicrosecond;
+  constexpr int kMostTries = 8;
   for (int tries = 1;; ++tries) {
     const Time before = Now();
     uint64_t stamp = 0;
     api.get_timestamp(&stamp);
-    if (Now() - before < 5 * kMicrosecond || tries == 8) return before - static_cast<Time>(stamp);
+    if (Now() - before < kLongestReading || tries == kMostTries)
+      return before - static_cast<Time>(stamp);
   }
 }
 

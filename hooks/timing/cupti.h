@@ -1,5 +1,5 @@
-// CUPTI's activity records, through the library that the program has loaded, if it has one.
-// It stays no subscriber and sets no attribute, so it leaves nothing in another profiler's way.
+// CUPTI's activity records, through the library that the program has loaded, if it has one. The
+// shim keeps no subscription and sets no attribute, so it is not in another profiler's way.
 #pragma once
 
 #include <string>
@@ -15,7 +15,7 @@ std::string Load();
 // The same, for a profiler that has subscribed, as torch.profiler does from its first use on.
 std::string ProbeForOwner();
 
-// The callers of these take turns. Start() also returns why it failed, or "".
+// These are not thread-safe. Start() returns why it failed, or "".
 std::string Start();
 void Switch(bool is_on);
 // Asks for the buffers whose work has finished, or for all.

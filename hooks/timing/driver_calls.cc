@@ -80,12 +80,12 @@ const Row* RowOf(std::string_view name) {
   return nullptr;
 }
 
-// Returns where the call is shown, or null if it is another thread's.
+// Publishes the call. Returns the field that it set, or null if this thread is not sampled.
 std::atomic<Doing>* Enter(const Row& row) {
   const bool is_wait = row.doing == Doing::kSynchronizing || row.doing == Doing::kReadingBack;
   if (is_wait && stack::origin == 0 && !IsTrainer()) BecomeTrainer(false);
   if (!IsTrainer() && stack::origin == 0) return nullptr;
-  std::atomic<Doing>& place = IsTrainer() ? shown.own : shown.backward;
+  std::atomic<Doing>& place = IsTrainer() ? trainer_status.own : trainer_status.backward;
   const bool ends_copy = &row == kStreamWait && Now() - last_copy.end < kCopyToWait;
   place = ends_copy ? last_copy.doing.load() : row.doing;
   return &place;
@@ -134,7 +134,7 @@ void* Wrap(const char* name, void* found) {
     void* bound = nullptr;
     if (!bindings[i].real.compare_exchange_strong(bound, found) && bound != found) continue;
     bindings[i].row = RowOf(name);
-    if (RowOf(name)->doing == Doing::kSynchronizing) shown.sees_waits = true;
+    if (RowOf(name)->doing == Doing::kSynchronizing) trainer_status.sees_waits = true;
     return reinterpret_cast<void*>(kWrappers[i]);
   }
   return found;

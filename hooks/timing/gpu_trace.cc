@@ -12,15 +12,17 @@
 #include "tracker/shim/runtime/guard.h"
 #include "tracker/shim/runtime/mutex.h"
 #include "tracker/shim/runtime/settings.h"
-#include "tracker/shim/timing/pace.h"
 #include "tracker/shim/timing/signs.h"
+#include "tracker/shim/timing/trace_scheduler.h"
 
 namespace vramtrace::timing::gpu {
 namespace {
 
+// The start of a fold is always traced, since it may differ from the steps before it.
 constexpr Time kTracedAtEachFold = 100 * kMillisecond;
 constexpr Time kDrainingInterval = 30 * kMillisecond;
 constexpr Time kTimeToBeginCapture = 20 * kMillisecond;
+// Past these, CUPTI's records are too late to wait for.
 constexpr Time kLongestLag = 30 * kSecond;
 constexpr size_t kMostBuffersOut = 256;
 
@@ -40,11 +42,11 @@ struct State {
   bool is_running ABSL_GUARDED_BY(mutex) = false;
   bool is_over ABSL_GUARDED_BY(mutex) = false;
   std::string why_over ABSL_GUARDED_BY(mutex);
-  bool is_blind ABSL_GUARDED_BY(mutex) = false;
-  Pace pace ABSL_GUARDED_BY(mutex);
+  bool is_lagging ABSL_GUARDED_BY(mutex) = false;
+  TraceScheduler scheduler ABSL_GUARDED_BY(mutex);
   Time next_flush ABSL_GUARDED_BY(mutex) = 0;
   Time no_flush_until ABSL_GUARDED_BY(mutex) = 0;
-  News news ABSL_GUARDED_BY(mutex);
+  Updates updates ABSL_GUARDED_BY(mutex);
 };
 
 std::string ToolInTheWay() {
@@ -57,15 +59,15 @@ std::string ToolInTheWay() {
 }
 
 void NoteUntraced(State& state, const std::string& why) ABSL_EXCLUSIVE_LOCKS_REQUIRED(state.mutex) {
-  if (!why.empty()) state.news.notes.push_back("The GPU's work was not timed: " + why + ".");
+  if (!why.empty()) state.updates.notes.push_back("The GPU's work was not timed: " + why + ".");
 }
 
 void Follow(State& state, const std::vector<Event>& events)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(state.mutex) {
   for (const Event& event : events) {
-    if (event.kind == Event::kRest || event.kind == Event::kWake)
-      cupti::Switch(event.kind == Event::kWake);
-    state.news.events.push_back(event);
+    if (event.kind == Event::kTracingOff || event.kind == Event::kTracingOn)
+      cupti::Switch(event.kind == Event::kTracingOn);
+    state.updates.events.push_back(event);
   }
 }
 
@@ -79,7 +81,8 @@ void Flush(State& state) ABSL_EXCLUSIVE_LOCKS_REQUIRED(state.mutex) {
 
 Time Collect(State& state) ABSL_EXCLUSIVE_LOCKS_REQUIRED(state.mutex) {
   const cupti::Delivery delivery = cupti::TakeDelivery();
-  state.news.works.insert(state.news.works.end(), delivery.works.begin(), delivery.works.end());
+  state.updates.works.insert(state.updates.works.end(), delivery.works.begin(),
+                             delivery.works.end());
   return delivery.complete_until;
 }
 
@@ -87,20 +90,22 @@ void StopLocked(State& state, const std::string& why) ABSL_EXCLUSIVE_LOCKS_REQUI
   if (std::exchange(state.is_over, true)) return;
   state.why_over = why;
   if (!std::exchange(state.is_running, false)) return;
-  if (!state.pace.is_resting()) cupti::Switch(false);
+  if (!state.scheduler.is_tracing_off()) cupti::Switch(false);
   Flush(state);
   Time known_until = Collect(state);
   // Whoever comes next must not be handed our buffers. What is unfinished in them is of no use.
   if (cupti::BuffersOut() != 0) cupti::Flush(true);
   for (const Work& work : cupti::TakeDelivery().works) {
     if (work.kind == Work::kLost) continue;
-    state.news.works.push_back(work);
+    state.updates.works.push_back(work);
     known_until = std::max(known_until, std::min(work.end, Now()));
   }
-  state.pace.TraceUntil(kNever);
-  for (const Event& wake : state.pace.AtTick(Now(), true)) state.news.events.push_back(wake);
-  state.news.events.push_back({known_until, Event::kBlind});
-  if (!why.empty()) state.news.notes.push_back("The GPU's work was timed only until " + why + ".");
+  state.scheduler.TraceUntil(kNever);
+  for (const Event& resumed : state.scheduler.AtTick(Now(), true))
+    state.updates.events.push_back(resumed);
+  state.updates.events.push_back({known_until, Event::kGpuUnknown});
+  if (!why.empty())
+    state.updates.notes.push_back("The GPU's work was timed only until " + why + ".");
 }
 
 }  // namespace
@@ -117,45 +122,45 @@ void Start() {
   if (!why_not.empty()) return NoteUntraced(state, why_not);
   state.is_running = true;
   const bool traces_all = GetSettings().timing == TimingMode::kEveryStep;
-  state.pace.TraceUntil(traces_all ? kNever : Now() + kTracedAtEachFold);
-  state.news.events.push_back({Now(), Event::kWatch});
+  state.scheduler.TraceUntil(traces_all ? kNever : Now() + kTracedAtEachFold);
+  state.updates.events.push_back({Now(), Event::kGpuKnown});
   // The handlers that were registered last run first, so CUPTI and the runtime are still there.
   std::atexit([] { Guarded([] { Note(Sign::kExit); }); });
 }
 
-void NoteLateness() { is_late = true; }
+void NoteLateAttach() { is_late = true; }
 
 void AtStep(bool is_tracing_costly) {
   State& state = PerProcess<State>();
   const MutexLock lock(state.mutex);
   if (state.is_running)
-    Follow(state, state.pace.AtStep(Now(), is_tracing_costly, cupti::BuffersOut() == 0));
+    Follow(state, state.scheduler.AtStep(Now(), is_tracing_costly, cupti::BuffersOut() == 0));
 }
 
 void AtFold() {
   State& state = PerProcess<State>();
   const MutexLock lock(state.mutex);
-  state.pace.TraceUntil(Now() + kTracedAtEachFold);
-  if (!state.is_running || !state.pace.is_resting()) return;
+  state.scheduler.TraceUntil(Now() + kTracedAtEachFold);
+  if (!state.is_running || !state.scheduler.is_tracing_off()) return;
   Flush(state);
-  Follow(state, state.pace.AtTick(Now(), cupti::BuffersOut() == 0));
+  Follow(state, state.scheduler.AtTick(Now(), cupti::BuffersOut() == 0));
 }
 
 // CUPTI rewrites a graph for what is traced, so from the first one on that stays the same.
 void BeforeGraph() {
   State& state = PerProcess<State>();
   const MutexLock lock(state.mutex);
-  state.pace.TraceUntil(kNever);
+  state.scheduler.TraceUntil(kNever);
   state.no_flush_until = Now() + kTimeToBeginCapture;
-  if (state.is_running) Follow(state, state.pace.AtTick(Now(), true));
+  if (state.is_running) Follow(state, state.scheduler.AtTick(Now(), true));
 }
 
 void AtTick() {
   State& state = PerProcess<State>();
   const MutexLock lock(state.mutex);
-  if (!state.is_running || !state.pace.is_resting()) return;
+  if (!state.is_running || !state.scheduler.is_tracing_off()) return;
   if (Now() >= state.next_flush) Flush(state);
-  Follow(state, state.pace.AtTick(Now(), cupti::BuffersOut() == 0));
+  Follow(state, state.scheduler.AtTick(Now(), cupti::BuffersOut() == 0));
 }
 
 void Stop(const std::string& why) {
@@ -167,7 +172,7 @@ void Stop(const std::string& why) {
 
 void GiveWay() { Stop("another profiler, such as torch.profiler, took CUPTI"); }
 
-News TakeNews() {
+Updates TakeUpdates() {
   State& state = PerProcess<State>();
   const MutexLock lock(state.mutex);
   if (state.is_running && cupti::BuffersOut() > kMostBuffersOut && !cuda::IsAnyCaptureActive())
@@ -176,11 +181,12 @@ News TakeNews() {
   const Time known_until = state.is_running ? Collect(state) : Now();
   // A kernel that never ends must not hold everything else back.
   const Time now = Now();
-  const bool is_blind = now - known_until > kLongestLag;
-  if (state.is_running && is_blind != std::exchange(state.is_blind, is_blind))
-    state.news.events.push_back({known_until, is_blind ? Event::kBlind : Event::kWatch});
-  state.news.complete_until = std::max(known_until, now - kLongestLag);
-  return std::exchange(state.news, {});
+  const bool is_lagging = now - known_until > kLongestLag;
+  if (state.is_running && is_lagging != std::exchange(state.is_lagging, is_lagging))
+    state.updates.events.push_back(
+        {known_until, is_lagging ? Event::kGpuUnknown : Event::kGpuKnown});
+  state.updates.complete_until = std::max(known_until, now - kLongestLag);
+  return std::exchange(state.updates, {});
 }
 
 // A profiler calls one of these before any that would take or change our records. Subscribing is

@@ -10,7 +10,7 @@ namespace vramtrace::timing::gpu {
 
 // Only the first call counts. Not during a capture.
 void Start();
-void NoteLateness();  // A profiler may have begun before the hooks were there to see it.
+void NoteLateAttach();  // A profiler may have begun before the hooks were there to see it.
 
 void AtStep(bool is_tracing_costly);
 void AtFold();
@@ -21,12 +21,12 @@ void AtTick();
 void Stop(const std::string& why);
 void GiveWay();  // To a profiler that is about to use CUPTI.
 
-struct News {
+struct Updates {
   std::vector<Work> works;
   std::vector<Event> events;
   std::vector<std::string> notes;
   Time complete_until = 0;
 };
-News TakeNews();
+Updates TakeUpdates();
 
 }  // namespace vramtrace::timing::gpu

@@ -20,7 +20,7 @@ using format::Doing;
 constexpr size_t kMostMarks = 1024;
 
 struct Mark {
-  enum Kind : uint8_t { kPlace, kLoader, kWait };
+  enum Kind : uint8_t { kSampled, kLoader, kWait };
   Kind kind;
   Time time;
   stack::DescribedStack stack;
@@ -37,7 +37,7 @@ bool IsNative() { return IsOn() && python::py.layout.minor == 0; }
 
 bool IsWanted() { return is_wanted.load(std::memory_order_relaxed) && IsTrainer(); }
 
-void Leave(Mark::Kind kind) {
+void RecordMark(Mark::Kind kind) {
   is_wanted = kind == Mark::kWait;  // The next mark ends a wait.
   Mark mark{kind, Now()};
   if (kind != Mark::kLoader) mark.stack = stack::Describe();
@@ -64,15 +64,15 @@ bool Trim(stack::DescribedStack& described) {
 }  // namespace
 
 void MarkIfWanted() {
-  if (IsWanted()) Leave(Mark::kPlace);
+  if (IsWanted()) RecordMark(Mark::kSampled);
 }
 
-void NativePlaces::Add(const Sample& sample) {
+void NativeStackMatcher::Add(const Sample& sample) {
   samples_.push_back(sample);
   is_wanted = true;
 }
 
-void NativePlaces::Pass(Time until, uint32_t stack, Merger& merger) {
+void NativeStackMatcher::HandOn(Time until, uint32_t stack, Merger& merger) {
   for (; !samples_.empty() && samples_.front().time < until; samples_.pop_front()) {
     Sample& sample = samples_.front();
     sample.stack = wait_stack_ != 0 ? wait_stack_ : stack;
@@ -85,7 +85,7 @@ void NativePlaces::Pass(Time until, uint32_t stack, Merger& merger) {
   }
 }
 
-void NativePlaces::Place(Journal& journal, Time latest, Merger& merger) {
+void NativeStackMatcher::MatchStacks(SliceLog& log, Time latest, Merger& merger) {
   std::vector<Mark> fresh;
   {
     Marks& marks = PerProcess<Marks>();
@@ -99,15 +99,15 @@ void NativePlaces::Place(Journal& journal, Time latest, Merger& merger) {
       is_users_wait = !Trim(mark.stack) && mark.kind == Mark::kWait;
       uint64_t hash = mark.stack.modules->unloads;
       for (const uintptr_t call : mark.stack.return_addresses) hash = Mix(hash, call);
-      id = journal.StackId(hash | 1, [&] { return mark.stack; });
+      id = log.StackId(hash | 1, [&] { return mark.stack; });
     }
     // What came before a loader's first call, or before a wait in it, was no part of it.
-    Pass(mark.time, is_users_wait ? 0 : id, merger);
+    HandOn(mark.time, is_users_wait ? 0 : id, merger);
     has_loader_ |= mark.kind == Mark::kLoader;
     wait_stack_ = mark.kind == Mark::kWait ? id : 0;
     is_users_wait_ = is_users_wait;
   }
-  Pass(latest, 0, merger);
+  HandOn(latest, 0, merger);
 }
 
 VRAMTRACE_PREFIX_HOOK_IF(IsNative, MakeTensor, "_ZN3c1010TensorImplC",
@@ -118,7 +118,7 @@ VRAMTRACE_PREFIX_HOOK_IF(IsNative, MakeTensor, "_ZN3c1010TensorImplC",
 // The rest of a data loader is templates, which the program has compiled into itself.
 #define VRAMTRACE_MARK_AT(Name, prefix, kind)                                                \
   VRAMTRACE_PREFIX_HOOK_IF(IsNative, Name, prefix, const loader::Arguments& /*arguments*/) { \
-    if (IsTrainer()) Guarded([] { Leave(Mark::kind); });                                     \
+    if (IsTrainer()) Guarded([] { RecordMark(Mark::kind); });                                \
   }
 VRAMTRACE_MARK_AT(Random, "_ZN5torch4data8samplers13RandomSampler4next", kLoader)
 VRAMTRACE_MARK_AT(Sequential, "_ZN5torch4data8samplers17SequentialSampler4next", kLoader)

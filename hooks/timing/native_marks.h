@@ -1,12 +1,13 @@
-// Where a C++ thread is. Another thread could read its stack only by a signal, which would cut its
-// system calls short. So it gives its own: as it next makes a tensor or leaves the driver after a
-// sample, and as it turns to a data loader's sampler or begins to wait.
+// Gives stacks to the samples of a C++ trainer. Reading them from another thread would take a
+// signal, which would interrupt its system calls. So the trainer records its own stack, in a mark:
+// at its next tensor or driver call after a sample, and when it calls a data loader's sampler or
+// starts to wait.
 #pragma once
 
 #include <deque>
 
-#include "tracker/shim/timing/journal.h"
 #include "tracker/shim/timing/merger.h"
+#include "tracker/shim/timing/slice_log.h"
 
 namespace vramtrace::timing {
 
@@ -14,17 +15,17 @@ namespace vramtrace::timing {
 void MarkIfWanted();
 
 // The sampler's side. Not thread-safe.
-class NativePlaces {
+class NativeStackMatcher {
  public:
   void Add(const Sample& sample);
 
   // Hands on the samples that have their stack, and those before `latest` that never got one.
-  void Place(Journal& journal, Time latest, Merger& merger);
+  void MatchStacks(SliceLog& log, Time latest, Merger& merger);
 
   Time complete_until() const { return samples_.empty() ? kNever : samples_.front().time; }
 
  private:
-  void Pass(Time until, uint32_t stack, Merger& merger);
+  void HandOn(Time until, uint32_t stack, Merger& merger);
 
   std::deque<Sample> samples_;
   bool has_loader_ = false;

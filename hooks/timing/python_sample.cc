@@ -19,7 +19,7 @@ using format::Doing;
 using python::Object;
 using python::py;
 
-enum CodeMark : uint32_t {
+enum CodeTag : uint32_t {
   kUsers = 1,
   kNextBatch = 2,
   kAwaitsWorkers = 4,
@@ -33,7 +33,7 @@ enum CodeMark : uint32_t {
 struct Rule {
   std::string_view file;      // Its ending.
   std::string_view function;  // Empty for any.
-  CodeMark sign;
+  CodeTag tag;
 };
 
 constexpr Rule kRules[] = {
@@ -91,12 +91,12 @@ uint32_t LineAt(uintptr_t code, uint32_t offset) {
       py.PyCode_Addr2Line(reinterpret_cast<Object*>(blank.data()), static_cast<int>(offset)), 0);
 }
 
-Doing Refined(Doing doing, uint32_t signs) {
-  if ((signs & kStartsLoader) != 0) return Doing::kStartingLoader;
-  if ((signs & kAwaitsWorkers) != 0) return Doing::kAwaitingBatch;
-  if ((signs & kNextBatch) != 0) return Doing::kLoading;
-  if ((signs & kEmptyCache) != 0) return Doing::kEmptyingCache;
-  return doing == Doing::kTuning && (signs & kConvolution) == 0 ? Doing::kSynchronizing : doing;
+Doing Refined(Doing doing, uint32_t tags) {
+  if ((tags & kStartsLoader) != 0) return Doing::kStartingLoader;
+  if ((tags & kAwaitsWorkers) != 0) return Doing::kAwaitingBatch;
+  if ((tags & kNextBatch) != 0) return Doing::kLoading;
+  if ((tags & kEmptyCache) != 0) return Doing::kEmptyingCache;
+  return doing == Doing::kTuning && (tags & kConvolution) == 0 ? Doing::kSynchronizing : doing;
 }
 
 }  // namespace
@@ -126,15 +126,15 @@ const PythonSampler::Code* PythonSampler::CodeAt(uintptr_t address) {
   if (code.function.empty()) return nullptr;
   const std::string_view name =
       std::string_view(code.function).substr(code.function.rfind('.') + 1);
-  if (rules::IsUserFile(code.file)) code.signs |= kUsers;
+  if (rules::IsUserFile(code.file)) code.tags |= kUsers;
   for (const Rule& rule : kRules) {
     if (code.file.ends_with(rule.file) && (rule.function.empty() || rule.function == name))
-      code.signs |= rule.sign;
+      code.tags |= rule.tag;
   }
   return &(codes_[address] = std::move(code));
 }
 
-bool PythonSampler::Read(uintptr_t thread_state, Journal& journal, Sample& sample) {
+bool PythonSampler::Read(uintptr_t thread_state, SliceLog& log, Sample& sample) {
   const ReadingScope scope;
   const python::Layout& layout = py.layout;
   for (Piece& piece : pieces_) piece.address = 0;
@@ -142,7 +142,7 @@ bool PythonSampler::Read(uintptr_t thread_state, Journal& journal, Sample& sampl
   uintptr_t frame = thread_state != 0 ? Fetch(thread_state + layout.thread.frame) : 0;
   if (layout.thread.has_cframe && frame != 0) frame = Fetch(frame + layout.thread.in_cframe);
 
-  uint32_t signs = 0;
+  uint32_t tags = 0;
   uintptr_t site = 0;
   uint32_t offset = 0;
   for (size_t depth = 0; frame != 0 && depth < stack::kMaxPythonFrames;
@@ -156,27 +156,27 @@ bool PythonSampler::Read(uintptr_t thread_state, Journal& journal, Sample& sampl
     const uintptr_t address = Fetch(frame + layout.frame.code) & ~python::kReferenceTagBits;
     const Code* code = CodeAt(address);
     if (code == nullptr) break;
-    if (site == 0 || (code->signs & ~signs & kUsers) != 0) {
+    if (site == 0 || (code->tags & ~tags & kUsers) != 0) {
       site = address;
       const uintptr_t field = frame + layout.frame.instruction;
       offset = layout.minor == 10 ? Fetch<uint32_t>(field) * 2
                                   : Fetch(field) - address - layout.code.instructions;
     }
-    signs |= code->signs;
+    tags |= code->tags;
   }
 
-  sample.doing = Refined(sample.doing, signs);
-  sample.is_preparing = (signs & kPrepares) != 0;
+  sample.doing = Refined(sample.doing, tags);
+  sample.is_preparing = (tags & kPrepares) != 0;
   if (site != 0) {
     const Code& code = codes_.at(site);
     const uint64_t hash = Mix(Mix(Mix(1, site), code.epoch), offset);
-    sample.stack = journal.StackId(hash | 1, [&] {
+    sample.stack = log.StackId(hash | 1, [&] {
       stack::DescribedStack described{std::make_shared<stack::ModuleList>()};
       described.python.frames = {{code.function, code.file, LineAt(site, offset), true}};
       return described;
     });
   }
-  return (signs & kWorker) == 0;
+  return (tags & kWorker) == 0;
 }
 
 }  // namespace vramtrace::timing

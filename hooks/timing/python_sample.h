@@ -7,8 +7,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "tracker/shim/timing/journal.h"
 #include "tracker/shim/timing/merger.h"
+#include "tracker/shim/timing/slice_log.h"
 
 namespace vramtrace::timing {
 
@@ -16,12 +16,12 @@ class PythonSampler {
  public:
   // Gives the sample the innermost line of the user's, and refines what it is doing. Returns false
   // if the thread is a DataLoader's worker.
-  bool Read(uintptr_t thread_state, Journal& journal, Sample& sample);
+  bool Read(uintptr_t thread_state, SliceLog& log, Sample& sample);
 
  private:
   struct Code {
     uint32_t epoch = 0;
-    uint32_t signs = 0;
+    uint32_t tags = 0;
     std::string function;
     std::string file;
   };

@@ -1,4 +1,4 @@
-// The thread that samples the trainer and writes the slices, and what each sign does to it.
+// The thread that samples the trainer and writes the slices, and how it reacts to each Sign.
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,8 +7,8 @@
 
 #include "hooks/cuda/private_pools.h"
 #include "hooks/python/api.h"
+#include "hooks/timing/cpu_load.h"
 #include "hooks/timing/gpu_trace.h"
-#include "hooks/timing/machine.h"
 #include "hooks/timing/native_marks.h"
 #include "hooks/timing/python_sample.h"
 #include "hooks/timing/timing.h"
@@ -25,33 +25,36 @@ namespace {
 
 using format::Doing;
 
-// A fold that may be short is sampled more often.
+// The interval is a thousandth of the fold's age, within these bounds, so short folds are sampled
+// more often. It is also at least 30 times a sample's cost, which caps that at 3% of a core.
 constexpr Time kShortestInterval = kMillisecond;
 constexpr Time kLongestInterval = 4 * kMillisecond;
 constexpr Time kFoldTimePerInterval = 1000;
 constexpr Time kIntervalPerCost = 30;
 
 constexpr Time kWritingInterval = 100 * kMillisecond;
-constexpr Time kMachineInterval = 250 * kMillisecond;
-constexpr Time kShortestFoldToSettle = 20 * kMillisecond;
+constexpr Time kLoadInterval = 250 * kMillisecond;
+// Slices are flushed at a fold's end at most this often.
+constexpr Time kShortestFlushInterval = 20 * kMillisecond;
 constexpr Time kLongestWaitForStack = 10 * kSecond;
+// A longer gap between samples, with hardly any CPU time, means that the process was stopped.
 constexpr Time kShortestSuspension = kSecond / 2;
 // A gap's length is known only once the work after it is.
 constexpr Time kLookAhead = kMillisecond;
 
-// The child of a fork or vfork sees its parent's, and need not allocate to find that out.
+// The pid of the process that has the thread. A child can compare it without allocating.
 constinit std::atomic<pid_t> sampled_process = 0;
 
-// What the program's threads touch. Nothing slow happens under this lock.
-struct Desk {
-  enum Phase { kNew, kChanging, kRunning, kLeaving, kAway, kEnded };
+// The state that the program's threads share with the sampler. Nothing slow happens under its lock.
+struct SamplerState {
+  enum Phase { kNew, kStarting, kRunning, kStopping, kSuspended, kEnded };
   std::atomic<Phase> phase = kNew;
   pthread_t thread = 0;
   std::atomic<pid_t> thread_id = 0;
   std::atomic<bool> has_gpu = false;
   std::atomic<bool> is_tracing_costly = false;
   std::atomic<Time> fold_start = 0;
-  std::atomic<Time> last_settled = 0;
+  std::atomic<Time> last_flushed = 0;
   Mutex mutex;
   std::vector<Event> events ABSL_GUARDED_BY(mutex);
 
@@ -77,18 +80,18 @@ class Sampler {
     const Time start = TimeBy(CLOCK_THREAD_CPUTIME_ID);
     const Trainer trainer = CurrentTrainer();
     if (!TakeSample(trainer, start)) {
-      journal_.Remove();
+      log_.Remove();
       is_closed_ = true;
       return std::nullopt;
     }
     cost_ += (TimeBy(CLOCK_THREAD_CPUTIME_ID) - start - cost_) / 16;
     gpu::AtTick();
     if (last_.time >= next_reading_) {
-      machine_.Read(trainer.id, last_.time);
-      next_reading_ = last_.time + kMachineInterval;
+      cpu_load_.Read(trainer.id, last_.time);
+      next_reading_ = last_.time + kLoadInterval;
     }
     if (last_.time >= next_writing_) Write(false);
-    const Time age = last_.time - PerProcess<Desk>().fold_start;
+    const Time age = last_.time - PerProcess<SamplerState>().fold_start;
     const Time interval =
         std::max(std::clamp(age / kFoldTimePerInterval, kShortestInterval, kLongestInterval),
                  cost_ * kIntervalPerCost);
@@ -96,11 +99,11 @@ class Sampler {
     return std::uniform_int_distribution<Time>(interval / 2, interval * 3 / 2)(random_);
   }
 
-  void Settle(bool is_last) {
+  void Flush(bool is_last) {
     const MutexLock lock(mutex_);
     if (is_closed_) return;
     Write(true);
-    if (is_last) journal_.Close();
+    if (is_last) log_.Close();
     is_closed_ = is_last;
   }
 
@@ -114,10 +117,11 @@ class Sampler {
   };
 
   bool TakeSample(const Trainer& trainer, Time own_cpu) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const Doing own = shown.own;
-    Sample sample{.time = Now(), .doing = own != Doing::kComputing ? own : shown.backward.load()};
+    const Doing own = trainer_status.own;
+    Sample sample{.time = Now(),
+                  .doing = own != Doing::kComputing ? own : trainer_status.backward.load()};
     const bool has_python = python::py.layout.minor != 0;
-    if (has_python && !python_.Read(trainer.python_state, journal_, sample)) return false;
+    if (has_python && !python_.Read(trainer.python_state, log_, sample)) return false;
     const Reading now{sample.time, trainer.id, TimeBy(CLOCK_PROCESS_CPUTIME_ID),
                       TimeBy(trainer.clock), own_cpu};
     const Reading last = std::exchange(last_, now);
@@ -135,41 +139,41 @@ class Sampler {
     }
     if (last.trainer == now.trainer)
       sample.thread_cpu = std::max<Time>(now.thread_cpu - last.thread_cpu, 0);
-    sample.load = machine_.load();
-    sample.delay = machine_.delay();
+    sample.load = cpu_load_.load();
+    sample.delay = cpu_load_.delay();
     if (has_python) {
       merger_.Add(sample);
       return true;
     }
     if (sample.doing == Doing::kTuning) sample.doing = Doing::kSynchronizing;
     native_.Add(sample);
-    native_.Place(journal_, sample.time - kLongestWaitForStack, merger_);
+    native_.MatchStacks(log_, sample.time - kLongestWaitForStack, merger_);
     return true;
   }
 
   void Write(bool is_at_pause) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    Desk& desk = PerProcess<Desk>();
-    if (is_at_pause) native_.Place(journal_, kNever, merger_);
-    const gpu::News news = gpu::TakeNews();
-    merger_.Add(news.works);
-    for (const Event& event : news.events) merger_.Add(event);
+    SamplerState& state = PerProcess<SamplerState>();
+    if (is_at_pause) native_.MatchStacks(log_, kNever, merger_);
+    const gpu::Updates updates = gpu::TakeUpdates();
+    merger_.Add(updates.works);
+    for (const Event& event : updates.events) merger_.Add(event);
     {
-      const MutexLock lock(desk.mutex);
-      for (const Event& event : std::exchange(desk.events, {})) merger_.Add(event);
+      const MutexLock lock(state.mutex);
+      for (const Event& event : std::exchange(state.events, {})) merger_.Add(event);
     }
-    if (!journal_.is_open()) {
+    if (!log_.is_open()) {
       if (const std::string folder = recorder::Recorder::Get().Folder(); !folder.empty())
-        journal_.Open(folder);
+        log_.Open(folder);
     }
-    for (const std::string& note : news.notes) journal_.AddNote(note);
+    for (const std::string& note : updates.notes) log_.AddNote(note);
     const Time until =
-        std::min(news.complete_until - (is_at_pause ? 0 : kLookAhead), native_.complete_until());
+        std::min(updates.complete_until - (is_at_pause ? 0 : kLookAhead), native_.complete_until());
     for (format::Slice& slice : merger_.Advance(until)) {
-      slice.cores = machine_.cores();
-      slice.sees_waits = shown.sees_waits;
-      journal_.Add(std::move(slice));
+      slice.cores = cpu_load_.cores();
+      slice.sees_waits = trainer_status.sees_waits;
+      log_.Add(std::move(slice));
     }
-    desk.is_tracing_costly = merger_.is_tracing_costly();
+    state.is_tracing_costly = merger_.is_tracing_costly();
     next_writing_ = Now() + kWritingInterval;
   }
 
@@ -177,10 +181,10 @@ class Sampler {
   const Time start_ = Now();
   bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;
   Merger merger_ ABSL_GUARDED_BY(mutex_){start_};
-  Journal journal_ ABSL_GUARDED_BY(mutex_);
+  SliceLog log_ ABSL_GUARDED_BY(mutex_);
   PythonSampler python_ ABSL_GUARDED_BY(mutex_);
-  NativePlaces native_ ABSL_GUARDED_BY(mutex_);
-  Machine machine_ ABSL_GUARDED_BY(mutex_);
+  NativeStackMatcher native_ ABSL_GUARDED_BY(mutex_);
+  CpuLoad cpu_load_ ABSL_GUARDED_BY(mutex_);
   Reading last_ ABSL_GUARDED_BY(mutex_);
   Time cpu_ ABSL_GUARDED_BY(mutex_) = 0;  // The clocks are read at slightly different times.
   Time cost_ ABSL_GUARDED_BY(mutex_) = 0;
@@ -193,13 +197,13 @@ void* Body(void* /*argument*/) {
   NameOwnThread();
   KeepReadingFile();
   const FileThread file_thread;
-  Desk& desk = PerProcess<Desk>();
-  desk.thread_id = gettid();
-  while (desk.phase <= Desk::kRunning) {
+  SamplerState& state = PerProcess<SamplerState>();
+  state.thread_id = gettid();
+  while (state.phase <= SamplerState::kRunning) {
     std::optional<Time> sleep;
     Guarded([&] { sleep = PerProcess<Sampler>().Tick(); });
     if (!sleep) {
-      desk.phase = Desk::kEnded;
+      state.phase = SamplerState::kEnded;
       WithoutThrowing([] { gpu::Stop(""); });
       break;
     }
@@ -208,96 +212,97 @@ void* Body(void* /*argument*/) {
   return nullptr;
 }
 
-void StartThread(Desk& desk) {
+void StartThread(SamplerState& state) {
   sampled_process = getpid();
   const std::optional<pthread_t> thread = StartOwnThread(Body, nullptr);
-  desk.thread = thread.value_or(0);
-  desk.Move(Desk::kChanging, thread ? Desk::kRunning : Desk::kEnded);
+  state.thread = thread.value_or(0);
+  state.Move(SamplerState::kStarting, thread ? SamplerState::kRunning : SamplerState::kEnded);
   if (!thread) recorder::Recorder::Get().AddNote("--timing could not start its thread.");
 }
 
 void Start() {
-  Desk& desk = PerProcess<Desk>();
-  if (desk.Move(Desk::kNew, Desk::kChanging)) {
+  SamplerState& state = PerProcess<SamplerState>();
+  if (state.Move(SamplerState::kNew, SamplerState::kStarting)) {
     BecomeTrainer(false);
     PerProcess<Sampler>();
-    StartThread(desk);
-  } else if (desk.Move(Desk::kAway, Desk::kChanging)) {
-    StartThread(desk);
+    StartThread(state);
+  } else if (state.Move(SamplerState::kSuspended, SamplerState::kStarting)) {
+    StartThread(state);
   }
 }
 
-void StepAside(Desk& desk) {
-  if (sampled_process != getpid() || !desk.Move(Desk::kRunning, Desk::kLeaving)) return;
-  pthread_join(desk.thread, nullptr);
-  AwaitEndOfThread(desk.thread_id);
-  desk.Move(Desk::kLeaving, Desk::kAway);
+void SuspendThread(SamplerState& state) {
+  if (sampled_process != getpid() || !state.Move(SamplerState::kRunning, SamplerState::kStopping))
+    return;
+  pthread_join(state.thread, nullptr);
+  AwaitEndOfThread(state.thread_id);
+  state.Move(SamplerState::kStopping, SamplerState::kSuspended);
 }
 
-void StartGpu(Desk& desk) {
-  if (desk.phase != Desk::kEnded && !desk.has_gpu.exchange(true)) gpu::Start();
+void StartGpu(SamplerState& state) {
+  if (state.phase != SamplerState::kEnded && !state.has_gpu.exchange(true)) gpu::Start();
 }
 
 // A shim that came late has seen no context being made.
-void StartGpuIfUsed(Desk& desk) {
-  if (desk.has_gpu || cuda::IsAnyCaptureActive()) return;
+void StartGpuIfUsed(SamplerState& state) {
+  if (state.has_gpu || cuda::IsAnyCaptureActive()) return;
   const std::vector<format::Device> devices =
       recorder::Recorder::Get().Query(&recorder::BlockTable::Devices);
   if (std::any_of(devices.begin(), devices.end(), [](auto device) { return device >= 0; }))
-    StartGpu(desk);
+    StartGpu(state);
 }
 
-void Finish(Desk& desk) {
-  desk.Post(Event::kPause);
-  const Desk::Phase phase = desk.phase.exchange(Desk::kEnded);
-  if (phase == Desk::kNew || phase == Desk::kEnded) return;
+void Finish(SamplerState& state) {
+  state.Post(Event::kPause);
+  const SamplerState::Phase phase = state.phase.exchange(SamplerState::kEnded);
+  if (phase == SamplerState::kNew || phase == SamplerState::kEnded) return;
   gpu::Stop("");
-  PerProcess<Sampler>().Settle(true);
+  PerProcess<Sampler>().Flush(true);
 }
 
 // A process that leaves by _exit, or asks for its report, has the fold's slices on disk by then.
-void AfterFold(Desk& desk) {
+void AfterFold(SamplerState& state) {
   gpu::AtFold();
-  if (const Time now = Now(); now - desk.last_settled >= kShortestFoldToSettle) {
-    desk.last_settled = now;
-    PerProcess<Sampler>().Settle(false);
+  if (const Time now = Now(); now - state.last_flushed >= kShortestFlushInterval) {
+    state.last_flushed = now;
+    PerProcess<Sampler>().Flush(false);
   }
-  desk.fold_start = Now();
+  state.fold_start = Now();
 }
 
 void OnSign(Sign sign) {
   const NoCancellation scope;  // CUPTI's calls may be cancellation points.
   if ((sign == Sign::kAlone || sign == Sign::kNotAlone) && sampled_process != getpid()) return;
-  Desk& desk = PerProcess<Desk>();
-  if (sign == Sign::kExit) return Finish(desk);
-  if (sign == Sign::kAlone) return StepAside(desk);
-  if (desk.phase == Desk::kEnded) return;
+  SamplerState& state = PerProcess<SamplerState>();
+  if (sign == Sign::kExit) return Finish(state);
+  if (sign == Sign::kAlone) return SuspendThread(state);
+  if (state.phase == SamplerState::kEnded) return;
   Start();
   switch (sign) {
     case Sign::kFoldBegins:
       BecomeTrainer(true);
-      StartGpuIfUsed(desk);
+      StartGpuIfUsed(state);
       gpu::AtFold();
-      desk.fold_start = Now();
-      return desk.Post(Event::kCut);
+      state.fold_start = Now();
+      return state.Post(Event::kCut);
     case Sign::kStep:
       BecomeTrainer(true);
-      StartGpuIfUsed(desk);
-      gpu::AtStep(desk.is_tracing_costly);
-      return desk.Post(Event::kStep);
+      StartGpuIfUsed(state);
+      gpu::AtStep(state.is_tracing_costly);
+      return state.Post(Event::kStep);
     case Sign::kContext:
-      return StartGpu(desk);
+      return StartGpu(state);
     case Sign::kGraph:
       return gpu::BeforeGraph();
     case Sign::kLate:
-      return gpu::NoteLateness();
+      return gpu::NoteLateAttach();
     case Sign::kPause:
-      return desk.Post(Event::kPause);
+      return state.Post(Event::kPause);
     case Sign::kResumeAfterFold:
-      AfterFold(desk);
+      AfterFold(state);
       [[fallthrough]];
     case Sign::kResume:
-      return desk.Post(Event::kResume);
+      return state.Post(Event::kResume);
     case Sign::kAlone:
     case Sign::kNotAlone:
     case Sign::kExit:
@@ -322,13 +327,15 @@ void PauseSamplingBeforeFork() {
       python::py.PyGILState_Check() == 0)
     return;
   Guarded([] {
-    Desk& desk = PerProcess<Desk>();
-    if (!desk.has_gpu) StepAside(desk);
+    SamplerState& state = PerProcess<SamplerState>();
+    if (!state.has_gpu) SuspendThread(state);
   });
 }
 
 void ResumeSamplingInParent() {
-  if (!IsOn() || python::py.layout.minor < 12 || PerProcess<Desk>().phase != Desk::kAway) return;
+  if (!IsOn() || python::py.layout.minor < 12 ||
+      PerProcess<SamplerState>().phase != SamplerState::kSuspended)
+    return;
   python::py.Py_AddPendingCall(
       [](void* /*argument*/) {
         Guarded(Start);

@@ -30,9 +30,9 @@ struct Origin {
 }  // namespace
 
 void ForgetTrainerInChild() {
-  shown.trainer = 0;
-  shown.is_certain = false;
-  shown.own = shown.backward = format::Doing::kComputing;
+  trainer_status.trainer = 0;
+  trainer_status.is_certain = false;
+  trainer_status.own = trainer_status.backward = format::Doing::kComputing;
 }
 
 Time Now() {
@@ -41,8 +41,8 @@ Time Now() {
 }
 
 void BecomeTrainer(bool for_certain) {
-  if (shown.is_certain && !for_certain) return;
-  shown.is_certain = for_certain;
+  if (trainer_status.is_certain && !for_certain) return;
+  trainer_status.is_certain = for_certain;
   Trainer trainer{gettid()};
   pthread_getcpuclockid(pthread_self(), &trainer.clock);
   if (python::py.layout.minor != 0 && python::IsRunning())
@@ -50,8 +50,8 @@ void BecomeTrainer(bool for_certain) {
   Chosen& chosen = PerProcess<Chosen>();
   const MutexLock lock(chosen.mutex);
   chosen.trainer = trainer;
-  if (shown.trainer.exchange(pthread_self()) != pthread_self())
-    shown.own = format::Doing::kComputing;
+  if (trainer_status.trainer.exchange(pthread_self()) != pthread_self())
+    trainer_status.own = format::Doing::kComputing;
 }
 
 Trainer CurrentTrainer() {

@@ -1,4 +1,4 @@
-// The thread that is sampled, and what the hooks on it show the sampler.
+// The trainer is the thread that is sampled: the one that calls backward() or marks folds.
 #pragma once
 
 #include <pthread.h>
@@ -33,12 +33,13 @@ struct Trainer {
   uintptr_t python_state = 0;
 };
 
-// Only a thread that trains, or marks a fold, is `for_certain`. Others do not take its place.
-// Call it inside Guarded().
+// Makes this thread the trainer. One that trains or marks a fold is `for_certain`, and is then
+// replaced only by another such. Call it inside Guarded().
 void BecomeTrainer(bool for_certain);
 Trainer CurrentTrainer();
 
-struct Shown {
+// What the hooks publish for the sampler, without a lock.
+struct TrainerStatus {
   std::atomic<pthread_t> trainer = 0;
   std::atomic<bool> is_certain = false;
   std::atomic<bool> sees_waits = false;
@@ -46,8 +47,10 @@ struct Shown {
   std::atomic<format::Doing> own = format::Doing::kComputing;
   std::atomic<format::Doing> backward = format::Doing::kComputing;
 };
-inline constinit Shown shown;
+inline constinit TrainerStatus trainer_status;
 
-inline bool IsTrainer() { return shown.trainer.load(std::memory_order_relaxed) == pthread_self(); }
+inline bool IsTrainer() {
+  return trainer_status.trainer.load(std::memory_order_relaxed) == pthread_self();
+}
 
 }  // namespace vramtrace::timing

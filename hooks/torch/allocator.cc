@@ -27,7 +27,7 @@ VRAMTRACE_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
   cpu_request = size;
   void* data = VRAMTRACE_REAL(AllocCpu)(size);
   if (std::exchange(refuse_next_aligned, false)) [[unlikely]] {
-    // Its allocator is not behind the shim's, so it is asked for what no allocator has.
+    // LibTorch's posix_memalign bypassed the hook, so an impossible size makes it fail instead.
     reinterpret_cast<void (*)(void*)>(free_cpu.Require())(data);
     data = VRAMTRACE_REAL(AllocCpu)(size_t{1} << 62);
   }

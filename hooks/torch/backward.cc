@@ -33,7 +33,7 @@ struct Tasks {
   std::unordered_map<uintptr_t, Task> by_address ABSL_GUARDED_BY(mutex);
 };
 
-// A new task may have an old one's address, so each one ends what the threads remember.
+// A new task may reuse an old one's address, so each new task invalidates the threads' caches.
 constinit std::atomic<uint64_t> task_count = 0;
 
 struct ThreadState {

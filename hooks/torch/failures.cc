@@ -20,13 +20,13 @@ namespace {
 
 using session::Failure;
 
-// How LibTorch words the failures of others to find memory on a card.
+// What LibTorch's messages say when CUDA or one of its libraries runs out of memory.
 constexpr std::array<std::string_view, 7> kLibraryErrors = {
     "CUDA error: out of memory",   "CUDA driver error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED",
     "CUDNN_STATUS_ALLOC_FAILED",   "DEVICE_ALLOCATION_FAILED",         "CUFFT_ALLOC_FAILED",
     "CUSOLVER_STATUS_ALLOC_FAILED"};
 
-constinit thread_local std::optional<Failure> given_up;
+constinit thread_local std::optional<Failure> pending_failure;
 
 // The start of the std::string there. Some constructors have another argument in its place.
 std::string MessageAt(uintptr_t string) {
@@ -47,7 +47,7 @@ std::optional<Failure> FailureBehind(const std::string& message) {
   if (const size_t size = std::exchange(cpu_request, 0); size != 0 && size <= PTRDIFF_MAX)
     return Failure{format::kCpu, size};
   const std::optional<cuda::Request> refused = cuda::TakeRefusalOfTorch();
-  if (std::optional<Failure> failure = std::exchange(given_up, {})) {
+  if (std::optional<Failure> failure = std::exchange(pending_failure, {})) {
     if (!refused) failure->allowed = AllowedIn(message);
     return failure;
   }
@@ -68,7 +68,7 @@ std::optional<Failure> FailureBehind(const std::string& message) {
 VRAMTRACE_HOOK(void, ReportOutOfMemory, "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
                int64_t size, size_t allocated, size_t reserved, Device device) {
   if (device.type == Device::kCuda) {
-    given_up = Failure{device.index, static_cast<uint64_t>(size)};
+    pending_failure = Failure{device.index, static_cast<uint64_t>(size)};
     loader::NoticeModules();  // This may be the library's first call.
   }
   VRAMTRACE_REAL(ReportOutOfMemory)(size, allocated, reserved, device);

@@ -40,7 +40,7 @@ struct OrderedDict {
   const Item* begin() const { return first; }
   const Item* end() const { return last; }
 
-  // Each says what it holds, for its error messages. That checks the layout.
+  // LibTorch labels each dict for its error messages, which serves to check the layout.
   bool Holds(std::string_view what) const {
     return description.data == description.small && description.view() == what;
   }
@@ -96,7 +96,7 @@ uint64_t Fingerprint(const Module& module, int depth) {
   return hash;
 }
 
-void TakeCensus(const Module* module, bool has_moved) {
+void NameParameters(const Module* module, bool has_moved) {
   Guarded([&] {
     if (!HasKnownLayout(*module)) return;
     // Training loops ask for the parameters in every step. A later model may get the very same
@@ -118,14 +118,14 @@ void TakeCensus(const Module* module, bool has_moved) {
 
 VRAMTRACE_HOOK(loader::ResultInMemory, Parameters, "_ZNK5torch2nn6Module10parametersEb",
                const void* self, bool recurse) {
-  TakeCensus(static_cast<const Module*>(self), false);
+  NameParameters(static_cast<const Module*>(self), false);
   return VRAMTRACE_REAL(Parameters)(self, recurse);
 }
 
 VRAMTRACE_HOOK(loader::ResultInMemory, NamedParameters,
                "_ZNK5torch2nn6Module16named_parametersB5cxx11Eb", const void* self, bool recurse) {
   // With `recurse` off, LibTorch is visiting the parts of a larger model.
-  if (recurse) TakeCensus(static_cast<const Module*>(self), false);
+  if (recurse) NameParameters(static_cast<const Module*>(self), false);
   return VRAMTRACE_REAL(NamedParameters)(self, recurse);
 }
 
@@ -133,30 +133,30 @@ VRAMTRACE_HOOK(loader::ResultInMemory, NamedParameters,
 VRAMTRACE_HOOK(void, LoadArchive, "_ZN5torch2nn6Module4loadERNS_9serialize12InputArchiveE",
                void* self, void* archive) {
   VRAMTRACE_REAL(LoadArchive)(self, archive);
-  TakeCensus(static_cast<const Module*>(self), true);
+  NameParameters(static_cast<const Module*>(self), true);
 }
 
 VRAMTRACE_HOOK(void, Eval, "_ZN5torch2nn6Module4evalEv", void* self) {
-  TakeCensus(static_cast<const Module*>(self), false);
+  NameParameters(static_cast<const Module*>(self), false);
   VRAMTRACE_REAL(Eval)(self);
 }
 
 VRAMTRACE_HOOK(void, ToDevice, "_ZN5torch2nn6Module2toEN3c106DeviceEb", void* self, uint64_t device,
                bool non_blocking) {
   VRAMTRACE_REAL(ToDevice)(self, device, non_blocking);
-  TakeCensus(static_cast<const Module*>(self), true);
+  NameParameters(static_cast<const Module*>(self), true);
 }
 
 VRAMTRACE_HOOK(void, ToType, "_ZN5torch2nn6Module2toEN3c1010ScalarTypeEb", void* self, int8_t type,
                bool non_blocking) {
   VRAMTRACE_REAL(ToType)(self, type, non_blocking);
-  TakeCensus(static_cast<const Module*>(self), true);
+  NameParameters(static_cast<const Module*>(self), true);
 }
 
 VRAMTRACE_HOOK(void, ToDeviceAndType, "_ZN5torch2nn6Module2toEN3c106DeviceENS2_10ScalarTypeEb",
                void* self, uint64_t device, int8_t type, bool non_blocking) {
   VRAMTRACE_REAL(ToDeviceAndType)(self, device, type, non_blocking);
-  TakeCensus(static_cast<const Module*>(self), true);
+  NameParameters(static_cast<const Module*>(self), true);
 }
 
 }  // namespace vramtrace::torch_nn

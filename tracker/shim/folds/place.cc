@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "tracker/shim/runtime/hash.h"
-#include "tracker/shim/stack/trail.h"
 
 namespace vramtrace::folds {
 namespace {

@@ -1,5 +1,6 @@
-// Tarjan's algorithm without recursion. A component that closes with no leading successor is
-// barren. Every open node reaches the current one, so when that leads, all of them do.
+// Tarjan's algorithm, without recursion since autograd chains run to millions of nodes. A strongly
+// connected component that closes without reaching an ancestor is a dead end. Every open node
+// reaches the current one, so once that reaches an ancestor, all of them are ancestors.
 #include "tracker/shim/heap/ancestors.h"
 
 #include <algorithm>
@@ -13,16 +14,16 @@ namespace {
 using Kind = HeapMap::Kind;
 using State = HeapMap::State;
 
-class Marker {
+class AncestorMarker {
  public:
-  Marker(HeapMap& heap, bool has_chunks, PythonHeap* python, PointerFinder& finder)
+  AncestorMarker(HeapMap& heap, bool has_chunks, PythonHeap* python, PointerFinder& finder)
       : heap_(heap), has_chunks_(has_chunks), python_(python), finder_(finder) {}
 
   bool is_whole() const { return is_whole_; }
 
   void MarkFrom(uintptr_t start) {
     for (bool leads = Enter(start); !calls_.empty();) {
-      if (leads) return CloseAllAsLeading();
+      if (leads) return CloseAllAsAncestors();
       Call& call = calls_.back();
       if (successors_.size() == call.first_successor) {
         Leave();
@@ -32,7 +33,7 @@ class Marker {
       successors_.pop_back();
       const State state = heap_.At(next).state;
       if (state == State::kOpen) call.low = std::min(call.low, *places_.Find(next));
-      leads = state == State::kLeading || (state == State::kUnvisited && Enter(next));
+      leads = state == State::kAncestor || (state == State::kUnvisited && Enter(next));
     }
   }
 
@@ -43,12 +44,12 @@ class Marker {
     uint32_t low;    // The earliest open node that it is known to reach.
   };
 
-  // Returns whether the node is seen at once to lead.
+  // Opens the node. Returns whether it points directly to a block or a known ancestor.
   bool Enter(uintptr_t node) {
     const size_t first = successors_.size();
     const bool leads = ListSuccessors(node);
     if (!leads && successors_.size() == first) {
-      heap_.SetState(node, State::kBarren);
+      heap_.SetState(node, State::kDeadEnd);
       return false;
     }
     const auto place = static_cast<uint32_t>(open_.size());
@@ -67,8 +68,8 @@ class Marker {
       for (size_t i = 0; i < count && !leads; ++i) {
         if (!finder_.MayPoint(words[i]) || range.Contains(words[i])) continue;
         const Pointee pointee = finder_.Find(words[i]);
-        if (pointee.address == 0 || pointee.cell.state == State::kBarren) continue;
-        leads = pointee.cell.state == State::kLeading;
+        if (pointee.address == 0 || pointee.cell.state == State::kDeadEnd) continue;
+        leads = pointee.cell.state == State::kAncestor;
         if (!leads) successors_.push_back(pointee.address);
       }
       return count;
@@ -80,13 +81,13 @@ class Marker {
   void Leave() {
     const Call call = calls_.back();
     calls_.pop_back();
-    if (call.low == call.place) return Close(call.place, State::kBarren);
+    if (call.low == call.place) return Close(call.place, State::kDeadEnd);
     calls_.back().low = std::min(calls_.back().low, call.low);
   }
 
-  // The successors that were not reached get their own turns.
-  void CloseAllAsLeading() {
-    Close(0, State::kLeading);
+  // Successors that were not visited stay kUnvisited, so MarkAncestors starts from them later.
+  void CloseAllAsAncestors() {
+    Close(0, State::kAncestor);
     calls_.clear();
     successors_.clear();
   }
@@ -103,7 +104,7 @@ class Marker {
   PythonHeap* python_;
   PointerFinder& finder_;
   std::deque<Call> calls_;
-  std::deque<uintptr_t> successors_;  // That the calls have yet to look at.
+  std::deque<uintptr_t> successors_;  // Not visited yet. Each open call owns a run of them.
   std::deque<uintptr_t> open_;
   WordMap<uint32_t> places_;
   bool is_whole_ = true;
@@ -112,7 +113,7 @@ class Marker {
 }  // namespace
 
 bool MarkAncestors(HeapMap& heap, bool has_chunks, PythonHeap* python, PointerFinder& finder) {
-  Marker marker(heap, has_chunks, python, finder);
+  AncestorMarker marker(heap, has_chunks, python, finder);
   for (const Kind kind : {Kind::kChunk, Kind::kObject})
     heap.ForEach(kind, State::kUnvisited, [&](uintptr_t node) { marker.MarkFrom(node); });
   return marker.is_whole();

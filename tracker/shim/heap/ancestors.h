@@ -8,8 +8,8 @@
 
 namespace vramtrace::heap {
 
-// Leaves each one kLeading or kBarren. Where the native heap is not in `heap`, any object with a
-// native part is taken to lead. Returns whether every chunk could be read.
+// Marks each one kAncestor or kDeadEnd. If `heap` has no native chunks, any object with a native
+// part counts as an ancestor. Returns whether every chunk could be read.
 bool MarkAncestors(HeapMap& heap, bool has_chunks, PythonHeap* python, PointerFinder& finder);
 
 }  // namespace vramtrace::heap

@@ -92,12 +92,12 @@ NodeId CaptureHolders(const StillProcess& process, format::Snapshot& snapshot, u
   const MemoryMap memory;
   const std::unique_ptr<HeapMap> heap = MapChunks(process, memory, graph, info.native_gap);
   const bool has_chunks = info.native_gap.empty();
-  if (python != nullptr) python->Survey(modules, *heap, graph);
+  if (python != nullptr) python->MarkObjects(modules, *heap, graph);
   // It is too large for a small stack.
   const auto finder = std::make_unique<PointerFinder>(memory, *heap, graph);
   graph.is_partial |= !MarkAncestors(*heap, has_chunks, python, *finder);
 
-  if (python != nullptr) python->AddLeading();
+  if (python != nullptr) python->AddAncestors();
   Scanner scanner(*heap, *finder, graph, rtti);
   for (const Region& region : graph.regions) scanner.Scan(region);
   if (has_chunks) {
@@ -112,7 +112,7 @@ NodeId CaptureHolders(const StillProcess& process, format::Snapshot& snapshot, u
   if (python != nullptr) python->Describe(raw_ids, snapshot);
   info.python_gap = process.python_gap;
   info.is_partial = graph.is_partial;
-  info.is_late = is_heap_old;
+  info.is_late = is_attached_late;
   for (format::Node& node : snapshot.nodes) {
     if (node.module != 0)
       node.module =

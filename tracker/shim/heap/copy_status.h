@@ -35,8 +35,8 @@ struct SharedWithCopy {
     WakeAll(status);
   }
 
-  // Only a parent could wait for the copy. So it holds a robust futex, which the kernel marks
-  // however it ends.
+  // Only a parent could waitpid() for the copy. So the copy holds a robust futex, which the kernel
+  // marks however the copy dies.
   void HoldUntilDeath() {
     holder = gettid();
     link.next = &list.list;

@@ -17,10 +17,10 @@ class CopyWatchdog {
   CopyWatchdog(const HostMemory& memory, pid_t program);
 
   // Call again after interval().
-  Verdict Look();
+  Verdict Check();
   Duration interval() const { return interval_; }
 
-  // Says that the copy is idle for a reason.
+  // Call while the copy waits on purpose, so that it is not taken for deadlocked.
   void NoteWaiting() { idle_ = {}; }
 
  private:
@@ -29,7 +29,7 @@ class CopyWatchdog {
   const Duration most_cpu_time_;
   Duration interval_{};
   // These add up intervals, so that time in a frozen cgroup does not count.
-  Duration alone_{};
+  Duration after_program_{};
   Duration idle_{};
   Duration work_while_idle_{};
   Duration cpu_time_{};

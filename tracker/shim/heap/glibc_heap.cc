@@ -9,7 +9,7 @@
 
 #include "tracker/shim/arch/linux.h"
 #include "tracker/shim/heap/malloc_facts.h"
-#include "tracker/shim/heap/window.h"
+#include "tracker/shim/heap/page_reader.h"
 #include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
@@ -38,15 +38,18 @@ struct HeapInfo {
 };
 
 constexpr size_t kSmallestChunk = 32;
+constexpr size_t kLargestHeapInfo = 64;  // With the fields and padding of any release.
+constexpr size_t kLargestFence = 64;     // From the first fence post to the heap's end.
 constexpr size_t kThreadHeapAlignment = 64 << 20;
 constexpr size_t kLargestAlignment = size_t{1} << 30;
 // An arena's own fields, whose size differs between releases.
 constexpr Range kArenaBytes = {2080, 2400};
+// An upper bound on the size of a tcache_perthread_struct.
 constexpr size_t kLargestThreadCache = 1024;
 
-class Walker {
+class HeapWalker {
  public:
-  Walker(const MemoryMap& memory, std::span<const uintptr_t> opaque_types, HeapMap& heap)
+  HeapWalker(const MemoryMap& memory, std::span<const uintptr_t> opaque_types, HeapMap& heap)
       : memory_(memory), opaque_types_(opaque_types), heap_(heap) {}
 
   // Returns whether every arena could be walked to its end.
@@ -57,7 +60,7 @@ class Walker {
       if (mapping.is_main_heap) {
         at = AddressOf(sbrk(0));
         // If brk has failed, the rest of the main arena is in mappings that nothing marks.
-        has_main_heap = WalkPatiently({mapping.range.begin, at}) == Ending::kTop;
+        has_main_heap = WalkWithRetry({mapping.range.begin, at}) == WalkEnd::kTop;
       } else if (mapping.is_anonymous && !mapping.is_main_stack) {
         // glibc keeps no list of mapped chunks, and the kernel merges their mappings with others.
         uintptr_t claimed = at = std::max(at, mapping.range.begin);
@@ -72,15 +75,16 @@ class Walker {
     return has_main_heap && is_whole_;
   }
 
-  // Stacks and modules' data are roots. Beside Python, most of the rest is its allocator's, where
-  // freed objects keep their pointers.
+  // Adds the anonymous memory that malloc does not own, except stacks and modules' data, which are
+  // roots. In a Python process it adds none: most is pymalloc's, where freed objects keep their
+  // pointers.
   void AddUnclaimed(const StillProcess& process) {
     for (Range range : process.python == nullptr ? unclaimed_ : std::vector<Range>()) {
       if (const stack::LoadedModule* module = process.modules->Find(range.begin))
-        range.begin = module->range.end / arch::kPageBytes * arch::kPageBytes + arch::kPageBytes;
+        range.begin = RoundDownToPage(module->range.end) + arch::kPageBytes;
       for (const ThreadState& thread : process.threads) {
         if (range.Contains(thread.pointer))
-          range.begin = thread.pointer / arch::kPageBytes * arch::kPageBytes + arch::kPageBytes;
+          range.begin = RoundDownToPage(thread.pointer) + arch::kPageBytes;
       }
       if (range.begin >= range.end) continue;
       if (heap_.At(range.end).kind == Kind::kNone) heap_.Set(range.end, {Kind::kOpaque});
@@ -106,7 +110,7 @@ class Walker {
   }
 
  private:
-  enum class Ending { kNone, kTop, kFence };
+  enum class WalkEnd { kNone, kTop, kFence };
 
   bool IsChunk(uintptr_t address) const {
     return address % 16 == 0 && arch::IsUserAddress(address) &&
@@ -118,7 +122,7 @@ class Walker {
 
   void FreeListsIn(Range heads) {
     for (uintptr_t at = (heads.begin + 7) & ~uintptr_t{7}; at + 8 <= heads.end; at += 8) {
-      const std::span<const uint64_t> head = window_.Read(at, 1);
+      const std::span<const uint64_t> head = reader_.Read(at, 1);
       if (head.empty()) return;
       // A cache's links point at chunks, and a fast bin's at their headers.
       for (const size_t lead : {size_t{0}, sizeof(Header)}) FreeList(head[0], lead);
@@ -151,10 +155,11 @@ class Walker {
   size_t WalkThreadHeap(uintptr_t start) {
     const auto info = start % kThreadHeapAlignment == 0 ? SafeLoad<HeapInfo>(start) : std::nullopt;
     if (!info) return 0;
-    const size_t info_bytes = info->arena % kThreadHeapAlignment;  // It follows its first heap's.
-    if (info->arena < kThreadHeapAlignment || info_bytes < sizeof(HeapInfo) || info_bytes > 64 ||
-        info->previous % kThreadHeapAlignment != 0 || info->size % arch::kPageBytes != 0 ||
-        info->size == 0 || info->size > info->writable_size ||
+    // An arena follows the HeapInfo of its first heap.
+    const size_t info_bytes = info->arena % kThreadHeapAlignment;
+    if (info->arena < kThreadHeapAlignment || info_bytes < sizeof(HeapInfo) ||
+        info_bytes > kLargestHeapInfo || info->previous % kThreadHeapAlignment != 0 ||
+        info->size % arch::kPageBytes != 0 || info->size == 0 || info->size > info->writable_size ||
         info->writable_size > kThreadHeapAlignment) {
       return 0;
     }
@@ -165,32 +170,32 @@ class Walker {
       while (first < info->arena + kArenaBytes.end && !StartsArena(first, end)) first += 16;
       arena_fields_.push_back({info->arena, first});
     }
-    is_whole_ &= WalkPatiently({first, end}) != Ending::kNone;
+    is_whole_ &= WalkWithRetry({first, end}) != WalkEnd::kNone;
     return info->writable_size;
   }
 
-  // Only from the true end of an arena's fields does the heap walk.
+  // Whether an arena's first chunk is at `at`. From any other address, the walk fails.
   bool StartsArena(uintptr_t at, uintptr_t end) {
     const Header header = SafeLoad<Header>(at).value_or(Header{});
     return (header.size_and_flags & Header::kPreviousInUse) != 0 &&
-           header.size() >= kSmallestChunk && Walk({at, end}, false) != Ending::kNone;
+           header.size() >= kSmallestChunk && Walk({at, end}, false) != WalkEnd::kNone;
   }
 
   // A thread that was already inside malloc may have been splitting a chunk.
-  Ending WalkPatiently(Range range) {
-    const Ending ending = Walk(range, true);
-    if (ending != Ending::kNone || IsReadingDirectly()) return ending;
+  WalkEnd WalkWithRetry(Range range) {
+    const WalkEnd ending = Walk(range, true);
+    if (ending != WalkEnd::kNone || IsReadingDirectly()) return ending;
     heap_.ForgetChunks(range);
     usleep(1000);
     return Walk(range, true);
   }
 
-  Ending Walk(Range range, bool adds_chunks) {
-    window_.Forget();
+  WalkEnd Walk(Range range, bool adds_chunks) {
+    reader_.Forget();
     Range previous;
     uint64_t second_word = 0;
     for (uintptr_t at = range.begin; at + sizeof(Header) <= range.end;) {
-      const std::span<const uint64_t> words = window_.Read(at, 4);
+      const std::span<const uint64_t> words = reader_.Read(at, 4);
       if (words.size() < 2) break;
       const Header header{words[0], words[1]};
       if (previous.begin != 0 && adds_chunks) {
@@ -202,10 +207,10 @@ class Walker {
       const size_t rest = range.end - at;
       if (size % 16 != 0 || size > rest) break;
       // The top chunk ends a heap. One that was outgrown ends in small fence posts instead.
-      const bool is_fence = size < kSmallestChunk && rest <= 64;
+      const bool is_fence = size < kSmallestChunk && rest <= kLargestFence;
       if (is_fence || rest - size < 16) {
         if (adds_chunks) heap_.Set(at + sizeof(Header), {Kind::kOpaque});
-        return is_fence ? Ending::kFence : Ending::kTop;
+        return is_fence ? WalkEnd::kFence : WalkEnd::kTop;
       }
       if (size < kSmallestChunk) break;
       // A chunk in use also has the first word of the next header.
@@ -213,15 +218,14 @@ class Walker {
       second_word = words.size() == 4 ? words[3] : 0;
       at += size;
     }
-    return Ending::kNone;
+    return WalkEnd::kNone;
   }
 
   // The length of the mapping at `start`, if a mapped chunk's header is `lead` bytes into it, or 0.
   // From 2.43 the size leaves out one header, and before that it reached the mapping's end.
   size_t MappingBytes(uintptr_t start, size_t lead) const {
     const Header header = SafeLoad<Header>(start + lead).value_or(Header{});
-    const size_t bytes =
-        (lead + header.size() + sizeof(Header)) / arch::kPageBytes * arch::kPageBytes;
+    const size_t bytes = RoundDownToPage(lead + header.size() + sizeof(Header));
     const bool is_chunk = (header.size_and_flags & Header::kFlags) == Header::kIsMapped &&
                           (header.lead & ~size_t{1}) == lead &&
                           arch::IsUserAddress(header.size()) && bytes > lead &&
@@ -246,7 +250,7 @@ class Walker {
     }
     // Other data may look like a header. The mapping may have holes, but its end must be there.
     if (memory_.Find(start + bytes - 1) == nullptr) return 0;
-    heap_.AddChunk({chunk, start + bytes}, KindOf(chunk, SafeLoad<uint64_t>(chunk + 8).value_or(0)),
+    heap_.AddChunk({chunk, start + bytes}, KindOf(chunk, SafeWord(chunk + 8)),
                    HeapMap::Source::kMapped);
     heap_.Set(start + bytes, {Kind::kOpaque});  // Its end.
     return bytes;
@@ -255,7 +259,7 @@ class Walker {
   const MemoryMap& memory_;
   std::span<const uintptr_t> opaque_types_;
   HeapMap& heap_;
-  Window window_;
+  PageReader reader_;
   UsedPages pages_;
   std::vector<Range> arena_fields_;
   std::vector<Range> unclaimed_;
@@ -263,7 +267,7 @@ class Walker {
   bool is_whole_ = true;
 };
 
-// The chunks whose sizes glibc itself has told must have been found, with those sizes.
+// Checks this file's idea of the layout: each probe chunk must be found, with the size glibc gave.
 bool HasProbes(const HeapMap& heap) {
   return std::all_of(probe_chunks.begin(), probe_chunks.end(), [&](const Range& probe) {
     if (probe.begin == 0 || heap.ChunkAround(probe.begin) != probe.begin) return false;
@@ -279,7 +283,7 @@ const char* MapGlibcHeap(const StillProcess& process, const MemoryMap& memory,
     return "the program does not allocate through glibc's malloc and this tracker, as when "
            "tcmalloc or jemalloc is preloaded";
   }
-  Walker walker(memory, opaque_types, heap);
+  HeapWalker walker(memory, opaque_types, heap);
   if (!walker.WalkAll()) return "malloc's heap could not be walked to its end";
   walker.FreeCachedChunks(process);
   if (!HasProbes(heap)) return "this release of glibc lays out its heap in an unknown way";

@@ -20,9 +20,9 @@ class HeapMap {
   };
   enum class State : uint8_t {
     kUnvisited,
-    kOpen,     // The search is among what it points to.
-    kBarren,   // It leads to no block, or only through a root.
-    kLeading,  // It may lead to one.
+    kOpen,      // On the stack of the depth-first search.
+    kDeadEnd,   // It leads to no block, or only through a root.
+    kAncestor,  // It may lead to one.
   };
   enum class Source : uint8_t {
     kArena,
@@ -71,7 +71,7 @@ class HeapMap {
   static constexpr int kCellBits = 4;
   using Cells = ShadowMemory<kCellBits>;
 
-  // Chunks from this size on are also listed, so that the way back to a start is short.
+  // Chunks from this size on are also listed, which bounds the scan for a chunk's start or end.
   static constexpr size_t kLargeBytes = 2048;
   struct Large {
     Range range;

@@ -23,7 +23,8 @@ class HeapPause {
 
  private:
   static void Wait();
-  static inline constinit std::atomic<uint32_t> is_paused_ = 0;  // Or the process's id.
+  // The pid while paused, and otherwise 0.
+  static inline constinit std::atomic<uint32_t> is_paused_ = 0;
 };
 
 }  // namespace vramtrace::heap

@@ -20,7 +20,7 @@ using format::NodeKind;
 using Edges = std::vector<RawEdge>;
 
 // What a chunk's first words say of it.
-struct Chunk {
+struct ChunkHeader {
   const DynamicType* type = nullptr;
   NodeClass node_class = NodeClass::kOther;
   int64_t strong = -1;
@@ -31,9 +31,9 @@ bool IsSure(const RawEdge& edge) {
   return edge.evidence != Evidence::kScanned && edge.evidence != Evidence::kLeftover;
 }
 
-class Search {
+class HolderSearch {
  public:
-  Search(const RawGraph& graph, Rtti& rtti) : graph_(graph), rtti_(rtti) {
+  HolderSearch(const RawGraph& graph, Rtti& rtti) : graph_(graph), rtti_(rtti) {
     starts_.resize(graph.nodes.size() + 2);
     for (size_t i = 0; i < graph.edges.size(); ++i) ++starts_[graph.edges[i].to + 2];
     for (size_t i = 2; i < starts_.size(); ++i) starts_[i] += starts_[i - 1];
@@ -43,7 +43,7 @@ class Search {
     for (NodeId id = 0; id < graph.nodes.size(); ++id) {
       const auto is_base = [&](uint32_t index) { return IsBaseOfMapping(graph.edges[index]); };
       if (graph.nodes[id].is_unclaimed && std::ranges::none_of(Incoming(id), is_base))
-        foreign_.insert(id);
+        unowned_mappings_.insert(id);
     }
   }
 
@@ -53,7 +53,7 @@ class Search {
       if (!IsLive(graph_.edges[index])) continue;
       RawEdge& edge = edges.emplace_back(graph_.edges[index]);
       // What a vector has in use was written there, however large its storage is.
-      if (edge.evidence == Evidence::kLeftover && graph_.nodes[edge.from].used != UINT32_MAX)
+      if (edge.evidence == Evidence::kLeftover && graph_.nodes[edge.from].IsVectorStorage())
         edge.evidence = Evidence::kScanned;
     }
     const RawNode& node = graph_.nodes[id];
@@ -63,7 +63,7 @@ class Search {
       JudgePython(id, edges);
     } else if (node.kind != NodeKind::kNative) {
       JudgeBlock(edges);
-    } else if (const Chunk chunk = Read(id); chunk.strong >= 0) {
+    } else if (const ChunkHeader chunk = Read(id); chunk.strong >= 0) {
       JudgeCounted(id, chunk, edges);
     } else {
       JudgeUncounted(id, chunk, edges);
@@ -78,7 +78,7 @@ class Search {
     const RawNode& raw = graph_.nodes[id];
     if (raw.kind == NodeKind::kPython) return {.kind = raw.kind};
     if (raw.kind == NodeKind::kBlock) return {.kind = raw.kind, .id = raw.first, .size = raw.size};
-    const Chunk chunk = Read(id);
+    const ChunkHeader chunk = Read(id);
     format::Node node{.node_class = chunk.node_class,
                       .type = chunk.type != nullptr ? chunk.type->name : "",
                       .size = raw.size,
@@ -105,18 +105,16 @@ class Search {
     return nullptr;
   }
 
-  Chunk Read(NodeId id) {
+  ChunkHeader Read(NodeId id) {
     const RawNode& node = graph_.nodes[id];
     const DynamicType* type = node.kind == NodeKind::kNative ? rtti_.TypeOf(node.first) : nullptr;
     // A vector's storage starts with its first element, whose type is not the chunk's.
-    if (type == nullptr || type->offset_to_top != 0 || node.used != UINT32_MAX) return {};
-    Chunk chunk{type, type->node_class};
+    if (type == nullptr || type->offset_to_top != 0 || node.IsVectorStorage()) return {};
+    ChunkHeader chunk{type, type->node_class};
     if (type->node_class != NodeClass::kControlBlock && type->counted_base < 0) return chunk;
     const uint64_t counts =
-        type->counted_base > 0
-            ? SafeLoad<uint64_t>(node.address + type->counted_base + 8).value_or(0)
-            : node.second;
-    if (counts == 0) return chunk;  // It could be counted, but something else owns it.
+        type->counted_base > 0 ? SafeWord(node.address + type->counted_base + 8) : node.second;
+    if (counts == 0) return chunk;  // It has counts, but is not owned through them.
     chunk.strong = static_cast<uint32_t>(counts);
     const auto weak = static_cast<uint32_t>((counts & ~kHasPythonObject) >> 32);
     chunk.weak = weak - std::min<uint32_t>(weak, chunk.strong > 0 ? 1 : 0);
@@ -125,7 +123,7 @@ class Search {
 
   // The type of a chunk, or of the object that it owns if it is a control block.
   const DynamicType* ObjectTypeOf(NodeId id) {
-    const Chunk chunk = Read(id);
+    const ChunkHeader chunk = Read(id);
     if (chunk.node_class != NodeClass::kControlBlock) return chunk.type;
     const auto words =
         SafeLoad<std::array<uintptr_t, 2>>(graph_.nodes[id].address + kObjectInControlBlock);
@@ -142,17 +140,18 @@ class Search {
     return type != nullptr ? type->node_class : NodeClass::kOther;
   }
 
-  // Whoever maps memory keeps its address. A stack may have one that the driver or the shim left.
+  // Whether the edge shows that the program owns an anonymous mapping: it keeps the base address. A
+  // word on a stack does not count, since the driver or the shim may have left it.
   bool IsBaseOfMapping(const RawEdge& edge) const {
     const RawNode& source = graph_.nodes[edge.from];
     return edge.target_offset % arch::kPageBytes == 0 && edge.evidence != Evidence::kLeftover &&
            !source.is_unclaimed && source.kind != NodeKind::kNativeFrame;
   }
 
-  // A vector ends where it says.
+  // False for words past a vector's size, and for those in mappings that the program does not own.
   bool IsLive(const RawEdge& edge) const {
     const RawNode& source = graph_.nodes[edge.from];
-    if (source.is_unclaimed) return !foreign_.contains(edge.from);
+    if (source.is_unclaimed) return !unowned_mappings_.contains(edge.from);
     return source.kind != NodeKind::kNative || edge.offset < source.used;
   }
 
@@ -172,6 +171,7 @@ class Search {
     std::erase_if(edges, [&](const RawEdge& edge) { return !holders.contains(edge.from); });
   }
 
+  // A StorageImpl that owns the block rules out every merely scanned pointer to it.
   void JudgeBlock(Edges& edges) {
     for (RawEdge& edge : edges) {
       const uintptr_t source = graph_.nodes[edge.from].address;
@@ -188,11 +188,12 @@ class Search {
     }
   }
 
-  void JudgeUncounted(NodeId id, const Chunk& chunk, Edges& edges) {
+  // For a chunk with no reference count: prefers exact edges, and then pointers to its start.
+  void JudgeUncounted(NodeId id, const ChunkHeader& chunk, Edges& edges) {
     std::erase_if(edges, [&](const RawEdge& edge) { return edge.from == id; });
     for (RawEdge& edge : edges) {
       if (edge.target_offset != 0) continue;
-      const Chunk source = Read(edge.from);
+      const ChunkHeader source = Read(edge.from);
       const bool is_shared =
           source.node_class == NodeClass::kControlBlock && !source.type->holds_object;
       const bool is_meta =
@@ -211,7 +212,7 @@ class Search {
 
   // Whether the chunk is an autograd node, or a vector of one.
   bool IsInAutogradNode(NodeId id) {
-    if (graph_.nodes[id].used == UINT32_MAX) return ClassOf(id) == NodeClass::kAutogradNode;
+    if (!graph_.nodes[id].IsVectorStorage()) return ClassOf(id) == NodeClass::kAutogradNode;
     const std::span<const uint32_t> incoming = Incoming(id);
     return std::any_of(incoming.begin(), incoming.end(), [&](uint32_t index) {
       const RawEdge& edge = graph_.edges[index];
@@ -219,50 +220,52 @@ class Search {
     });
   }
 
-  enum class Hold { kNo, kPerhaps, kYes };
+  enum class Owns { kNo, kPerhaps, kYes };
 
   // What LibTorch's classes are known to keep of one another.
-  Hold KnownHold(NodeId from, NodeId to, const DynamicType& target) {
+  Owns KnownOwnership(NodeId from, NodeId to, const DynamicType& target) {
     const NodeClass source = Read(from).node_class;
     const NodeClass kind = target.node_class;
     if (kind != NodeClass::kTensor && kind != NodeClass::kStorage &&
         kind != NodeClass::kAutogradNode) {
-      return Hold::kPerhaps;
+      return Owns::kPerhaps;
     }
     if (graph_.nodes[from].kind == NodeKind::kPython) {
-      // A wrapper borrows from an object that owns it: one with the old flag, or a PyNode.
+      // A Python wrapper only borrows a C++ object that owns the wrapper. Before LibTorch 2.10 a
+      // flag in the pointer back says so, and a PyNode always does.
       const RawEdge* back = graph_.nodes[from].second > 0 ? FindEdge(to, from) : nullptr;
       const bool is_twin = (graph_.nodes[to].second & kHasPythonObject) != 0;
       const bool is_python_node = target.name == "N5torch8autograd6PyNodeE";
       const bool borrows = (back != nullptr && back->target_offset == 1) ||
                            (is_python_node && !is_twin && Read(to).weak > 0);
-      return borrows ? Hold::kNo : Hold::kYes;
+      return borrows ? Owns::kNo : Owns::kYes;
     }
     if (kind == NodeClass::kStorage)
-      return source == NodeClass::kTensor ? Hold::kYes : Hold::kPerhaps;
+      return source == NodeClass::kTensor ? Owns::kYes : Owns::kPerhaps;
     if (source == NodeClass::kAutogradMeta) {
-      return target.name == "N5torch8autograd14AccumulateGradE" ? Hold::kNo : Hold::kYes;
+      return target.name == "N5torch8autograd14AccumulateGradE" ? Owns::kNo : Owns::kYes;
     }
-    if (!IsInAutogradNode(from)) return Hold::kPerhaps;
+    if (!IsInAutogradNode(from)) return Owns::kPerhaps;
     // A node's pointers to itself, and to its own control block, are weak.
     return from == to || (kind == NodeClass::kAutogradNode && Read(from).strong < 0 &&
-                          graph_.nodes[from].used == UINT32_MAX && FindEdge(to, from) != nullptr)
-               ? Hold::kNo
-               : Hold::kYes;
+                          !graph_.nodes[from].IsVectorStorage() && FindEdge(to, from) != nullptr)
+               ? Owns::kNo
+               : Owns::kYes;
   }
 
-  void JudgeCounted(NodeId id, const Chunk& chunk, Edges& edges) {
+  // For an object with a reference count: exact edges that use up the count rule out the others.
+  void JudgeCounted(NodeId id, const ChunkHeader& chunk, Edges& edges) {
     const DynamicType* object = ObjectTypeOf(id);
     Edges kept;
     for (RawEdge edge : edges) {
       if (edge.target_offset != 0 && edge.target_offset != chunk.type->counted_base) continue;
-      const Hold hold = object != nullptr ? KnownHold(edge.from, id, *object) : Hold::kPerhaps;
-      if (hold == Hold::kYes) edge.evidence = Evidence::kExact;
-      if (hold != Hold::kNo) kept.push_back(edge);
+      const Owns owns = object != nullptr ? KnownOwnership(edge.from, id, *object) : Owns::kPerhaps;
+      if (owns == Owns::kYes) edge.evidence = Evidence::kExact;
+      if (owns != Owns::kNo) kept.push_back(edge);
     }
     edges = std::move(kept);
     // An autograd node that was never cleared may have an old word in a field that it does not use.
-    if (is_heap_old && std::count_if(edges.begin(), edges.end(), IsSure) > chunk.strong) {
+    if (is_attached_late && std::count_if(edges.begin(), edges.end(), IsSure) > chunk.strong) {
       for (RawEdge& edge : edges) {
         if (ClassOf(edge.from) == NodeClass::kAutogradNode) edge.evidence = Evidence::kLeftover;
       }
@@ -270,9 +273,12 @@ class Search {
     if (std::count_if(edges.begin(), edges.end(), IsSure) >= chunk.strong) KeepSureIfAny(edges);
   }
 
+  // Keeps scanned edges to a Python object only while they could explain its reference count. A
+  // twin is a TensorImpl or StorageImpl and its Python wrapper, which point to each other.
   void JudgePython(NodeId id, Edges& edges) {
     auto unexplained = static_cast<int64_t>(graph_.nodes[id].second);
-    if (unexplained <= 0) return;  // The scan then made no edge to it.
+    // Exact edges explain all its references, so it has no scanned ones.
+    if (unexplained <= 0) return;
     std::vector<NodeId> sure_sources;
     for (const RawEdge& edge : edges) {
       if (IsSure(edge)) sure_sources.push_back(edge.from);
@@ -281,7 +287,7 @@ class Search {
     std::erase_if(edges, [&](RawEdge& edge) {
       if (IsSure(edge)) return false;
       if (std::binary_search(sure_sources.begin(), sure_sources.end(), edge.from)) return true;
-      const Chunk source = Read(edge.from);
+      const ChunkHeader source = Read(edge.from);
       const bool keeps_twin =
           source.strong > 0 && (graph_.nodes[edge.from].second & kHasPythonObject) != 0;
       const bool is_old_twin =
@@ -299,16 +305,16 @@ class Search {
 
   const RawGraph& graph_;
   Rtti& rtti_;
-  std::vector<uint32_t> starts_;        // Where each node's part of `incoming_` begins.
-  std::vector<uint32_t> incoming_;      // Indices of edges.
-  std::unordered_set<NodeId> foreign_;  // Mappings that the program has no address of.
+  std::vector<uint32_t> starts_;                 // Where each node's part of `incoming_` begins.
+  std::vector<uint32_t> incoming_;               // Indices of edges.
+  std::unordered_set<NodeId> unowned_mappings_;  // Mappings that the program has no address of.
 };
 
 }  // namespace
 
 std::vector<NodeId> KeepHolders(const RawGraph& graph, Rtti& rtti, format::Snapshot& snapshot,
                                 NodeId subject) {
-  Search search(graph, rtti);
+  HolderSearch search(graph, rtti);
   std::vector<NodeId> kept;
   std::vector<NodeId> number(graph.nodes.size(), kNoNode);
   const auto keep = [&](NodeId id) {

@@ -26,23 +26,24 @@ using Status = CopyStatus;
 constexpr char kName[] = "vramtrace-copy";
 
 // Set only in a copy.
-constinit SharedWithCopy* own = nullptr;
+constinit SharedWithCopy* shared_state = nullptr;
 constinit std::optional<CopyWatchdog> watchdog;
 
-[[noreturn]] void Leave(Status status) {
-  own->Set(status);
+[[noreturn]] void ExitCopy(Status status) {
+  shared_state->Set(status);
   _exit(0);
 }
 
 void OnFault(int signal, siginfo_t* /*info*/, void* context) {
-  if ((signal != SIGSEGV && signal != SIGBUS) || !EndFaultyRead(context)) Leave(Status::kFailed);
+  if ((signal != SIGSEGV && signal != SIGBUS) || !EndFaultyRead(context)) ExitCopy(Status::kFailed);
 }
 
 void OnTimer(int /*signal*/) {
   const int saved_errno = errno;
-  const CopyWatchdog::Verdict verdict = watchdog->Look();
-  if (verdict == CopyWatchdog::Verdict::kNoRoom) Leave(Status::kNoRoom);
-  if (verdict == CopyWatchdog::Verdict::kOverdue || own->is_cancelled) Leave(Status::kFailed);
+  const CopyWatchdog::Verdict verdict = watchdog->Check();
+  if (verdict == CopyWatchdog::Verdict::kNoRoom) ExitCopy(Status::kNoRoom);
+  if (verdict == CopyWatchdog::Verdict::kOverdue || shared_state->is_cancelled)
+    ExitCopy(Status::kFailed);
   const itimerval timer{.it_value = {.tv_usec = watchdog->interval().count()}};
   setitimer(ITIMER_REAL, &timer, nullptr);
   errno = saved_errno;
@@ -83,8 +84,8 @@ void StartWatchdog(const HostMemory& memory, pid_t program) {
   Mask(SIG_UNBLOCK, SIGALRM);
 }
 
-// A mapping keeps its file open as a descriptor does, and with the driver's, the card's memory.
-// Shared anonymous memory, in which the replies are, goes by the name of /dev/zero.
+// A mapping keeps its file open as a descriptor does, and the driver's device files keep the card's
+// memory allocated. /dev/zero stays: that is the name of shared anonymous memory, as for replies.
 void UnmapDevicesAndSharedFiles() {
   ForEachMapping([](Range range, std::string_view permissions, std::string_view name) {
     const bool is_device = name.starts_with("/dev/") && !name.starts_with("/dev/shm/");
@@ -102,15 +103,15 @@ void OfferToOomKiller() {
 
 }  // namespace
 
-void LiveAsCopy(SharedWithCopy& shared, const HostMemory& memory, const CopyWork& work,
-                pid_t program) noexcept {
-  own = &shared;
+void RunCopy(SharedWithCopy& shared, const HostMemory& memory, const CopyWork& work,
+             pid_t program) noexcept {
+  shared_state = &shared;
   try {
     shared.HoldUntilDeath();
     prctl(PR_SET_NAME, kName);
     RestartPrivateHeap();
     CatchFaults();
-    if (close_range(0, ~0U, 0) != 0) Leave(Status::kFailed);
+    if (close_range(0, ~0U, 0) != 0) ExitCopy(Status::kFailed);
     StartWatchdog(memory, program);
     setpgid(0, 0);  // A launcher that stops or kills the program's group leaves it to finish.
     work.start();
@@ -121,9 +122,9 @@ void LiveAsCopy(SharedWithCopy& shared, const HostMemory& memory, const CopyWork
     UnmapDevicesAndSharedFiles();
     shared.reply_size = work.run().copy(shared.reply, sizeof shared.reply);
   } catch (const std::exception&) {
-    Leave(Status::kFailed);
+    ExitCopy(Status::kFailed);
   }
-  Leave(Status::kFinished);
+  ExitCopy(Status::kFinished);
 }
 
 void WriteUndisturbed(const std::function<void()>& write) {
@@ -133,9 +134,9 @@ void WriteUndisturbed(const std::function<void()>& write) {
 }
 
 void NoteWaiting() {
-  if (own == nullptr) return;
+  if (shared_state == nullptr) return;
   watchdog->NoteWaiting();
-  own->begin = SharedWithCopy::Clock::now();
+  shared_state->begin = SharedWithCopy::Clock::now();
 }
 
 }  // namespace vramtrace::heap

@@ -1,4 +1,4 @@
-// The life of a copy of the process, from the clone on.
+// What a copy of the process runs, from the clone to its exit.
 #pragma once
 
 #include <sys/types.h>
@@ -17,13 +17,13 @@ struct CopyWork {
 };
 
 // Call with every signal blocked.
-[[noreturn]] void LiveAsCopy(SharedWithCopy& shared, const HostMemory& memory, const CopyWork& work,
-                             pid_t program) noexcept;
+[[noreturn]] void RunCopy(SharedWithCopy& shared, const HostMemory& memory, const CopyWork& work,
+                          pid_t program) noexcept;
 
 // Nothing ends the copy during `write`, which would leave half a file.
 void WriteUndisturbed(const std::function<void()>& write);
 
-// If this is a copy, says that it is idle for a reason, and that the time is not its own.
+// In a copy, tells the watchdog that it waits on purpose, and leaves the wait out of its time.
 void NoteWaiting();
 
 }  // namespace vramtrace::heap

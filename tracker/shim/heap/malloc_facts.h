@@ -16,11 +16,11 @@ namespace vramtrace::heap {
 // Set once the hooks have seen a call and found glibc's malloc behind them.
 inline constinit std::atomic<bool> is_glibc_heap = false;
 
-// Set if they came after the program's start, when any chunk may have words from an earlier use.
-inline constinit std::atomic<bool> is_heap_old = false;
+// Set if the hooks were patched into a running program, where any chunk may have stale words.
+inline constinit std::atomic<bool> is_attached_late = false;
 
-// Chunks that the hooks keep for good, with the sizes that glibc gives for them: a small one, a
-// mapped one, and one that is mapped and aligned. A search that misreads them knows no others.
+// Chunks that the hooks never free, with the sizes that glibc gives for them: a small one, a mapped
+// one, and one that is mapped and aligned. A heap walk that misreads these is not trusted.
 inline constinit std::array<Range, 3> probe_chunks = {};
 
 // Chunks up to this size are cleared as they are handed out. Larger ones may keep old pointers.

@@ -18,8 +18,8 @@ using stack::LoadedModule;
 // Allocators' tables point at what they manage, and own none of it.
 constexpr std::string_view kAllocators[] = {"libc.so", "ld-linux", "libc10_cuda.so"};
 
-// How much of a stack is searched where its pointer cannot be had.
-constexpr size_t kBlindStackBytes = 8 << 20;
+// How much of a stack is scanned if its stack pointer is not known: the usual `ulimit -s`.
+constexpr size_t kMostUnwalkedBytes = 8 << 20;
 
 class RootScan {
  public:
@@ -41,7 +41,7 @@ class RootScan {
     const pid_t thread = state.id;
     const uintptr_t pointer = state.pointer;
     ScanThreadLocals(thread, pointer);
-    const bool has_frames = IsWhereItWas(state, modules_);
+    const bool has_frames = AreRegistersCurrent(state, modules_);
     const bool is_walked = has_frames && ScanFrames(thread, *state.registers, pointer);
     if (!is_walked && !state.is_caller) graph_.unwalked_threads.push_back(pointer);
     // What is left is the stack of a thread that is running, or that has gone over to a fiber.
@@ -49,7 +49,7 @@ class RootScan {
       if (state.is_main ? !mapping.is_main_stack : !mapping.range.Contains(pointer)) continue;
       if (has_frames && mapping.range.Contains(state.registers->sp)) continue;
       const uintptr_t top = state.is_main ? mapping.range.end : pointer;
-      ScanBlindly(thread, {std::max(mapping.range.begin, top - kBlindStackBytes), top});
+      ScanWithoutFrames(thread, {std::max(mapping.range.begin, top - kMostUnwalkedBytes), top});
     }
   }
 
@@ -82,7 +82,7 @@ class RootScan {
     }
   }
 
-  void ScanBlindly(pid_t thread, Range range) {
+  void ScanWithoutFrames(pid_t thread, Range range) {
     scanner_.Scan({AddRoot(NodeKind::kNativeFrame, nullptr, thread), range, range.end,
                    format::Evidence::kLeftover});
   }
@@ -140,7 +140,8 @@ class RootScan {
         WalkWithoutFramePointer(*stuck, top, calls))
       stuck.reset();
     for (const Call& call : calls) ScanFrame(thread, call.at, call.rule, call.cfa);
-    if (stuck) ScanBlindly(thread, {stuck->sp, std::min(top, stuck->sp + kBlindStackBytes)});
+    if (stuck)
+      ScanWithoutFrames(thread, {stuck->sp, std::min(top, stuck->sp + kMostUnwalkedBytes)});
     return !stuck;
   }
 

@@ -7,16 +7,16 @@ namespace vramtrace::heap {
 PointerFinder::PointerFinder(const MemoryMap& memory, const HeapMap& heap, const RawGraph& graph)
     : heap_(heap), graph_(graph) {
   for (const Mapping& mapping : memory.mappings()) {
-    if (mapping.is_anonymous) Expect(mapping.range);
+    if (mapping.is_anonymous) AddPointeeRange(mapping.range);
   }
   for (NodeId id = 0; id < graph.target_count; ++id) {
     const RawNode& node = graph.nodes[id];
-    Expect({node.address, node.address + node.size});
+    AddPointeeRange({node.address, node.address + node.size});
     if (id < graph.block_count) blocks_.push_back({node.address, node.address + node.size});
   }
 }
 
-void PointerFinder::Expect(Range range) {
+void PointerFinder::AddPointeeRange(Range range) {
   const size_t first = range.begin >> kRegionBits;
   for (size_t region = first; region <= range.end >> kRegionBits && region < first + kRegions;
        ++region) {
@@ -33,7 +33,7 @@ Pointee PointerFinder::Find(uint64_t word) const {
   }
   if (const uintptr_t chunk = heap_.ChunkAround(word))
     return word % 8 == 0 ? Pointee{chunk, heap_.At(chunk)} : Pointee{};
-  constexpr HeapMap::Cell kTarget = {.state = HeapMap::State::kLeading};
+  constexpr HeapMap::Cell kTarget = {.state = HeapMap::State::kAncestor};
   const auto after = std::partition_point(blocks_.begin(), blocks_.end(),
                                           [&](const Range& b) { return b.begin <= word; });
   if (after != blocks_.begin() && after[-1].Contains(word))

@@ -8,15 +8,15 @@
 #include "tracker/shim/arch/linux.h"
 #include "tracker/shim/heap/heap_map.h"
 #include "tracker/shim/heap/memory_map.h"
+#include "tracker/shim/heap/page_reader.h"
 #include "tracker/shim/heap/raw_graph.h"
-#include "tracker/shim/heap/window.h"
 
 namespace vramtrace::heap {
 
 struct Pointee {
   uintptr_t address = 0;    // Of its start. 0 if the word points at nothing that counts.
   HeapMap::Cell cell;       // A chunk's or an object's.
-  NodeId target = kNoNode;  // Set for a block or a pool's handle, which is kLeading.
+  NodeId target = kNoNode;  // Set for a block or a pool's handle, which is kAncestor.
 };
 
 class PointerFinder {
@@ -36,13 +36,13 @@ class PointerFinder {
   static constexpr size_t kLookahead = 3;
   template <class Visit>
   bool Read(Range range, const Visit& visit) {
-    const bool is_large = range.end - range.begin > Window::kWords * 8;
+    const bool is_large = range.end - range.begin > PageReader::kWords * 8;
     bool is_whole = true;
     for (uintptr_t at = (range.begin + 7) & ~uintptr_t{7}; at + 8 <= range.end;) {
       if (is_large) at = pages_.FirstUsed({at, range.end});
       const size_t wanted = (range.end - at) / 8;
       if (wanted == 0) break;
-      const std::span<const uint64_t> words = window_.Read(at, wanted);
+      const std::span<const uint64_t> words = reader_.Read(at, wanted);
       const bool has_more = words.size() < wanted && words.size() > kLookahead;
       is_whole &= !words.empty();
       at += words.empty() ? arch::kPageBytes - at % arch::kPageBytes
@@ -55,11 +55,11 @@ class PointerFinder {
   static constexpr int kRegionBits = 20;
   static constexpr size_t kRegions = 1 << 17;
 
-  void Expect(Range range);
+  void AddPointeeRange(Range range);
 
   const HeapMap& heap_;
   const RawGraph& graph_;
-  Window window_;
+  PageReader reader_;
   UsedPages pages_;
   std::bitset<kRegions> has_pointees_;  // By a hash of the address.
   std::vector<Range> blocks_;

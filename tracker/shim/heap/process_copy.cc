@@ -21,7 +21,7 @@ using namespace std::chrono_literals;
 using Clock = SharedWithCopy::Clock;
 
 constexpr size_t kStackBytes = 512 << 10;
-constexpr size_t kGoBetweenStackBytes = 16 << 10;
+constexpr size_t kIntermediateStackBytes = 16 << 10;
 constexpr auto kPollInterval = 20ms;
 constexpr int kMostPollsForStart = 250;
 constexpr auto kLongestZombie = 1s;
@@ -48,7 +48,7 @@ struct Launch {
 int CloneCopy(void* argument) {
   const auto body = [](void* argument) -> int {
     const Launch& launch = *static_cast<const Launch*>(argument);
-    LiveAsCopy(launch.shared, launch.memory, launch.work, launch.program);
+    RunCopy(launch.shared, launch.memory, launch.work, launch.program);
   };
   Launch& launch = *static_cast<Launch*>(argument);
   launch.copy = clone(body, launch.stack + kStackBytes, CLONE_UNTRACED, argument);
@@ -56,9 +56,9 @@ int CloneCopy(void* argument) {
 }
 
 void CloneOrphan(Launch& launch) {
-  const pid_t go_between = clone(CloneCopy, launch.stack + kStackBytes + kGoBetweenStackBytes,
-                                 CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_UNTRACED, &launch);
-  if (go_between > 0) waitpid(go_between, nullptr, static_cast<int>(__WCLONE));
+  const pid_t intermediate = clone(CloneCopy, launch.stack + kStackBytes + kIntermediateStackBytes,
+                                   CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_UNTRACED, &launch);
+  if (intermediate > 0) waitpid(intermediate, nullptr, static_cast<int>(__WCLONE));
 }
 
 void* Map(size_t bytes, int flags) {
@@ -74,7 +74,7 @@ std::unique_ptr<ProcessCopy> ProcessCopy::Start(const HostMemory& memory, const 
   if (shared == nullptr) return nullptr;
   std::unique_ptr<ProcessCopy> copy(new ProcessCopy(*shared));
   // The caller's stack may be small, and the copy searches it as it is.
-  constexpr size_t kBothStacks = kStackBytes + kGoBetweenStackBytes;
+  constexpr size_t kBothStacks = kStackBytes + kIntermediateStackBytes;
   auto* stack = static_cast<char*>(Map(kBothStacks, MAP_PRIVATE | MAP_STACK));
   if (stack == nullptr) return nullptr;
   Launch launch{*shared, memory, work, getpid(), stack};

@@ -24,14 +24,15 @@ class PythonHeap {
   virtual std::vector<uintptr_t> OpaqueTypes() const = 0;
 
   // Marks every object that could hold a block in `heap`, and adds the roots to `graph`.
-  virtual void Survey(const stack::ModuleList& modules, HeapMap& heap, RawGraph& graph) = 0;
+  virtual void MarkObjects(const stack::ModuleList& modules, HeapMap& heap, RawGraph& graph) = 0;
 
-  // Appends the marked objects that `object` refers to, but for barren ones. Returns the part of it
-  // that is an extension's own, and may point anywhere.
+  // Appends the marked objects that `object` refers to, except known dead ends. Returns the part of
+  // it that is an extension's C struct, and may point anywhere.
   virtual Range ListReferents(uintptr_t object, std::deque<uintptr_t>& referents) = 0;
 
-  // Adds the leading objects and their exact edges, and says what else to scan.
-  virtual void AddLeading() = 0;
+  // Adds the objects that are ancestors of a block, with their exact edges, and says what else to
+  // scan.
+  virtual void AddAncestors() = 0;
 
   // Fills in the types and the edges' names. `raw_ids` has the raw node of each of the snapshot's.
   virtual void Describe(std::span<const NodeId> raw_ids, format::Snapshot& snapshot) = 0;

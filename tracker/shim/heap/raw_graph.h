@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tracker/common/format/graph.h"
-#include "tracker/shim/heap/pile.h"
+#include "tracker/shim/heap/paged_vector.h"
 #include "tracker/shim/runtime/word_map.h"
 #include "tracker/shim/stack/modules.h"
 
@@ -26,6 +26,8 @@ struct RawNode {
   uint32_t used = UINT32_MAX;  // The bytes in use, where a vector says so.
   format::NodeKind kind = format::NodeKind::kNative;
   bool is_unclaimed = false;  // See HeapMap::Source.
+
+  bool IsVectorStorage() const { return used != UINT32_MAX; }
 };
 
 struct RawEdge {
@@ -76,8 +78,8 @@ struct RawGraph {
     return id;
   }
 
-  Pile<RawNode> nodes;
-  Pile<RawEdge> edges;
+  PagedVector<RawNode> nodes;
+  PagedVector<RawEdge> edges;
   std::unordered_map<NodeId, format::Node> records;
 
   // The blocks are the first nodes, in order of address. The pools' handles follow them.
@@ -88,13 +90,14 @@ struct RawGraph {
   uintptr_t subject = 0;    // A Python object whose holders are wanted too.
   bool is_partial = false;  // Some memory that may hold a block could not be searched.
 
-  // The pointers of other threads whose calls are not all known, as when they were running.
+  // The thread pointers of other threads whose stacks could not be fully unwound, as when running.
   std::vector<uintptr_t> unwalked_threads;
 
   // What the Python side asks of the native one.
   std::vector<Region> regions;
-  NodesByAddress held_unseen;  // Objects with references that no known edge explains.
-  Range interpreter;           // Its own data and frames hold Python objects, and nothing native.
+  NodesByAddress
+      with_unexplained_references;  // Objects with references that no known edge explains.
+  Range interpreter;  // Its own data and frames hold Python objects, and nothing native.
 };
 
 }  // namespace vramtrace::heap

@@ -11,8 +11,7 @@
 
 namespace vramtrace::heap {
 
-// A shared_ptr's control block has its object here, or the pointer to it, or a deleter and then
-// that.
+// The offset in a shared_ptr's control block of the object, of its pointer, or of a deleter.
 inline constexpr size_t kObjectInControlBlock = 16;
 
 struct DynamicType {
@@ -34,7 +33,7 @@ class Rtti {
   std::string NameOf(uintptr_t type_info) const;
   void VisitBases(uintptr_t type_info, int64_t offset, int depth, DynamicType& type) const;
 
-  const ReadingScope reading_;  // Whoever asks for types reads much else besides.
+  const ReadingScope reading_;  // Shared by the many reads that each lookup makes.
   const stack::ModuleList& modules_;
   std::unordered_map<uintptr_t, DynamicType> types_;
 };

@@ -18,7 +18,7 @@ using Source = HeapMap::Source;
 
 Scanner::Scanner(const HeapMap& heap, PointerFinder& finder, RawGraph& graph, Rtti& rtti)
     : heap_(heap), finder_(finder), graph_(graph), rtti_(rtti), first_chunk_(graph.nodes.size()) {
-  heap.ForEach(HeapMap::Kind::kChunk, HeapMap::State::kLeading, [&](uintptr_t chunk) {
+  heap.ForEach(HeapMap::Kind::kChunk, HeapMap::State::kAncestor, [&](uintptr_t chunk) {
     const auto head = SafeLoad<std::array<uint64_t, 2>>(chunk).value_or(std::array<uint64_t, 2>{});
     RawNode node{chunk, heap.RangeOf(chunk).end - chunk, head[0], head[1]};
     node.is_unclaimed = heap.SourceOf(chunk) == Source::kUnclaimed;
@@ -30,9 +30,9 @@ Scanner::Scanner(const HeapMap& heap, PointerFinder& finder, RawGraph& graph, Rt
 
 Scanner::Target Scanner::Resolve(uint64_t word, bool to_python_only) const {
   const Pointee pointee = finder_.Find(word);
-  if (pointee.cell.state != HeapMap::State::kLeading) return {};
+  if (pointee.cell.state != HeapMap::State::kAncestor) return {};
   if (pointee.cell.kind == HeapMap::Kind::kObject)
-    return {graph_.held_unseen.Find(pointee.address), pointee.address};
+    return {graph_.with_unexplained_references.Find(pointee.address), pointee.address};
   if (to_python_only) return {};
   return {pointee.target != kNoNode ? pointee.target : chunks_.Find(pointee.address),
           pointee.address};
@@ -63,8 +63,10 @@ bool Scanner::IsVector(std::span<const uint64_t> words, const RawEdge& edge) con
   }
   const RawNode& target = graph_.nodes[edge.to];
   const uintptr_t end = target.address + target.size;
-  const size_t slack =
-      heap_.SourceOf(target.address) == Source::kMapped ? arch::kPageBytes + 32 : 32;
+  // What malloc may add to a request: its rounding, and a page more for a mapped chunk.
+  constexpr size_t kRounding = 32;
+  const bool is_mapped = heap_.SourceOf(target.address) == Source::kMapped;
+  const size_t slack = kRounding + (is_mapped ? arch::kPageBytes : 0);
   if (target.kind != NodeKind::kNative || words[2] > end || end - words[2] > slack) return false;
   if (StartsWithCounts(target)) return false;  // The vector is gone, and its storage reused.
   // A deque's cursor at the start of a page looks like an empty vector. Its next word leads back.
@@ -74,11 +76,10 @@ bool Scanner::IsVector(std::span<const uint64_t> words, const RawEdge& edge) con
 
 size_t Scanner::ScanWords(const Region& region, uintptr_t at, std::span<const uint64_t> words,
                           size_t count) {
-  // A stack is full of vectors that are gone, so theirs say nothing of the storage's length.
-  // So is a chunk that was never cleared.
+  // Stacks and uncleared chunks are full of dead vectors, whose sizes say nothing of the storage.
   const bool trusts_vectors = graph_.nodes[region.node].kind != NodeKind::kNativeFrame &&
                               !graph_.nodes[region.node].is_unclaimed &&
-                              !(is_heap_old && region.evidence == Evidence::kLeftover);
+                              !(is_attached_late && region.evidence == Evidence::kLeftover);
   size_t i = 0;
   for (; i < count; ++i) {
     if (!MayBeTarget(words[i])) continue;
@@ -114,9 +115,9 @@ void Scanner::ScanChunks() {
     const RawNode& chunk = graph_.nodes[id];
     // An object that only weak pointers keep has been destroyed, and its pointers dangle.
     if (static_cast<uint32_t>(chunk.second) == 0 && StartsWithCounts(chunk)) continue;
-    // In an old heap, only a constructor is known to have written over what was there before.
+    // After a late attach, only an object with a vtable is known to have overwritten stale words.
     const bool is_written =
-        (!is_heap_old && !chunk.is_unclaimed) || rtti_.TypeOf(chunk.first) != nullptr;
+        (!is_attached_late && !chunk.is_unclaimed) || rtti_.TypeOf(chunk.first) != nullptr;
     const bool is_clean = (chunk.size <= kLargestCleared && is_written) ||
                           heap_.SourceOf(chunk.address) == Source::kMapped;
     Scan({id,

@@ -12,7 +12,7 @@ namespace vramtrace::heap {
 
 class Scanner {
  public:
-  // Makes a node of each leading chunk.
+  // Makes a node of each chunk that is an ancestor of a block.
   Scanner(const HeapMap& heap, PointerFinder& finder, RawGraph& graph, Rtti& rtti);
 
   void Scan(const Region& region);
@@ -47,7 +47,7 @@ class Scanner {
   NodesByAddress chunks_;
   const NodeId first_chunk_;
   NodeId end_chunk_ = 0;
-  // The interpreter's states lie inside one another, and inside its globals.
+  // Addresses already scanned, since thread states, interpreter state and globals overlap.
   std::unordered_set<uintptr_t> python_words_;
 };
 

@@ -10,7 +10,7 @@
 namespace vramtrace::heap {
 namespace {
 
-struct OneAtATime {
+struct SnapshotLock {
   Mutex mutex;
 };
 
@@ -25,7 +25,7 @@ struct OneAtATime {
   StillProcess process;
   // The GIL comes first: a thread that waits for it must hold nothing that its holder needs.
   const PythonHeap::Work hold = [&](PythonHeap* python, const std::string& gap) {
-    const MutexLock lock(PerProcess<OneAtATime>().mutex);
+    const MutexLock lock(PerProcess<SnapshotLock>().mutex);
     process.modules = stack::CurrentModules();
     process.python = python;
     process.python_gap = gap;

@@ -7,7 +7,7 @@
 #include "tracker/shim/heap/glibc_heap.h"
 #include "tracker/shim/heap/heap_pause.h"
 #include "tracker/shim/heap/libtorch_layout.h"
-#include "tracker/shim/heap/window.h"
+#include "tracker/shim/heap/page_reader.h"
 #include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
@@ -40,15 +40,15 @@ std::vector<format::Block> FindCpuStorages() {
   const auto heap = std::make_unique<HeapMap>();
   if (MapGlibcHeap(process, MemoryMap(), {}, *heap) != nullptr) return {};
   std::vector<format::Block> blocks;
-  Window window;
+  PageReader reader;
   heap->ForEach(HeapMap::Kind::kChunk, HeapMap::State::kUnvisited, [&](uintptr_t chunk) {
-    const std::span<const uint64_t> head = window.Read(chunk, 2);
+    const std::span<const uint64_t> head = reader.Read(chunk, 2);
     const bool is_held = head.size() == 2 && static_cast<uint32_t>(head[1]) != 0;
     const DynamicType* type = is_held ? rtti.TypeOf(head[0]) : nullptr;
     if (type == nullptr || type->node_class != format::NodeClass::kStorage) return;
     const std::optional<Storage> storage = SafeLoad<Storage>(chunk + kStorageData);
     if (!storage || !IsFromCpuAllocator(*storage, *c10)) return;
-    // The data's chunk bears the size out, should a version of LibTorch have moved the field.
+    // The data's chunk must confirm the size, in case a version of LibTorch has moved the field.
     const uintptr_t data = heap->ChunkAround(storage->data);
     if (data == 0 || storage->bytes > heap->RangeOf(data).end - storage->data) return;
     blocks.push_back({.address = storage->data, .size = storage->bytes, .device = format::kCpu});

@@ -71,7 +71,7 @@ std::vector<pid_t> ListThreads() {
 
 std::vector<ThreadState> ReadThreads(const stack::ModuleList& modules, pid_t caller,
                                      const Registers& of_caller) {
-  // A thread that runs soon comes to wait, for the GIL or in malloc.
+  // A running thread shows no registers, but soon blocks on the GIL or in malloc, so retry briefly.
   constexpr int kMostNaps = 5;
   constexpr int kNapMicroseconds = 150;
   int naps = 0;
@@ -92,14 +92,14 @@ std::vector<ThreadState> ReadThreads(const stack::ModuleList& modules, pid_t cal
   return threads;
 }
 
-bool IsWhereItWas(const ThreadState& thread, const stack::ModuleList& modules) {
+bool AreRegistersCurrent(const ThreadState& thread, const stack::ModuleList& modules) {
   return thread.is_caller ||
          (thread.registers &&
           HashInnermostCalls(thread.registers->sp, modules) == thread.innermost_calls);
 }
 
-// The word after the thread pointer leads to a table of each module's block, with its length before
-// it. An entry is two words.
+// Reads the thread's dynamic thread vector (DTV): two words for each module, the first being its
+// TLS block. The vector's length is in the entry before it.
 Range ThreadLocalsOf(uintptr_t thread_pointer, const stack::LoadedModule& module) {
   if (thread_pointer == 0 || module.tls_id == 0) return {};
   const uintptr_t table = SafeWord(thread_pointer + arch::kThreadDtvOffset);

@@ -17,7 +17,7 @@ using arch::Registers;
 
 struct ThreadState {
   pid_t id = 0;
-  uintptr_t pointer = 0;  // The address that its local data is found from, or 0.
+  uintptr_t pointer = 0;  // Its thread pointer, or 0.
   bool is_main = false;
   bool is_own = false;                 // The shim's.
   bool is_caller = false;              // It asked for the snapshot.
@@ -30,7 +30,7 @@ std::vector<ThreadState> ReadThreads(const stack::ModuleList& modules, pid_t cal
                                      const Registers& of_caller);
 
 // Whether its registers still describe its stack. It may have woken since they were read.
-bool IsWhereItWas(const ThreadState& thread, const stack::ModuleList& modules);
+bool AreRegistersCurrent(const ThreadState& thread, const stack::ModuleList& modules);
 
 // Empty if the module has no such data in that thread.
 Range ThreadLocalsOf(uintptr_t thread_pointer, const stack::LoadedModule& module);

@@ -37,9 +37,9 @@ Range GradAndNodesOf(uintptr_t meta) {
   return {begin, begin + kGradAndNodesBytes};
 }
 
-class Follower {
+class TorchObjectWalker {
  public:
-  Follower(RawGraph& graph, Rtti& rtti, Scanner& scanner)
+  TorchObjectWalker(RawGraph& graph, Rtti& rtti, Scanner& scanner)
       : graph_(graph), rtti_(rtti), scanner_(scanner) {}
 
   void Run() {
@@ -174,7 +174,7 @@ class Follower {
 }  // namespace
 
 void FollowTorchObjects(RawGraph& graph, Rtti& rtti, Scanner& scanner) {
-  Follower(graph, rtti, scanner).Run();
+  TorchObjectWalker(graph, rtti, scanner).Run();
 }
 
 }  // namespace vramtrace::heap

@@ -1,4 +1,4 @@
-// What stands in for the search of a heap that cannot be walked, as tcmalloc's and jemalloc's.
+// The fallback for a heap that cannot be walked, such as tcmalloc's or jemalloc's.
 #pragma once
 
 #include "tracker/shim/heap/raw_graph.h"

@@ -32,6 +32,7 @@ bool Backlog::DeferRemove(uintptr_t address) {
 }
 
 void Backlog::Learn(uintptr_t address, uint64_t stack_hash, uint32_t stack) {
+  // Just under the load at which a table of 4,096 slots would grow.
   constexpr size_t kMostStacks = 3000;
   if (lanes_.load(std::memory_order_relaxed) == nullptr)
     lanes_.store(new Lanes, std::memory_order_release);

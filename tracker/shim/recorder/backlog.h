@@ -16,10 +16,10 @@
 
 namespace vramtrace::recorder {
 
-// But for the two that defer, call its functions with the recorder's lock held.
+// Hold the recorder's lock for every function except DeferAdd and DeferRemove.
 class Backlog {
  public:
-  // What waits is lost if the process is killed, so it must be little.
+  // Deferred events are lost if the process is killed, so only a few, and small ones, are deferred.
   static constexpr uint64_t kLargestTensor = 64 << 10;
   static constexpr size_t kLaneEvents = 128;
 
@@ -45,7 +45,7 @@ class Backlog {
   // For a copy of the process, where a thread that is gone may hold a lane.
   void ForgetLocks() ABSL_NO_THREAD_SAFETY_ANALYSIS;
 
-  // Sets of lanes are masks.
+  // A set of lanes is a bit mask.
   static uint64_t LaneOf(uintptr_t address) { return uint64_t{1} << IndexOf(address); }
   uint64_t waiting() const { return waiting_.load(std::memory_order_relaxed); }
 
@@ -62,19 +62,22 @@ class Backlog {
   }
 
  private:
+  static constexpr size_t kLanes = 61;  // The largest prime that fits a 64-bit mask.
+
   struct Lane {
     Mutex mutex;
     size_t count = 0;
     WordMap<uint32_t> stacks;
-    std::array<uintptr_t, 61> small = {};  // Recent tensors. A free does not tell its size.
+    // Addresses of recent small tensors, since a free does not give its size.
+    std::array<uintptr_t, 61> small = {};
     std::array<Event, kLaneEvents> events;
 
     uintptr_t& SlotOf(uintptr_t address) { return small[address / 64 % small.size()]; }
   };
-  using Lanes = std::array<Lane, 61>;
+  using Lanes = std::array<Lane, kLanes>;
 
   // glibc's arenas are 64 MiB each.
-  static size_t IndexOf(uintptr_t address) { return (address >> 26) % std::tuple_size_v<Lanes>; }
+  static size_t IndexOf(uintptr_t address) { return (address >> 26) % kLanes; }
   void Push(Lane& lane, const Event& event);
 
   std::atomic<uint64_t> waiting_ = 0;

@@ -65,12 +65,13 @@ class BlockTable {
   std::vector<format::Usage> TakeUsage() { return Take(&DeviceState::fold_peak); }
   std::vector<format::Usage> TakeSample() { return Take(&DeviceState::sample_peak); }
 
-  // What the device has lost to blocks: the driver's, as it rounds them, or the CPU's tensors.
+  // The memory that blocks take: the driver's blocks as it rounds them, or the CPU's tensors.
   uint64_t FootprintOn(format::Device device) const;
   uint64_t SegmentBytesOn(format::Device device) const;
   std::vector<format::Device> Devices() const;
 
-  // Fills in how the blocks since the last call overlapped with the older ones, and starts anew.
+  // A generation is the blocks of one fold, and those of the current one are young. This fills in
+  // how the young blocks overlapped with the older ones, and starts a new generation.
   void EndGeneration(uint64_t end_block, std::vector<format::Usage>& usages);
 
   // For blocks that were live at EndGeneration, and belong to the new one.
@@ -111,7 +112,7 @@ class BlockTable {
   struct DeviceState {
     format::Device device = 0;
     uint64_t live = 0;
-    uint64_t peak = 0;   // Since it was last handed on to the two below.
+    uint64_t peak = 0;   // Since it was last folded into `fold_peak` and `sample_peak`.
     uint64_t young = 0;  // Live bytes of this generation.
     uint64_t young_peak = 0;
     uint64_t allocator_total = kNoTotal;
@@ -134,7 +135,7 @@ class BlockTable {
     if (block.id >= first_young_) state.young += block.size;
   }
 
-  // Peaks are noted on the way down, by when a new segment has been told from a plain block.
+  // Peaks are updated at frees. At an allocation, a new segment still looks like a plain block.
   void CountOut(const format::Block& block, DeviceState& state) {
     state.peak = std::max(state.peak, state.live);
     state.live -= block.size;
@@ -155,7 +156,7 @@ class BlockTable {
   TensorTable tensors_;
   std::vector<DeviceState> devices_;
   uint64_t first_young_ = 0;
-  uint64_t last_owned_ = 0;  // Later blocks, as most that are freed are, need no lookup.
+  uint64_t last_owned_ = 0;  // The highest id that has an owner. Most freed blocks are newer.
   std::map<uintptr_t, format::Block> driver_;
   std::unordered_map<uint64_t, format::Owner> owners_;  // By block id.
   uint64_t owners_freed_ = 0;

@@ -27,6 +27,8 @@ class Clock {
       --untimed_;
       return time_;
     }
+    // A reading is reused for kFreshCycles. Readings within kBurstCycles of each other are a burst,
+    // and each kReadingsPerStep of them let one more block go untimed.
     constexpr uint64_t kFreshCycles = 1 << 16;
     constexpr uint64_t kBurstCycles = 1 << 19;
     constexpr uint32_t kReadingsPerStep = 16;

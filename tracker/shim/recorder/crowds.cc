@@ -10,7 +10,7 @@ namespace {
 
 using format::Block;
 
-// The old tensors of one stack. No model has so many, and they would cost little if it did.
+// How many old tensors one stack must have made for them to be merged. No model has so many.
 constexpr uint32_t kSmallestCrowd = 4096;
 
 // The member with the lowest address stands for all, so a crowd fits in its segment.

@@ -19,7 +19,7 @@
 
 #include "tracker/common/base/descriptor.h"
 #include "tracker/common/format/temporary.h"
-#include "tracker/shim/arch/linux.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/file_thread.h"
 
 namespace vramtrace::recorder {
@@ -31,8 +31,9 @@ using format::WindowHeader;
 // Windows grow with the log, so that a process that does little leaves little.
 constexpr size_t kSmallestWindow = 64 << 10;
 constexpr size_t kLargestWindow = 1 << 20;
+constexpr size_t kWindowsPerLimit = 16;  // So that one more window hardly overshoots the limit.
 // Each window keeps this much back, so that the log can say why it ends even on a full disk.
-constexpr size_t kLastWordsBytes = 512;
+constexpr size_t kStopRecordBytes = 512;
 
 void ThrowIfFailed(int error, const std::string& path) {
   if (error != 0) throw std::system_error(error, std::generic_category(), "cannot write " + path);
@@ -60,7 +61,7 @@ int MapWindow(const std::string& path, const WindowHeader& header, size_t size, 
   if (window == MAP_FAILED) return errno;
   // Truncating it would raise SIGBUS in the program, so nobody else may open it for writing.
   fchmod(file.get(), S_IRUSR);
-  // One call in place of a fault for each page. Older kernels refuse it, which is no matter.
+  // MADV_POPULATE_WRITE saves a fault for each page. It does no harm that older kernels refuse it.
   constexpr int kPopulateForWriting = 23;
   madvise(window, size, kPopulateForWriting);
   std::memcpy(window, &header, sizeof header);
@@ -76,8 +77,8 @@ EventLog::EventLog(std::string path, std::string_view first_records, uint64_t li
       window_path_(format::WindowOf(path_)),
       sealed_header_(format::EncodeHeader(FileKind::kLog)),
       first_{static_cast<uint32_t>(first_records.size()), format::Checksum(first_records)},
-      largest_window_(std::clamp(limit / 16 / arch::kPageBytes * arch::kPageBytes, arch::kPageBytes,
-                                 kLargestWindow)) {
+      largest_window_(
+          std::clamp(RoundDownToPage(limit / kWindowsPerLimit), arch::kPageBytes, kLargestWindow)) {
   std::string start = format::EncodeHeader(FileKind::kLog, format::kOpenLogVersion);
   format::AppendChunk(first_records, start);
   chunk_offset_ = start.size();
@@ -129,7 +130,7 @@ void EventLog::AppendEncoded(std::string_view record) {
 
 void EventLog::AppendStopped(uint64_t time, std::string_view reason) {
   // The cause comes last, after a path of any length.
-  constexpr size_t kMostReasonBytes = kLastWordsBytes - 4 * format::kMaxVarintBytes;
+  constexpr size_t kMostReasonBytes = kStopRecordBytes - 4 * format::kMaxVarintBytes;
   reason.remove_prefix(reason.size() - std::min(reason.size(), kMostReasonBytes));
   std::array<char, 2 * format::kMaxVarintBytes> numbers;
   char* const numbers_end =
@@ -147,9 +148,9 @@ size_t EventLog::FileBytesAfterGrowing(size_t bytes) const {
 }
 
 size_t EventLog::WindowSizeFor(size_t record_size) const {
-  const size_t least = sizeof(WindowHeader) + record_size + kLastWordsBytes;
+  const size_t least = sizeof(WindowHeader) + record_size + kStopRecordBytes;
   return std::max(std::min(std::max(std::bit_floor(size()), kSmallestWindow), largest_window_),
-                  (least + arch::kPageBytes - 1) / arch::kPageBytes * arch::kPageBytes);
+                  RoundUpToPage(least));
 }
 
 void EventLog::MakeWindow(size_t size) {
@@ -162,7 +163,7 @@ void EventLog::MakeWindow(size_t size) {
   window_ = static_cast<WindowHeader*>(window);
   window_size_ = size;
   chunk_ = static_cast<char*>(window) + offsetof(WindowHeader, chunk);
-  capacity_ = size - sizeof header - kLastWordsBytes;
+  capacity_ = size - sizeof header - kStopRecordBytes;
 }
 
 int EventLog::WriteChunk(bool is_last) {

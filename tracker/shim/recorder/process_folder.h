@@ -14,7 +14,8 @@ format::Process DescribeProcess();
 // never reused, as after exec or from an earlier run. Throws std::system_error.
 std::string MakeProcessFolder(const std::string& output, const format::Process& process);
 
-// Leaves word in `output` of a process that has no log. It allocates nothing, and cannot fail.
+// Writes a file in `output` that says why this process has no log. It allocates nothing, and
+// ignores errors.
 void MarkUnrecorded(const std::string& output, std::string_view reason);
 
 // Such as "fold-0003.vrt".

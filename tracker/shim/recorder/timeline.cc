@@ -8,7 +8,7 @@ namespace vramtrace::recorder {
 void Timeline::Add(format::Sample sample) {
   samples_.push_back(std::move(sample));
   if (samples_.size() <= kMostSamples) return;
-  // The sample whose loss leaves the shortest stretch for its age goes.
+  // Drops the sample whose removal leaves the shortest gap relative to its age.
   const auto cost = [&](size_t i) {
     const uint64_t stretch = samples_[i + 1].time - (i > 0 ? samples_[i - 1].time : 0);
     const uint64_t age = samples_.back().time - samples_[i].time + samples_.back().time / 16 + 1;

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "tracker/shim/arch/linux.h"
+
 namespace vramtrace {
 
 struct Range {
@@ -12,6 +14,11 @@ struct Range {
 
   bool Contains(uintptr_t address) const { return address >= begin && address < end; }
 };
+
+constexpr uintptr_t RoundDownToPage(uintptr_t bytes) { return bytes & -arch::kPageBytes; }
+constexpr uintptr_t RoundUpToPage(uintptr_t bytes) {
+  return RoundDownToPage(bytes + arch::kPageBytes - 1);
+}
 
 template <class T>
 uintptr_t AddressOf(T* pointer) {

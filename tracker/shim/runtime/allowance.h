@@ -10,7 +10,7 @@ class Allowance {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // Whether the work so far has taken less than `free` and one `share`th of the time gone by.
+  // Whether the work so far has taken less than `free` plus the elapsed time divided by `share`.
   bool IsWithin(Clock::duration free, int share) const {
     return Clock::duration(spent_.load()) < free + (Clock::now() - start_) / share;
   }

@@ -17,7 +17,8 @@ namespace vramtrace {
 // opens.
 void WithOwnDescriptors(const std::function<void()>& work);
 
-// Serves the thread that makes it. Before Linux 5.9 it shares the program's descriptors after all.
+// A helper thread with a private descriptor table, for the thread that constructs it. Before Linux
+// 5.9 it shares the program's table after all.
 class FileThread {
  public:
   FileThread();

@@ -11,9 +11,10 @@
 namespace vramtrace {
 namespace {
 
-// A thread that iterates may itself be waiting for one that the forking thread holds up.
+// Both waits are bounded, in naps of 0.1 ms. A fork waits for threads in dl_iterate_phdr, which may
+// themselves be waiting for the forking thread.
 constexpr int kMostLoaderNaps = 50'000;
-// And another library's fork handler may be waiting for a thread that wants to iterate.
+// A thread waits for a fork to end, though another library's fork handler may be waiting for it.
 constexpr int kMostNapsForFork = 5'000;
 
 constinit std::atomic<int> iterating = 0;

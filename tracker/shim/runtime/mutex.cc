@@ -28,8 +28,8 @@ struct Abandoned : std::exception {
 
 void AbandonLocks() { is_abandoned = true; }
 
-// Waiters stay away for ever longer, so that the holder keeps the cache lines and gets through
-// several sections in a row. That is faster for all than taking turns.
+// Exponential backoff: the holder keeps the cache lines and gets through several critical sections
+// in a row, which is faster for all than taking turns.
 void Mutex::LockSlowly() {
   constexpr uint64_t kShortestWait = 1 << 11;  // In cycles.
   constexpr uint64_t kLongestWait = 1 << 16;

@@ -27,9 +27,8 @@ class ABSL_LOCKABLE Mutex {
   std::atomic<bool> is_held_ = false;
 };
 
-// A signal handler may call exit() or longjmp() while its thread holds a Mutex. Waiters therefore
-// give up in the end, by throwing, and Guarded() stops the tracking. This makes them give up at
-// once.
+// A signal handler may call exit() or longjmp() while its thread holds a Mutex. So waiters throw
+// after a minute, and Guarded() stops the tracking. This makes them throw at once.
 void AbandonLocks();
 
 class ABSL_SCOPED_LOCKABLE MutexLock {

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <new>
 
-#include "tracker/shim/arch/linux.h"
+#include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/mutex.h"
 #include "tracker/shim/runtime/room_watch.h"
 
@@ -36,8 +36,7 @@ SizeClass& ClassOf(size_t piece) {
 }
 
 size_t SlabBytesFor(size_t piece) {
-  return piece <= kLargestPiece ? kSlabBytes
-                                : (piece + kHeaderBytes + arch::kPageBytes - 1) & -arch::kPageBytes;
+  return piece <= kLargestPiece ? kSlabBytes : RoundUpToPage(piece + kHeaderBytes);
 }
 
 char* MapSlab(size_t piece) {

@@ -23,11 +23,11 @@ class RoomWatch {
 
   // Call before mapping more memory.
   static void Admit(size_t bytes) {
-    constexpr size_t kBytesPerLook = 8 << 20;
+    constexpr size_t kBytesPerCheck = 8 << 20;
     if (current_ == nullptr) return;
-    current_->unseen_ += bytes;
-    if (current_->unseen_ < kBytesPerLook) return;
-    const auto wanted = static_cast<int64_t>(std::exchange(current_->unseen_, 0));
+    current_->unchecked_ += bytes;
+    if (current_->unchecked_ < kBytesPerCheck) return;
+    const auto wanted = static_cast<int64_t>(std::exchange(current_->unchecked_, 0));
     if (!current_->memory_.Physical().Has(kReserve + wanted)) throw std::bad_alloc();
   }
 
@@ -35,7 +35,7 @@ class RoomWatch {
   static inline constinit thread_local RoomWatch* current_ = nullptr;
 
   const HostMemory& memory_;
-  size_t unseen_ = 0;
+  size_t unchecked_ = 0;
 };
 
 }  // namespace vramtrace

@@ -16,12 +16,12 @@
 namespace vramtrace {
 namespace {
 
-enum class Way : uint8_t { kUndecided, kSystemCall, kFile, kLastingFile };
+enum class ReadMethod : uint8_t { kUndecided, kSystemCall, kFile, kKeptFile };
 
 // The program may close or reuse any descriptor, so one that outlasts a scope is checked.
 constinit thread_local struct {
   uint16_t scopes;
-  Way way;
+  ReadMethod method;
   bool keeps_file;
   int fd;
   pid_t thread;
@@ -39,7 +39,7 @@ size_t CopyDirectly(uintptr_t address, void* out, size_t size) {
   return copied;
 }
 
-// Only one thread at a time keeps it.
+// The descriptor of KeepReadingFile(). Only one thread at a time uses it.
 constinit struct {
   int fd = -1;
   dev_t device = 0;
@@ -49,28 +49,28 @@ constinit struct {
     struct stat info = {};
     return fd >= 0 && fstat(fd, &info) == 0 && info.st_dev == device && info.st_ino == inode;
   }
-} lasting;
+} kept_file;
 
-void Keep() {
+void KeepFile() {
   constexpr int kHighNumber = 900;  // Under the usual limit of 1,024.
   struct stat info = {};
-  lasting.fd = -1;
+  kept_file.fd = -1;
   if (fstat(reader.fd, &info) == 0)
-    lasting = {fcntl(reader.fd, F_DUPFD_CLOEXEC, kHighNumber), info.st_dev, info.st_ino};
+    kept_file = {fcntl(reader.fd, F_DUPFD_CLOEXEC, kHighNumber), info.st_dev, info.st_ino};
 }
 
 void UseFile() {
-  const bool is_kept = reader.keeps_file && lasting.IsOurs();
-  reader.way = is_kept ? Way::kLastingFile : Way::kFile;
-  reader.fd = is_kept ? lasting.fd : open("/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
-  if (reader.keeps_file && !is_kept) Keep();
+  const bool is_kept = reader.keeps_file && kept_file.IsOurs();
+  reader.method = is_kept ? ReadMethod::kKeptFile : ReadMethod::kFile;
+  reader.fd = is_kept ? kept_file.fd : open("/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+  if (reader.keeps_file && !is_kept) KeepFile();
 }
 
 }  // namespace
 
 void CloseReadingFile() {
-  if (lasting.IsOurs()) close(lasting.fd);
-  lasting.fd = -1;
+  if (kept_file.IsOurs()) close(kept_file.fd);
+  kept_file.fd = -1;
 }
 
 void KeepReadingFile() { reader.keeps_file = true; }
@@ -79,8 +79,8 @@ ReadingScope::ReadingScope() { ++reader.scopes; }
 
 ReadingScope::~ReadingScope() {
   if (--reader.scopes != 0) return;
-  if (reader.way == Way::kFile && reader.fd >= 0) close(reader.fd);
-  reader.way = Way::kUndecided;
+  if (reader.method == ReadMethod::kFile && reader.fd >= 0) close(reader.fd);
+  reader.method = ReadMethod::kUndecided;
 }
 
 void ReadDirectly() { is_reading_directly = true; }
@@ -96,13 +96,13 @@ bool EndFaultyRead(void* context) {
 size_t SafeRead(uintptr_t address, void* out, size_t size) {
   if (is_reading_directly) return CopyDirectly(address, out, size);
   const ReadingScope scope;
-  if (reader.way == Way::kUndecided) {
-    reader.way = Way::kSystemCall;
+  if (reader.method == ReadMethod::kUndecided) {
+    reader.method = ReadMethod::kSystemCall;
     reader.thread = gettid();
     // A seccomp filter may come at any time, and cannot be asked whether it kills for the call.
     if (is_call_forbidden || prctl(PR_GET_SECCOMP) > 0) UseFile();
   }
-  if (reader.way == Way::kSystemCall) {
+  if (reader.method == ReadMethod::kSystemCall) {
     const iovec local{out, size};
     const iovec remote{reinterpret_cast<void*>(address), size};
     // By thread id, because the main thread may have exited.

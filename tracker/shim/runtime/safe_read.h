@@ -34,8 +34,7 @@ inline uintptr_t SafeWord(uintptr_t address) { return SafeLoad<uintptr_t>(addres
 // The C string at `address`, or "" if it is unreadable or longer than `limit`.
 std::string SafeString(uintptr_t address, size_t limit);
 
-// While one lives, this thread's calls of SafeRead choose their method once, and share a
-// descriptor.
+// While one lives, this thread's SafeRead calls choose their method once and share a descriptor.
 class ReadingScope {
  public:
   ReadingScope();

@@ -68,8 +68,8 @@ class WordMap {
     }
   }
 
-  // For a test that few values pass. It also sees empty slots' values, and that order is what keeps
-  // the branch predictable.
+  // ForEach for a test that few values pass. `test` also sees empty slots, since checking it first
+  // keeps the branch predictable.
   template <class Test, class Visit>
   void ForEachIf(const Test& test, const Visit& visit) const {
     for (const Slot& slot : slots_) {

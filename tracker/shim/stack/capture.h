@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "tracker/shim/stack/modules.h"
-#include "tracker/shim/stack/trail.h"
+#include "tracker/shim/stack/stack_cache.h"
 
 namespace vramtrace::stack {
 

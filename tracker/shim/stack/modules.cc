@@ -23,8 +23,8 @@
 namespace vramtrace::stack {
 namespace {
 
-// A list, and what tells without the loader's lock that it is still the current one.
-struct Known {
+// The module list, with what is needed to check that it is current without the loader's lock.
+struct ModuleCache {
   std::shared_ptr<const ModuleList> list;
   uint64_t closes = 0;
   const link_map* last = nullptr;
@@ -38,7 +38,8 @@ struct Known {
 };
 
 constinit Mutex mutex;
-constinit Known* current ABSL_GUARDED_BY(mutex) = nullptr;  // Replaced whole, so a fork is safe.
+constinit ModuleCache* current ABSL_GUARDED_BY(mutex) =
+    nullptr;  // Replaced whole, so a fork is safe.
 
 std::string BuildIdIn(Range notes, size_t alignment) {
   const auto align = [&](uintptr_t at) { return (at + alignment - 1) & ~(alignment - 1); };
@@ -154,7 +155,7 @@ const LoadedModule* ModuleList::FindByPrefix(std::string_view name_prefix) const
 }
 
 std::shared_ptr<const ModuleList> CurrentModules() {
-  Known now;
+  ModuleCache now;
   {
     const MutexLock lock(mutex);
     if (current != nullptr) now = *current;
@@ -186,7 +187,7 @@ std::shared_ptr<const ModuleList> CurrentModules() {
     if (current != nullptr &&
         (current->list->loads > now.list->loads || current->list->unloads > now.list->unloads))
       return current->list;
-    delete std::exchange(current, new Known(now));
+    delete std::exchange(current, new ModuleCache(now));
   }
   if (on_modules_changed != nullptr && !is_same) on_modules_changed(*now.list);
   return now.list;

@@ -58,10 +58,9 @@ uint64_t RuleAt(uintptr_t return_address) {
   return LearnRule(return_address, set);
 }
 
-// A fiber's stack has no known end, and anything may lie where its first frame's caller would. So
-// each page is tried before it is read: the kernel fetches a signal mask before it refuses the
-// call.
-[[gnu::noinline]] bool Extend(uintptr_t& end, uintptr_t wanted) {
+// Raises `end` to `wanted` if those pages are readable, since a fiber's stack has no known end. The
+// probe is an invalid sigprocmask, which fails with EFAULT and not EINVAL on an unreadable mask.
+[[gnu::noinline]] bool ExtendFiberStack(uintptr_t& end, uintptr_t wanted) {
   for (const uintptr_t limit = end + kLargestFiberFrame; end < wanted; end += arch::kPageBytes) {
     if (wanted > limit ||
         syscall(SYS_rt_sigprocmask, -1, end, nullptr, arch::kKernelSigsetBytes) == 0 ||
@@ -77,9 +76,9 @@ bool IsOnSignalStack() {
 }
 
 // Far slower, but it follows every rule. It trusts every return address, so it is not for fibers.
-[[gnu::noinline]] void UnwindWithLibgcc(Start start, Walk& walk) {
+[[gnu::noinline]] void UnwindWithLibgcc(WalkStart start, Walk& walk) {
   struct State {
-    Start start;
+    WalkStart start;
     Walk& walk;
   } state{start, walk};
   walk.depth = walk.word_count = 0;
@@ -111,10 +110,10 @@ void internal::FindStackBounds() {
   }
 }
 
-[[gnu::no_sanitize_address]] void Unwind(Start start, Walk& walk) {
+[[gnu::no_sanitize_address]] void Unwind(WalkStart start, Walk& walk) {
   uintptr_t end = StackEnd(start);
   const bool is_fiber = end == 0;
-  if (is_fiber) end = (start.sp + arch::kPageBytes - 1) / arch::kPageBytes * arch::kPageBytes;
+  if (is_fiber) end = RoundUpToPage(start.sp);
   size_t depth = 0;
   size_t words = 0;
   // The frame pointer is read only where a frame needs it, since elsewhere it may hold anything.
@@ -150,7 +149,7 @@ void internal::FindStackBounds() {
     cfa += offset;
     const uintptr_t slot = (rule >> 2) % kSlotLimit * 8;
     if (cfa <= sp || cfa - sp < slot || cfa % 8 != 0) break;
-    if (cfa > end && (!is_fiber || !Extend(end, cfa))) break;
+    if (cfa > end && (!is_fiber || !ExtendFiberStack(end, cfa))) break;
     if (slot != 0) fp_place = cfa - slot;
     sp = cfa;
   }

@@ -13,8 +13,8 @@ namespace vramtrace::stack {
 inline constexpr size_t kMaxNativeFrames = 512;
 
 // Where a walk starts: just inside a live function that has a frame pointer.
-struct Start {
-  explicit Start(void* frame_address)
+struct WalkStart {
+  explicit WalkStart(void* frame_address)
       : sp(reinterpret_cast<uintptr_t>(frame_address) + arch::kFramePointerBelowCfa) {}
   uintptr_t sp;
 };
@@ -29,7 +29,7 @@ struct Walk {
   std::array<int32_t, 3 * kMaxNativeFrames + 1> word_offsets;
 };
 
-void Unwind(Start start, Walk& walk);
+void Unwind(WalkStart start, Walk& walk);
 
 namespace internal {
 inline constinit thread_local std::array<uintptr_t, 2> stack_bounds = {};
@@ -37,7 +37,7 @@ void FindStackBounds();
 }  // namespace internal
 
 // The end of the calling thread's stack, or 0 if `start` is on another, as a fiber's is.
-inline uintptr_t StackEnd(Start start) {
+inline uintptr_t StackEnd(WalkStart start) {
   if (internal::stack_bounds[1] == 0) [[unlikely]]
     internal::FindStackBounds();
   const auto [low, high] = internal::stack_bounds;

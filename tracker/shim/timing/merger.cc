@@ -16,15 +16,20 @@ constexpr uint64_t kStepsThatCut = 3;  // The command may take these for warm-up
 constexpr Time kQueuedGap = 8 * kMicrosecond;
 // A framework takes up to this long from one operation to the next.
 constexpr Time kLaunchGap = 300 * kMicrosecond;
-// Samples see too much of some short waits and miss others, so a little debt is carried over.
-constexpr Time kCarriedDebt = 10 * kMillisecond;
-// A GPU that idles for longer has more than the wait before to blame.
-constexpr Time kLongestOwedGap = 150 * kMillisecond;
-constexpr Time kLongestWake = kSecond;
+// Samples overcount some short waits and miss others, so this much unblamed wait is carried over.
+constexpr Time kCarriedWait = 10 * kMillisecond;
+// Idle time beyond this is not blamed on the wait before it.
+constexpr Time kLongestBlamedGap = 150 * kMillisecond;
+// Extrapolation ends at most this long after tracing resumes.
+constexpr Time kLongestResumeLag = kSecond;
 
 // Tracing takes several µs a launch, which from this rate on is 1% or more.
 constexpr Time kCostlyLaunchInterval = 250 * kMicrosecond;
+// Tracing counts as costly only if the GPU also waits for launches for 1/50 of the time.
 constexpr Time kTimePerStarvedTime = 50;
+// A slice is warm-up if over a quarter of it imports or compiles, and shows the cost of tracing if
+// over a quarter is traced.
+constexpr int kSignificantPart = 4;
 
 bool IsInDriver(Doing doing) {
   return doing >= Doing::kSynchronizing && doing <= Doing::kEmptyingCache;
@@ -54,7 +59,7 @@ std::vector<Slice> Merger::Advance(Time until) {
     const Time next_event = events_.empty() ? kNever : events_.begin()->first;
     if (next_event <= now_) {
       const Event event = events_.begin()->second;
-      if (event.kind == Event::kRest && !PlaceRest(event.time, until)) break;
+      if (event.kind == Event::kTracingOff && !PlaceUntracedPeriod(event.time, until)) break;
       events_.erase(events_.begin());
       Handle(event);
     } else if (now_ < until) {
@@ -68,30 +73,32 @@ std::vector<Slice> Merger::Advance(Time until) {
   return std::exchange(finished_, {});
 }
 
-// A GPU runs behind the thread that feeds it. Its own rest lasts from the end of the last work that
-// was traced before to the beginning of the first after. Returns false if that is not yet known.
-bool Merger::PlaceRest(Time rest, Time until) {
-  const auto found = std::find_if(events_.begin(), events_.end(),
-                                  [](const auto& one) { return one.second.kind == Event::kWake; });
+// Finds the GPU's side of the untraced period that starts at `off_time`. A GPU runs behind the
+// thread that feeds it, so that lasts from the end of the last traced work to the start of the
+// next. Returns false if those are not known yet.
+bool Merger::PlaceUntracedPeriod(Time off_time, Time until) {
+  const auto found = std::find_if(events_.begin(), events_.end(), [](const auto& one) {
+    return one.second.kind == Event::kTracingOn;
+  });
   if (found == events_.end() || found->first > until) return false;
-  const Event wake = found->second;
-  Time begin = std::max(rest, busy_until_);
+  const Event resumed = found->second;
+  Time begin = std::max(off_time, busy_until_);
   auto work = works_.begin();
-  for (; work != works_.end() && work->begin < wake.time; ++work)
+  for (; work != works_.end() && work->begin < resumed.time; ++work)
     begin = std::max(begin, work->end);
-  const Time lag = begin - rest;
-  Time end = std::min(wake.stalled_at + lag, wake.time + kLongestWake);
+  const Time lag = begin - off_time;
+  Time end = std::min(resumed.stalled_at + lag, resumed.time + kLongestResumeLag);
   if (work != works_.end()) end = std::min(end, work->begin);
   // Whatever ends a slice must not wait for work that may never come.
   for (auto later = std::next(found); later != events_.end(); ++later) {
-    if (later->second.kind == Event::kBlind || later->second.kind == Event::kPause)
+    if (later->second.kind == Event::kGpuUnknown || later->second.kind == Event::kPause)
       end = std::min(end, later->first);
   }
   if (end > until) return false;
   events_.erase(found);
   if (begin < end) {
-    Add(Event{.time = begin, .kind = Event::kInfer, .speed = wake.speed});
-    events_.emplace_hint(events_.lower_bound(end), end, Event{end, Event::kWatch});
+    Add(Event{.time = begin, .kind = Event::kInfer, .speed = resumed.speed});
+    events_.emplace_hint(events_.lower_bound(end), end, Event{end, Event::kGpuKnown});
   }
   return true;
 }
@@ -110,25 +117,25 @@ void Merger::Handle(const Event& event) {
     case Event::kResume:
       pauses_ = std::max(pauses_ - 1, 0);
       resumed_at_ = now_;
-      debt_ = 0;
+      unblamed_wait_ = 0;
       return;
-    case Event::kWatch:
-      if (sight_ == Sight::kInferred) window_ = {};
-      sight_ = Sight::kTraced;
+    case Event::kGpuKnown:
+      if (coverage_ == Coverage::kInferred) window_ = {};
+      coverage_ = Coverage::kTraced;
       return;
-    case Event::kBlind:
-      sight_ = Sight::kBlind;
+    case Event::kGpuUnknown:
+      coverage_ = Coverage::kGpuUnknown;
       return;
     case Event::kInfer:
-      if (sight_ == Sight::kTraced) sight_ = Sight::kInferred;
+      if (coverage_ == Coverage::kTraced) coverage_ = Coverage::kInferred;
       speed_ = event.speed;
       return;
     case Event::kWindow:
-      // After a rest, the window begins as the GPU's own rest ends.
-      if (sight_ != Sight::kInferred) window_ = {};
+      // After an untraced period, the window begins when the extrapolation ends.
+      if (coverage_ != Coverage::kInferred) window_ = {};
       return;
-    case Event::kRest:
-    case Event::kWake:
+    case Event::kTracingOff:
+    case Event::kTracingOn:
       return;
   }
 }
@@ -150,15 +157,15 @@ void Merger::AddPiece(Time end) {
   }
   add_works_before(end);
 
-  if (sight_ == Sight::kTraced) {
+  if (coverage_ == Coverage::kTraced) {
     piece.watched = piece.traced = piece.time;
   } else {
     piece.busy = 0;
     piece.devices.clear();
   }
-  if (sight_ == Sight::kInferred && window_.watched != 0) Infer(piece);
+  if (coverage_ == Coverage::kInferred && window_.watched != 0) Infer(piece);
   if (pauses_ == 0) {
-    if (sight_ == Sight::kTraced) timing::Add(piece, 1, window_);
+    if (coverage_ == Coverage::kTraced) timing::Add(piece, 1, window_);
     if (open_.time == 0) open_.begin = now_;
     open_.end = end;
     timing::Add(piece, 1, open_);
@@ -183,7 +190,7 @@ void Merger::AddWork(const Work& work, Time end, Slice& piece) {
     return;
   }
   if (const Time gap = work.begin - std::max(busy_until_, now_); gap > kQueuedGap) starved_ += gap;
-  has_novelty_ |= work.is_new && pauses_ == 0;
+  has_first_use_ |= work.is_new && pauses_ == 0;
   format::DeviceWork& total = WorkOf(piece, work.device);
   piece.busy += Cover(work, now_, end, busy_until_);
   total.busy += Cover(work, now_, end, device_busy_until_[work.device]);
@@ -203,8 +210,8 @@ void Merger::AddWork(const Work& work, Time end, Slice& piece) {
 }
 
 // While a thread waits for a GPU, the GPU works. The harm comes afterwards, when the thread has
-// nothing queued: without the wait it would have been that much further on. So a wait answers for
-// as much of the idle time that follows.
+// nothing queued: without the wait it would have been that much further on. So the idle time that
+// follows is blamed on the wait, up to the wait's length.
 void Merger::AddSample(const Sample& sample, Slice& piece) {
   const Time weight = std::clamp<Time>(sample.time - resumed_at_, 0, sample.weight);
   TallyOf(piece, sample.doing, sample.stack).time += weight;
@@ -213,14 +220,15 @@ void Merger::AddSample(const Sample& sample, Slice& piece) {
   piece.loaded += static_cast<uint64_t>(sample.load * static_cast<double>(weight));
   piece.delayed += static_cast<uint64_t>(sample.delay * static_cast<double>(weight));
   preparing_ += sample.is_preparing ? weight : 0;
-  has_novelty_ |= sample.doing == Doing::kTuning;
-  if (sight_ != Sight::kTraced) return;
+  has_first_use_ |= sample.doing == Doing::kTuning;
+  if (coverage_ != Coverage::kTraced) return;
 
   const bool is_busy = busy_until_ > sample.time;
   const Time gap = is_busy ? 0 : (works_.empty() ? kNever : works_.front().begin) - busy_until_;
   const bool was_waiting = std::exchange(is_waiting_, IsInDriver(sample.doing));
   if (is_waiting_ && gap <= kQueuedGap) {
-    debt_ = (was_waiting ? debt_ : std::min(debt_, kCarriedDebt)) + weight;
+    unblamed_wait_ =
+        (was_waiting ? unblamed_wait_ : std::min(unblamed_wait_, kCarriedWait)) + weight;
     wait_ = sample;
   }
   if (is_busy) return;
@@ -229,28 +237,28 @@ void Merger::AddSample(const Sample& sample, Slice& piece) {
   } else if (!IsOwnWork(sample.doing)) {
     TallyOf(piece, sample.doing, sample.stack).idle += weight;
   } else {
-    if (sample.time - busy_until_ > kLongestOwedGap) debt_ = 0;
-    const Time owed = std::min(debt_, weight);
-    debt_ -= owed;
-    if (owed > 0) TallyOf(piece, wait_.doing, wait_.stack).idle += owed;
+    if (sample.time - busy_until_ > kLongestBlamedGap) unblamed_wait_ = 0;
+    const Time blamed = std::min(unblamed_wait_, weight);
+    unblamed_wait_ -= blamed;
+    if (blamed > 0) TallyOf(piece, wait_.doing, wait_.stack).idle += blamed;
     TallyOf(piece, gap <= kLaunchGap ? Doing::kLaunching : sample.doing, sample.stack).idle +=
-        weight - owed;
+        weight - blamed;
   }
 }
 
 void Merger::Close(bool is_cut) {
   if (open_.time != 0) {
     const auto time = static_cast<Time>(open_.time);
-    if (has_novelty_ || preparing_ > time / 4) open_.warm_up = open_.time;
+    if (has_first_use_ || preparing_ > time / kSignificantPart) open_.warm_up = open_.time;
     Time launches = 0;
     for (const format::DeviceWork& work : open_.devices)
       launches += static_cast<Time>(work.launches);
-    if (open_.traced > open_.time / 4) {
+    if (open_.traced > open_.time / kSignificantPart) {
       is_tracing_costly_ = open_.warm_up == 0 && launches * kCostlyLaunchInterval > time &&
                            starved_ * kTimePerStarvedTime > static_cast<Time>(open_.traced);
     }
     finished_.push_back(std::exchange(open_, {}));
-    has_novelty_ = false;
+    has_first_use_ = false;
     preparing_ = starved_ = 0;
   }
   open_.is_cut |= is_cut;

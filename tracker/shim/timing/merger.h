@@ -33,7 +33,7 @@ struct Work {
   bool is_in_graph = false;
 };
 
-// What the training thread was at, which stands for the time since the sample before.
+// What the training thread was doing. It stands for the time since the previous sample.
 struct Sample {
   Time time = 0;
   Time weight = 0;
@@ -42,7 +42,8 @@ struct Sample {
   bool is_preparing = false;  // It imports or compiles.
   Time process_cpu = 0;
   Time thread_cpu = 0;
-  double load = 0;  // Shares, of late.
+  double load = 0;  // The share of the cores' time that was busy, in the last reading.
+  // The share of the thread's time spent waiting for a core, likewise.
   double delay = 0;
 };
 
@@ -52,17 +53,17 @@ struct Event {
     kStep,
     kPause,
     kResume,
-    kWatch,   // The GPUs' work is known from here on.
-    kBlind,   // It is not.
-    kWindow,  // The steps from here to the next rest stand for those in it.
-    kRest,    // Launches are not traced.
-    kWake,    // They are again, and all that was traced before has been added.
-    kInfer,   // The merger's own: the last traced work of a rest has ended.
+    kGpuKnown,    // The GPUs' work is known from here on.
+    kGpuUnknown,  // It is not.
+    kWindow,      // The traced steps from here to kTracingOff stand for the untraced ones after it.
+    kTracingOff,  // Launches are not traced, to save their cost.
+    kTracingOn,   // They are again, and all that was traced before has been added.
+    kInfer,  // Internal: the last traced work has ended, and the GPU's work is now extrapolated.
   };
   Time time = 0;
   Kind kind = kCut;
-  Time stalled_at = kNever;  // For kWake: when the untraced steps stopped coming, if they did.
-  double speed = 1;          // For kWake and kInfer: how much faster they came than the traced.
+  Time stalled_at = kNever;  // For kTracingOn: when the untraced steps stopped coming, if they did.
+  double speed = 1;  // For kTracingOn and kInfer: how much faster they came than the traced.
 };
 
 class Merger {
@@ -81,9 +82,9 @@ class Merger {
   bool is_tracing_costly() const { return is_tracing_costly_; }
 
  private:
-  enum class Sight : uint8_t { kBlind, kTraced, kInferred };
+  enum class Coverage : uint8_t { kGpuUnknown, kTraced, kInferred };
 
-  bool PlaceRest(Time rest, Time until);
+  bool PlaceUntracedPeriod(Time off_time, Time until);
   void Handle(const Event& event);
   void AddPiece(Time end);
   void Infer(format::Slice& piece) const;
@@ -100,20 +101,20 @@ class Merger {
   Time resumed_at_;
   int pauses_ = 0;
   uint64_t steps_ = 0;
-  Sight sight_ = Sight::kBlind;
+  Coverage coverage_ = Coverage::kGpuUnknown;
   std::map<format::Device, Time> device_busy_until_;
   Time busy_until_ = 0;
   format::Slice window_;
   double speed_ = 1;
 
-  // The latest call in which the thread waited for a GPU, and the wait that it has yet to answer
-  // for.
+  // The latest sample in which the thread waited for a GPU, and how much of that wait has yet to be
+  // blamed for idle time.
   Sample wait_;
-  Time debt_ = 0;
+  Time unblamed_wait_ = 0;
   bool is_waiting_ = false;
 
   format::Slice open_;
-  bool has_novelty_ = false;
+  bool has_first_use_ = false;
   Time preparing_ = 0;
   Time starved_ = 0;
   bool is_tracing_costly_ = false;

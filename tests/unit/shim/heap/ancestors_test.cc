@@ -30,8 +30,8 @@ std::vector<bool> Leading(std::vector<Chunk>& chunks) {
   std::vector<bool> leading;
   for (Chunk& chunk : chunks) {
     const HeapMap::State state = heap->At(AddressOf(&chunk)).state;
-    EXPECT_GE(state, HeapMap::State::kBarren);
-    leading.push_back(state == HeapMap::State::kLeading);
+    EXPECT_GE(state, HeapMap::State::kDeadEnd);
+    leading.push_back(state == HeapMap::State::kAncestor);
   }
   return leading;
 }

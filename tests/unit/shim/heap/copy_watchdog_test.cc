@@ -14,7 +14,7 @@ Duration Patience(pid_t program, bool is_waiting) {
   const HostMemory unlimited("/nowhere");
   CopyWatchdog watchdog(unlimited, program);
   Duration time{};
-  for (; time < 1h && watchdog.Look() == CopyWatchdog::Verdict::kGoOn;
+  for (; time < 1h && watchdog.Check() == CopyWatchdog::Verdict::kGoOn;
        time += watchdog.interval()) {
     if (is_waiting) watchdog.NoteWaiting();
   }

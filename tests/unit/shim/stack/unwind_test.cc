@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "tracker/shim/stack/trail.h"
+#include "tracker/shim/stack/stack_cache.h"
 
 namespace vramtrace::stack {
 namespace {
@@ -27,7 +27,7 @@ struct Seen {
 thread_local Seen seen;
 
 [[gnu::noinline]] void Look() {
-  const Start start(__builtin_frame_address(0));
+  const WalkStart start(__builtin_frame_address(0));
   Walk walk;
   Unwind(start, walk);
   std::array<uintptr_t, kMaxNativeFrames + 1> frames;

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <random>
 
-#include "tracker/shim/timing/pace.h"
+#include "tracker/shim/timing/trace_scheduler.h"
 
 namespace vramtrace::timing {
 namespace {
@@ -17,15 +17,15 @@ using format::Slice;
 // A thread that feeds one queue, sampled as the shim samples it.
 class Loop {
  public:
-  explicit Loop(bool may_rest = false, Time tracing_cost = 0)
-      : may_rest_(may_rest), tracing_cost_(tracing_cost) {
-    merger_.Add(Event{0, Event::kWatch});
+  explicit Loop(bool may_turn_off = false, Time tracing_cost = 0)
+      : may_rest_(may_turn_off), tracing_cost_(tracing_cost) {
+    merger_.Add(Event{0, Event::kGpuKnown});
   }
 
   void Launch(Time length) {
     const Time begin = std::max(now_, busy_until_);
     busy_until_ = begin + length;
-    if (pace_.is_resting()) return;
+    if (pace_.is_tracing_off()) return;
     merger_.Add({Work{begin, busy_until_}});
     traced_until_ = busy_until_;
     Spend(tracing_cost_);
@@ -69,7 +69,7 @@ class Loop {
   bool may_rest_;
   Time tracing_cost_;
   Merger merger_{0};
-  Pace pace_;
+  TraceScheduler pace_;
   Slice sum_;
   Time now_ = 0;
   Time busy_until_ = 0;
@@ -146,7 +146,7 @@ TEST(Merger, LoadingWhileTheGpuWorksCostsNothing) {
 
 TEST(Merger, StreamsThatOverlapCountOnceAndDevicesApart) {
   Merger merger(0);
-  merger.Add(Event{0, Event::kWatch});
+  merger.Add(Event{0, Event::kGpuKnown});
   merger.Add({{30, 60, Work::kKernel, 1}, {10, 40}, {20, 30}});
   merger.Add(Event{100, Event::kCut});
   const Slice slice = merger.Advance(101).at(0);
@@ -167,7 +167,7 @@ TEST(Merger, TheTrackersPausesAreLeftOut) {
   EXPECT_EQ(sum.busy, 40 * kMillisecond);
 }
 
-TEST(Pace, AFewStepsStandForTheRestOfALoopThatTracingSlows) {
+TEST(TraceScheduler, AFewStepsStandForTheRestOfALoopThatTracingSlows) {
   Loop loop(true, 15 * kMicrosecond);
   TinyKernels(loop, 1000);
   const Slice sum = loop.Finish();
@@ -178,7 +178,7 @@ TEST(Pace, AFewStepsStandForTheRestOfALoopThatTracingSlows) {
   EXPECT_NEAR(static_cast<double>(sum.devices.at(0).launches), 200'000, 1000);
 }
 
-TEST(Pace, NothingIsInferredForAStall) {
+TEST(TraceScheduler, NothingIsInferredForAStall) {
   Loop loop(true);
   for (int epoch = 0; epoch < 10; ++epoch) {
     TinyKernels(loop, 100);
@@ -189,7 +189,7 @@ TEST(Pace, NothingIsInferredForAStall) {
   EXPECT_NEAR(Idle(sum, Doing::kStartingLoader), 0.5, 0.02);
 }
 
-TEST(Pace, AFedGpuIsAlwaysTraced) {
+TEST(TraceScheduler, AFedGpuIsAlwaysTraced) {
   Loop loop(true);
   for (int step = 0; step < 200; ++step) {
     for (int i = 0; i < 200; ++i) {

@@ -1,5 +1,5 @@
-// What the shim's journal writes, the command reads: whole, cut short or damaged.
-#include "tracker/shim/timing/journal.h"
+// What the shim's SliceLog writes, the command reads: whole, cut short or damaged.
+#include "tracker/shim/timing/slice_log.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -62,7 +62,7 @@ class JournalFile : public testing::Test {
 
   const std::string folder_ = testing::TempDir() + "vramtrace-timing-" + std::to_string(getpid());
   const std::string path_ = folder_ + "/" + format::kTimingFile;
-  Journal journal_;
+  SliceLog journal_;
   uint64_t now_ = 0;
 };
 
@@ -76,7 +76,7 @@ TEST_F(JournalFile, StaysSmallOverHoursAndKeepsFoldsApart) {
       Read({{.id = 1, .end_time = kHour, .end_block = 1},
             {.id = 2, .begin_time = kHour, .end_time = 2 * kHour, .end_block = 1}});
   ASSERT_TRUE(process.timing);
-  EXPECT_LE(process.timing->timeline.size(), Journal::kMostSlices);
+  EXPECT_LE(process.timing->timeline.size(), SliceLog::kMostSlices);
   EXPECT_EQ(process.timing->folds.at(1).wall_seconds, 3600);
   EXPECT_DOUBLE_EQ(process.timing->folds.at(1).thread[analysis::kInputLimit], 1);
   EXPECT_EQ(process.timing->folds.at(2).thread[analysis::kInputLimit], 0);

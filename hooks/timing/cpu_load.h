@@ -8,7 +8,7 @@
 
 namespace vramtrace::timing {
 
-class Machine {
+class CpuLoad {
  public:
   // The figures are of the time since the call before, and stay 0 where /proc does not give them.
   void Read(pid_t thread, Time now);

@@ -9,14 +9,14 @@
 namespace vramtrace::heap {
 
 template <class T>
-class Pile {
+class PagedVector {
   static_assert(std::is_trivially_destructible_v<T>);
 
  public:
-  Pile() = default;
-  Pile(const Pile&) = delete;
-  Pile& operator=(const Pile&) = delete;
-  ~Pile() {
+  PagedVector() = default;
+  PagedVector(const PagedVector&) = delete;
+  PagedVector& operator=(const PagedVector&) = delete;
+  ~PagedVector() {
     for (T* page : pages_) operator delete(page);
   }
 

@@ -1,4 +1,4 @@
-#include "tracker/shim/timing/journal.h"
+#include "tracker/shim/timing/slice_log.h"
 
 #include <unistd.h>
 
@@ -11,6 +11,7 @@ namespace {
 
 using format::Slice;
 
+// Bounds the size of a slice. Only its largest tallies are kept.
 constexpr size_t kMostTallies = 48;
 constexpr uint64_t kUsualFileBytes = 1 << 20;
 // Slices on two sides of a fold's boundary, or of warm-up's, are joined only if far shorter.
@@ -18,9 +19,9 @@ constexpr Time kGrainPerUnlikeGrain = 32;
 
 }  // namespace
 
-void Journal::Open(const std::string& folder) { Rewrite(folder + "/" + format::kTimingFile); }
+void SliceLog::Open(const std::string& folder) { Rewrite(folder + "/" + format::kTimingFile); }
 
-uint32_t Journal::Intern(uint64_t hash, const stack::DescribedStack& described) {
+uint32_t SliceLog::Intern(uint64_t hash, const stack::DescribedStack& described) {
   const uint32_t id = stacks_.Intern(hash, described);
   for (const std::string& record : stacks_.TakeNewRecords()) {
     if (log_) log_->AppendEncoded(record);
@@ -28,7 +29,7 @@ uint32_t Journal::Intern(uint64_t hash, const stack::DescribedStack& described) 
   return id;
 }
 
-void Journal::Add(Slice slice) {
+void SliceLog::Add(Slice slice) {
   KeepLargestTallies(slice, kMostTallies);
   if (log_) log_->Append(slice);
   slices_.push_back(std::move(slice));
@@ -38,12 +39,12 @@ void Journal::Add(Slice slice) {
   if (log_) Rewrite(std::string(log_->path()));
 }
 
-void Journal::AddNote(const std::string& text) {
+void SliceLog::AddNote(const std::string& text) {
   notes_.push_back({text});
   if (log_) log_->Append(notes_.back());
 }
 
-void Journal::Join() {
+void SliceLog::Join() {
   std::vector<Slice> joined;
   for (Slice& slice : slices_) {
     Slice* last = joined.empty() ? nullptr : &joined.back();
@@ -60,7 +61,7 @@ void Journal::Join() {
   slices_ = std::move(joined);
 }
 
-void Journal::Rewrite(const std::string& path) {
+void SliceLog::Rewrite(const std::string& path) {
   std::string first;
   format::Encode(recorder::DescribeProcess(), first);
   auto fresh =
@@ -72,13 +73,13 @@ void Journal::Rewrite(const std::string& path) {
   log_ = std::move(fresh);
 }
 
-void Journal::Close() {
+void SliceLog::Close() {
   if (log_ && log_->IsLost()) Rewrite(std::string(log_->path()));
   if (log_) log_->Append(format::End{slices_.empty() ? 0 : slices_.back().end / kMicrosecond});
   log_.reset();
 }
 
-void Journal::Remove() {
+void SliceLog::Remove() {
   if (log_) unlink(log_->path().c_str());
   log_.reset();
 }

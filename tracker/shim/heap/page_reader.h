@@ -1,4 +1,4 @@
-// Reads much of this process's memory, in small pieces, without faulting.
+// Reads this process's memory without faulting. It caches pages, since most reads are small.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 
 namespace vramtrace::heap {
 
-class Window {
+class PageReader {
  public:
   static constexpr size_t kWords = 8 << 10;
 
@@ -43,7 +43,7 @@ class Window {
 
   std::vector<uint64_t> words_ = std::vector<uint64_t>(kWords);
   std::vector<uintptr_t> pages_ = std::vector<uintptr_t>(kKnownPages);  // That could be read.
-  // A copy of the process reads those where they are, since no other thread can unmap them.
+  // Empty in a copy of the process, which reads in place, since no other thread can unmap a page.
   std::vector<uint64_t> copies_ =
       std::vector<uint64_t>(IsReadingDirectly() ? 0 : kKnownPages * kPageWords);
 };

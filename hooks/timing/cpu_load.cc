@@ -1,4 +1,4 @@
-#include "hooks/timing/machine.h"
+#include "hooks/timing/cpu_load.h"
 
 #include <sched.h>
 
@@ -24,7 +24,7 @@ double Share(int64_t part, int64_t whole) {
 
 }  // namespace
 
-void Machine::Read(pid_t thread, Time now) {
+void CpuLoad::Read(pid_t thread, Time now) {
   Counts counts{thread, now};
   cpu_set_t allowed;
   if (sched_getaffinity(thread, sizeof allowed, &allowed) != 0) return;

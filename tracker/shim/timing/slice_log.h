@@ -13,7 +13,7 @@
 
 namespace vramtrace::timing {
 
-class Journal {
+class SliceLog {
  public:
   static constexpr size_t kMostSlices = 4096;
 

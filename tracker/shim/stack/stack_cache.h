@@ -10,9 +10,9 @@
 namespace vramtrace::stack {
 
 // The hash of the return addresses that Unwind would give.
-uint64_t HashNativeStack(Start start);
+uint64_t HashNativeStack(WalkStart start);
 
 // Call after a module is unloaded.
-void ForgetTrails();
+void ForgetCachedStacks();
 
 }  // namespace vramtrace::stack
