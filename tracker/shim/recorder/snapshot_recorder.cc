@@ -45,10 +45,10 @@ void SnapshotRecorder::AddBlocks(format::Snapshot& snapshot, uint64_t first_bloc
 
 void SnapshotRecorder::Refresh(format::Snapshot& snapshot) {
   const Recorder::Lock lock(recorder_);
-  BlockTable& blocks = recorder_.tables_.blocks;
-  if (std::erase_if(snapshot.blocks, [&](const Block& block) { return !blocks.Has(block); }) != 0)
-    snapshot.totals.clear();
-  snapshot.owners = blocks.Owners();
+  BlockTable* const blocks = &recorder_.tables_.blocks;
+  const auto is_freed = [blocks](const Block& block) { return !blocks->Has(block); };
+  if (std::erase_if(snapshot.blocks, is_freed) != 0) snapshot.totals.clear();
+  snapshot.owners = blocks->Owners();
 }
 
 uint32_t SnapshotRecorder::InternModule(const format::Module& module) {
