@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <map>
 
-#include "tracker/analysis/sites/analyze.h"
 #include "tracker/analysis/sites/imported.h"
+#include "tracker/analysis/sites/torch_report.h"
 #include "tracker/read/torch_snapshot/read.h"
 #include "tracker/read/torch_snapshot/trace.h"
 #include "tracker/report/export/perfetto.h"
@@ -83,20 +83,20 @@ void Try(std::string_view file) {
     Require(snapshot.status().message().find("input.pickle: ") == 0, "an error names the file");
     return;
   }
-  const analysis::ProcessResult result = analysis::AnalyzeTorchSnapshot(*snapshot);
-  const std::unique_ptr<trace::Trace> trace = torch_snapshot::TraceOf(*snapshot);
-  CheckTotals(result, *trace);
+  torch_snapshot::SnapshotTrace trace(*snapshot);
+  const analysis::ProcessResult result = analysis::AnalyzeTorchSnapshot(trace);
+  CheckTotals(result, trace);
   // Each input takes one of the slower roads.
   const bool is_odd = file.size() / 3 % 2 != 0;
   if (file.size() % 3 == 0) return LayOut(result, is_odd);
-  if (file.size() % 3 == 1) return Export(*trace, is_odd ? 4 : 1000);
+  if (file.size() % 3 == 1) return Export(trace, is_odd ? 4 : 1000);
   const absl::StatusOr<torch_snapshot::Snapshot> half =
       torch_snapshot::ReadBytes(file.substr(0, file.size() / 2), "half.pickle");
-  Require(analysis::CompareTorchSnapshots(*snapshot, *snapshot).findings.empty(),
-          "it equals itself");
+  Require(analysis::CompareTorchSnapshots(trace, trace).findings.empty(), "it equals itself");
   if (!half.ok()) return;
-  LayOut(is_odd ? analysis::CompareTorchSnapshots(*half, *snapshot)
-                : analysis::CompareTorchSnapshots(*snapshot, *half),
+  torch_snapshot::SnapshotTrace cut(*half);
+  LayOut(is_odd ? analysis::CompareTorchSnapshots(cut, trace)
+                : analysis::CompareTorchSnapshots(trace, cut),
          false);
 }
 

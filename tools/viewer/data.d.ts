@@ -283,6 +283,7 @@ interface SegmentMap {
   reserved: number;
   empty: number;
   stranded: number;
+  private: number;
   segments: Segment[];
   pins: { group: number; bytes: number; free: number; segments: number }[];
 }

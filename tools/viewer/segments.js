@@ -34,7 +34,7 @@ function segmentBox(past, segment, row) {
     return svg("rect", { ...box, fill: fillOf(standing), class: `is-${standing}` });
   });
   // Most of it is free, and yet it cannot be returned.
-  const isPinned = segment.blocks > 0 && segment.free > segment.size / 2;
+  const isPinned = segment.blocks > 0 && !segment.private && segment.free > segment.size / 2;
   const box = el(
     "div",
     {
@@ -132,6 +132,7 @@ function mapParts(scene, past, map) {
   );
   const summary = `${counted(map.count, "segment")} of ${size(map.reserved)} in all: ` +
     `${size(map.empty)} in empty ones, and ${size(map.stranded)} free in ones that blocks pin.` +
+    (map.private ? ` Private pools keep ${size(map.private)} more free.` : "") +
     (map.count > boxes.length ? ` The largest ${boxes.length} are drawn.` : "");
   return [
     el("p", "", summary),

@@ -14,6 +14,11 @@ std::string AdviseOnOom(const OomResult& oom, const advice::Allocator* other);
 // Whether much of the work's memory has piled up from step to step, in its largest findings.
 bool IsPileUp(const OomResult& oom);
 
+// Whether its findings are leftovers, and not the work in progress.
+inline bool BlamesFindings(const OomResult& oom) {
+  return oom.cause <= Cause::kLibrary || IsPileUp(oom);
+}
+
 // For a failure that was judged with the holders of another.
 void NoteBorrowedHolders(OomResult& oom);
 

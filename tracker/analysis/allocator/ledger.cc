@@ -28,12 +28,12 @@ void AddBlocks(const format::Snapshot& snapshot, symbols::NamedStacks& stacks, L
   const auto add = [&](LedgerRow::Kind kind, uint64_t bytes) {
     ledger.rows[kind].bytes += static_cast<int64_t>(bytes);
   };
-  for (const Segment& segment : SegmentsOf(snapshot.blocks)) {
+  for (const Segment& segment : SegmentsOf(snapshot.blocks, snapshot.pools)) {
     if (segment.block->device != device) continue;
-    add(IsInGraphPool(*segment.block, snapshot.pools) ? LedgerRow::kGraphPools
-        : segment.tensors.empty()                     ? LedgerRow::kCache
-                                                      : LedgerRow::kFragmentation,
-        segment.FreeBytes());
+    const FreeSpace free = segment.SplitFreeBytes();
+    add(LedgerRow::kCache, free.cache);
+    add(LedgerRow::kFragmentation, free.fragmentation);
+    add(LedgerRow::kGraphPools, free.graph_pools);
   }
   std::map<std::string, uint64_t> allocators;
   std::map<uint32_t, bool> is_torch_pool;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tracker/common/format/records.h"
+#include "tracker/analysis/allocator/segments.h"
 
 namespace vramtrace::analysis {
 
@@ -42,8 +42,7 @@ struct SegmentMap {
   std::vector<Segment> segments;  // The largest. The rest of the fields are of all.
   size_t count = 0;
   uint64_t reserved = 0;
-  uint64_t empty = 0;     // In segments with no block.
-  uint64_t stranded = 0;  // Free, in the others.
+  FreeSpace free;
   std::vector<Pin> pins;  // The most free bytes first.
 };
 

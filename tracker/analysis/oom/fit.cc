@@ -33,11 +33,11 @@ constexpr int64_t kLeastUnlisted = 256 * kMiB;
 Causes Only(Cause cause) { return Causes().set(static_cast<size_t>(cause)); }
 bool Has(Causes causes, Cause cause) { return causes[static_cast<size_t>(cause)]; }
 
-class Device {
+class FullDevice {
  public:
-  Device(std::span<const Block> blocks, std::span<const format::Pool> pools,
-         const CauseOfBlock& cause_of, const format::Oom& oom)
-      : pools_(pools), cause_of_(cause_of), oom_(oom), segments_(SegmentsOf(blocks)) {
+  FullDevice(std::span<const Block> blocks, std::span<const format::Pool> pools,
+             const CauseOfBlock& cause_of, const format::Oom& oom)
+      : cause_of_(cause_of), oom_(oom), segments_(SegmentsOf(blocks, pools)) {
     std::erase_if(segments_, [&](auto& segment) { return segment.block->device != oom.device; });
     absl::flat_hash_set<const Block*> cached;
     for (const Segment& segment : segments_) {
@@ -79,24 +79,25 @@ class Device {
                           block->kind == BlockKind::kStreamOrdered;
       if (counts && Has(causes, cause_of_(*block))) relief.freed += block->size;
     }
-    uint64_t scraps = 0;
+    uint64_t fragments = 0;
     for (const Segment& segment : segments_) {
       uint64_t staying = 0;
       for (const Block* tensor : segment.tensors)
         staying += Has(causes, cause_of_(*tensor)) ? 0 : segment.BytesOf(*tensor);
-      if (IsInGraphPool(*segment.block, pools_)) {
+      if (segment.is_in_graph_pool) {
         if (staying == 0 && Has(causes, cause_of_(*segment.block)))
           relief.freed += segment.block->size;
       } else if (staying == 0 && (!segment.tensors.empty() || Has(causes, CauseOfCache()))) {
         relief.freed += segment.block->size;
       } else {
-        scraps += segment.block->size - std::min(staying, segment.block->size);
+        fragments += segment.block->size - std::min(staying, segment.block->size);
         relief.has_gap |= OpensGap(segment, causes);
       }
     }
     if (Has(causes, Cause::kFragmentation)) {
-      relief.freed += scraps - (Has(causes, CauseOfCache()) ? 0 : std::min(scraps, CacheBytes()));
-      relief.has_gap |= IsForCache() && scraps >= oom_.requested;
+      relief.freed +=
+          fragments - (Has(causes, CauseOfCache()) ? 0 : std::min(fragments, CacheBytes()));
+      relief.has_gap |= IsForCache() && fragments >= oom_.requested;
     }
     if (Has(causes, Cause::kOtherProcess)) relief.freed += BytesOfOtherProcesses();
     return relief;
@@ -106,10 +107,9 @@ class Device {
   bool WouldExpandableHelp(uint64_t free) const {
     if (!IsForCache() || is_expandable_) return false;
     for (const Segment& segment : segments_) {
-      if (IsInGraphPool(*segment.block, pools_)) continue;
-      ForEachGap(segment, {}, [&](uint64_t bytes, bool /*is_new*/) {
-        free += std::max<uint64_t>(bytes / kSharedSegment, 1) * kSharedSegment - kSharedSegment;
-      });
+      if (segment.is_in_graph_pool) continue;
+      for (const Segment::Gap& gap : segment.Gaps())
+        free += std::max<uint64_t>(gap.size / kSharedSegment, 1) * kSharedSegment - kSharedSegment;
     }
     return free >= RoundUp(oom_.requested, kSharedSegment);
   }
@@ -127,27 +127,8 @@ class Device {
 
   uint64_t CacheBytes() const {
     uint64_t bytes = 0;
-    for (const Segment& segment : segments_) {
-      if (segment.tensors.empty() && !IsInGraphPool(*segment.block, pools_))
-        bytes += segment.block->size;
-    }
+    for (const Segment& segment : segments_) bytes += segment.SplitFreeBytes().cache;
     return bytes;
-  }
-
-  template <class Visit>
-  void ForEachGap(const Segment& segment, Causes causes, Visit visit) const {
-    uint64_t begin = segment.block->address;
-    bool is_new = false;
-    for (const Block* tensor : segment.tensors) {
-      if (Has(causes, cause_of_(*tensor))) {
-        is_new = true;
-        continue;
-      }
-      visit(tensor->address - std::min(tensor->address, begin), std::exchange(is_new, false));
-      begin = tensor->address + tensor->size;
-    }
-    const uint64_t end = segment.block->address + segment.block->size;
-    visit(end - std::min(end, begin), is_new);
   }
 
   // A gap that was already there is of no use: it is another stream's, or the request would be in
@@ -155,10 +136,10 @@ class Device {
   bool OpensGap(const Segment& segment, Causes causes) const {
     if (!IsForCache() || (segment.block->size <= kDriverPage) != (oom_.requested <= kLargestSmall))
       return false;
-    bool opens = false;
-    ForEachGap(segment, causes,
-               [&](uint64_t bytes, bool is_new) { opens |= is_new && bytes >= oom_.requested; });
-    return opens;
+    const auto is_freed = [&](const Block& tensor) { return Has(causes, cause_of_(tensor)); };
+    return std::ranges::any_of(segment.GapsWithout(is_freed), [&](const Segment::Gap& gap) {
+      return gap.is_new && gap.size >= oom_.requested;
+    });
   }
 
   uint64_t BytesOfOtherProcesses() const {
@@ -172,7 +153,6 @@ class Device {
     return listed + (unlisted >= kLeastUnlisted ? unlisted : 0);
   }
 
-  std::span<const format::Pool> pools_;
   const CauseOfBlock& cause_of_;
   const format::Oom& oom_;
   std::vector<Segment> segments_;
@@ -183,53 +163,56 @@ class Device {
   bool has_driver_pool_ = false;
 };
 
-void Doubt(Confidence confidence, std::string remark, OomResult& result) {
+void LowerConfidence(Confidence confidence, std::string remark, OomResult& result) {
   result.confidence = std::max(result.confidence, confidence);
   result.remarks.push_back(std::move(remark));
 }
 
 // The request did fail, so it needed more than was free, whatever the figures say.
-uint64_t NeededBeyond(uint64_t free, const Device& device, OomResult& result) {
+uint64_t NeededBeyond(uint64_t free, const FullDevice& device, OomResult& result) {
   const format::Oom& oom = result.record;
-  if (oom.free < 0) Doubt(Confidence::kLikely, "The free memory is taken to be none.", result);
+  if (oom.free < 0)
+    LowerConfidence(Confidence::kLikely, "The free memory is taken to be none.", result);
   if (oom.requested == 0) {
     const bool is_context = !oom.cards.empty() && oom.cards.front().own == 0;
     const uint64_t guess = std::max(is_context ? kUsualContext : kUsualHandle, free + kDriverPage);
-    Doubt(free > 2 * kUsualContext ? Confidence::kWeak : Confidence::kLikely,
-          absl::StrCat("What failed was a context, a kernel or a library's handle, whose size is "
-                       "not known. It is taken to be ",
-                       FormatSize(guess), "."),
-          result);
+    LowerConfidence(
+        free > 2 * kUsualContext ? Confidence::kWeak : Confidence::kLikely,
+        absl::StrCat("What failed was a context, a kernel or a library's handle, whose size is "
+                     "not known. It is taken to be ",
+                     FormatSize(guess), "."),
+        result);
     return guess;
   }
   const uint64_t needed = device.Needed();
   if (needed > free) return needed;
   // The driver keeps the last few pages for itself.
   if (free - needed > kSharedSegment) {
-    Doubt(Confidence::kWeak,
-          "Just afterwards there was room for it. Another thread or process may have freed memory "
-          "in between.",
-          result);
+    LowerConfidence(
+        Confidence::kWeak,
+        "Just afterwards there was room for it. Another thread or process may have freed memory "
+        "in between.",
+        result);
   }
   return free + 1;
 }
 
 }  // namespace
 
-void Weigh(std::span<const Block> blocks, std::span<const format::Pool> pools,
-           const CauseOfBlock& cause_of, OomResult& result) {
+void FindOomCause(std::span<const Block> blocks, std::span<const format::Pool> pools,
+                  const CauseOfBlock& cause_of, OomResult& result) {
   const format::Oom& oom = result.record;
-  const Device device(blocks, pools, cause_of, oom);
+  const FullDevice device(blocks, pools, cause_of, oom);
   const uint64_t free = std::max<int64_t>(oom.free, 0);
   result.needed = NeededBeyond(free, device, result);
   result.working_bytes = device.held(Cause::kWorkingSet);
-  const auto fits = [&](const Device::Relief& relief) {
+  const auto fits = [&](const FullDevice::Relief& relief) {
     return relief.has_gap || free + relief.freed >= result.needed;
   };
   Causes all;
   for (size_t i = 0; i < static_cast<size_t>(Cause::kWorkingSet); ++i) {
     const auto cause = static_cast<Cause>(i);
-    const Device::Relief relief = device.Without(Only(cause));
+    const FullDevice::Relief relief = device.Without(Only(cause));
     const uint64_t bytes = std::max(relief.freed, device.held(cause));
     if (bytes != 0) result.remedies.push_back({cause, bytes, fits(relief)});
     all.set(i);

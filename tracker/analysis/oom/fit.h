@@ -15,7 +15,7 @@ using CauseOfBlock = std::function<Cause(const format::Block&)>;
 
 // Fills in the arithmetic, the cause and its confidence, from `result.record`. `blocks` are those
 // that were alive then.
-void Weigh(std::span<const format::Block> blocks, std::span<const format::Pool> pools,
-           const CauseOfBlock& cause_of, OomResult& result);
+void FindOomCause(std::span<const format::Block> blocks, std::span<const format::Pool> pools,
+                  const CauseOfBlock& cause_of, OomResult& result);
 
 }  // namespace vramtrace::analysis

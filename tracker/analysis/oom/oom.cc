@@ -20,7 +20,8 @@ using format::Block;
 using format::Oom;
 
 constexpr size_t kMostFindings = 5;
-constexpr size_t kMostPins = 5;
+// Growth by step is listed beside another cause only if it is over this part of the working set.
+constexpr uint64_t kWorkingSetPerPileUp = 4;
 
 Blocks BlocksOn(const format::Snapshot& snapshot, format::Device device) {
   Blocks blocks;
@@ -31,24 +32,14 @@ Blocks BlocksOn(const format::Snapshot& snapshot, format::Device device) {
 }
 
 std::vector<Pin> PinsOf(HeapModel& state, format::Device device) {
-  std::map<std::string, Pin> by_site;
-  for (const Segment& segment : SegmentsOf(state.snapshot.blocks)) {
-    if (segment.block->device != device || segment.tensors.empty() || segment.FreeBytes() == 0 ||
-        IsInGraphPool(*segment.block, state.snapshot.pools))
-      continue;
-    // Any of its tensors keeps it, and the oldest has done so for longest.
-    const Block& oldest = **std::min_element(segment.tensors.begin(), segment.tensors.end(),
-                                             [](auto* a, auto* b) { return a->id < b->id; });
-    Pin& pin = by_site[state.stacks.PathKey(oldest.stack)];
-    pin = {state.stacks.FramesOf(oldest.stack), pin.bytes + segment.BytesOf(oldest),
-           pin.pinned_bytes + segment.FreeBytes()};
-  }
+  std::vector<Segment> segments = SegmentsOf(state.snapshot.blocks, state.snapshot.pools);
+  std::erase_if(segments, [&](const Segment& segment) { return segment.block->device != device; });
+  const auto path_of = [&](const Block& block) { return state.stacks.PathKey(block.stack); };
   std::vector<Pin> pins;
-  pins.reserve(by_site.size());
-  for (auto& [key, pin] : by_site) pins.push_back(std::move(pin));
-  std::stable_sort(pins.begin(), pins.end(),
-                   [](auto& a, auto& b) { return a.pinned_bytes > b.pinned_bytes; });
-  pins.resize(std::min(pins.size(), kMostPins));
+  for (const PinnedSegments& pin : FindPins(segments, path_of)) {
+    if (pins.size() == kMostReportedPins) break;
+    pins.push_back({state.stacks.FramesOf(pin.oldest.back()->stack), pin.bytes, pin.free});
+  }
   return pins;
 }
 
@@ -78,17 +69,17 @@ std::vector<WorkingPart> PartsOf(HeapModel& state, const Blocks& blocks) {
 
 }  // namespace
 
-// Puts each block down to one cause, for one failure.
-class PostMortem::Judge {
+// Assigns each block to one cause of one failure.
+class PostMortem::CauseClassifier {
  public:
   // `state` may lack some of the stacks.
-  Judge(const PostMortem& evidence, const Oom& oom, HeapModel& state)
-      : evidence_(evidence), state_(state) {
+  CauseClassifier(const PostMortem& post_mortem, const Oom& oom, HeapModel& state)
+      : post_mortem_(post_mortem), state_(state) {
     uint64_t first_open = UINT64_MAX;
-    for (const format::Fold& fold : evidence.folds_) {
-      if (fold.is_whole_run || fold.begin_time > oom.time) continue;
+    for (const format::Fold& fold : post_mortem.folds_) {
+      if (fold.kind() == format::FoldKind::kWholeRun || fold.begin_time > oom.time) continue;
       earlier_begin_ = std::min(earlier_begin_, fold.first_block);
-      if (fold.end_block != 0 && fold.end_time <= oom.time) {
+      if (fold.has_ended() && fold.end_time <= oom.time) {
         earlier_end_ = std::max(earlier_end_, fold.end_block);
       } else {
         first_open = std::min(first_open, fold.first_block);
@@ -99,7 +90,7 @@ class PostMortem::Judge {
     if (!has_folds()) previous_pass_ = BlocksOfPreviousPass(state, oom);
     if (oom.source == format::OomSource::kDriver && oom.requested != 0) {
       const Caller caller = CallerAt(oom.stack);
-      if (!caller.is_library && caller.allocator != &advice::TorchAllocator()) asker_ = caller;
+      if (!caller.is_library && caller.allocator != &advice::TorchAllocator()) requester_ = caller;
     }
     is_for_torch_ = oom.source == format::OomSource::kTorch;
   }
@@ -111,8 +102,9 @@ class PostMortem::Judge {
     const bool is_earlier = (block.id >= earlier_begin_ && block.id < earlier_end_) ||
                             previous_pass_.contains(block.id);
     if (block.is_segment) return is_earlier ? Cause::kRetained : Cause::kWorkingSet;
-    const auto known = evidence_.suspect_of_block_.find(block.id);
-    const Suspect* suspect = known != evidence_.suspect_of_block_.end() ? known->second : nullptr;
+    const auto known = post_mortem_.suspect_of_block_.find(block.id);
+    const Suspect* suspect =
+        known != post_mortem_.suspect_of_block_.end() ? known->second : nullptr;
     const Verdict verdict = suspect != nullptr ? suspect->verdict : Verdict::kUnknown;
     const Caller caller = block.kind == format::BlockKind::kTensor
                               ? Caller{.allocator = &advice::TorchAllocator()}
@@ -142,18 +134,18 @@ class PostMortem::Judge {
   // it but the pools that others keep. The program's own calls are all one allocator.
   bool IsForeign(const Caller& caller) const {
     if (is_for_torch_) return caller.allocator != &advice::TorchAllocator();
-    if (asker_) return caller.allocator != asker_->allocator;
+    if (requester_) return caller.allocator != requester_->allocator;
     return caller.allocator != nullptr && caller.allocator != &advice::TorchAllocator();
   }
 
-  const PostMortem& evidence_;
+  const PostMortem& post_mortem_;
   HeapModel& state_;
   uint64_t earlier_begin_ = UINT64_MAX;
   uint64_t earlier_end_ = 0;
   absl::flat_hash_set<uint64_t> previous_pass_;
   std::optional<int> open_fold_;
   bool is_for_torch_ = false;
-  std::optional<Caller> asker_;
+  std::optional<Caller> requester_;
   mutable absl::flat_hash_map<uint32_t, Caller> callers_;
 };
 
@@ -177,9 +169,9 @@ OomResult PostMortem::Explain(const format::Snapshot& state) {
 }
 
 OomResult PostMortem::Weigh(const Oom& oom, std::span<const Block> blocks) {
-  const Judge judge(*this, oom, heap_);
-  OomResult result{.record = oom, .fold = judge.open_fold()};
-  analysis::Weigh(blocks, heap_.snapshot.pools, std::cref(judge), result);
+  const CauseClassifier cause_of(*this, oom, heap_);
+  OomResult result{.record = oom, .fold = cause_of.open_fold()};
+  FindOomCause(blocks, heap_.snapshot.pools, std::cref(cause_of), result);
   NoteBorrowedHolders(result);
   result.fix = AdviseOnOom(result, nullptr);
   return result;
@@ -187,30 +179,30 @@ OomResult PostMortem::Weigh(const Oom& oom, std::span<const Block> blocks) {
 
 OomResult PostMortem::Explain(HeapModel& state) {
   const Oom& oom = state.snapshot.ooms.front();
-  const Judge judge(*this, oom, state);
-  OomResult result{.record = oom, .fold = judge.open_fold()};
-  analysis::Weigh(state.snapshot.blocks, heap_.snapshot.pools, std::cref(judge), result);
+  const CauseClassifier cause_of(*this, oom, state);
+  OomResult result{.record = oom, .fold = cause_of.open_fold()};
+  FindOomCause(state.snapshot.blocks, heap_.snapshot.pools, std::cref(cause_of), result);
   result.stack = state.stacks.FramesOf(oom.stack);
   if (!oom.cards.empty()) result.ledger = DrawLedger(state.snapshot, state.stacks, oom.cards[0]);
 
   Blocks working;
   std::map<const advice::Allocator*, uint64_t> allocators;
   for (const Block* block : BlocksOn(state.snapshot, oom.device)) {
-    const Cause cause = judge(*block);
+    const Cause cause = cause_of(*block);
     if (cause == Cause::kWorkingSet) working.push_back(block);
     if (cause != Cause::kOtherAllocator || block->kind == format::BlockKind::kTensor) continue;
-    allocators[judge.CallerAt(block->stack).allocator] += block->size;
+    allocators[cause_of.CallerAt(block->stack).allocator] += block->size;
   }
   result.working_set = PartsOf(state, working);
   if (result.cause == Cause::kFragmentation) result.pins = PinsOf(state, oom.device);
-  AddFindings(judge, state.snapshot, result);
+  AddFindings(cause_of, state.snapshot, result);
 
-  if (!judge.has_folds() && result.cause == Cause::kRetained) {
+  if (!cause_of.has_folds() && result.cause == Cause::kRetained) {
     result.confidence = std::max(result.confidence, Confidence::kLikely);
     result.remarks.emplace_back(
         "The program has come round to a line that it ran before it trained, and what that made "
         "the first time is taken for an earlier fold's.");
-  } else if (!judge.has_folds() && result.cause == Cause::kWorkingSet && !IsPileUp(result) &&
+  } else if (!cause_of.has_folds() && result.cause == Cause::kWorkingSet && !IsPileUp(result) &&
              state.snapshot.info.steps.count > 1) {
     result.remarks.emplace_back(
         "No folds were marked or found, so all that is alive counts as the work's. If the program "
@@ -230,13 +222,14 @@ OomResult PostMortem::Explain(HeapModel& state) {
   return result;
 }
 
-void PostMortem::AddFindings(const Judge& judge, const format::Snapshot& state, OomResult& result) {
+void PostMortem::AddFindings(const CauseClassifier& cause_of, const format::Snapshot& state,
+                             OomResult& result) {
   absl::flat_hash_set<uint64_t> alive;
   for (const Block& block : state.blocks) alive.insert(block.id);
   const auto blocks_of = [&](Cause cause) {
     Blocks blocks = BlocksOn(heap_.snapshot, result.record.device);
     std::erase_if(blocks, [&](const Block* block) {
-      return !alive.contains(block->id) || judge(*block) != cause;
+      return !alive.contains(block->id) || cause_of(*block) != cause;
     });
     return blocks;
   };
@@ -249,7 +242,7 @@ void PostMortem::AddFindings(const Judge& judge, const format::Snapshot& state, 
   if (result.cause != Cause::kWorkingSet) {
     uint64_t least = 0;
     for (const Block* block : own) least += block->size;
-    least = std::max({least, result.working_bytes / 4, result.needed});
+    least = std::max({least, result.working_bytes / kWorkingSetPerPileUp, result.needed});
     std::erase_if(suspects,
                   [&](const Suspect& suspect) { return BytesOf(suspect.blocks) <= least; });
   }

@@ -25,9 +25,10 @@ class PostMortem {
   OomResult Explain(const format::Snapshot& state);
 
  private:
-  class Judge;
+  class CauseClassifier;
   OomResult Explain(HeapModel& state);
-  void AddFindings(const Judge& judge, const format::Snapshot& state, OomResult& result);
+  void AddFindings(const CauseClassifier& cause_of, const format::Snapshot& state,
+                   OomResult& result);
 
   HeapModel heap_;
   std::span<const format::Fold> folds_;

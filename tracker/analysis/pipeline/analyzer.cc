@@ -8,7 +8,7 @@
 #include "tracker/analysis/pipeline/process_result.h"
 #include "tracker/analysis/pipeline/snapshot_result.h"
 #include "tracker/analysis/pipeline/timing.h"
-#include "tracker/analysis/sites/analyze.h"
+#include "tracker/analysis/sites/torch_report.h"
 #include "tracker/read/records/cut.h"
 #include "tracker/read/run/files.h"
 #include "tracker/read/run/fold_files.h"

@@ -61,6 +61,10 @@ struct ProcessResult {
   bool HasFolds() const {
     return !folds.empty() && folds.front().kind() != format::FoldKind::kWholeRun;
   }
+  // The failure that it did not survive, or null.
+  const OomResult* FatalOom() const {
+    return ooms.empty() || ooms.back().was_survived ? nullptr : &ooms.back();
+  }
 
   format::Process process;
   bool is_complete = true;

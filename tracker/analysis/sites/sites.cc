@@ -9,28 +9,15 @@
 namespace vramtrace::analysis {
 namespace {
 
-constexpr size_t kMostPins = 5;
+using format::Block;
 
-const SourceFrame& SiteOf(const std::vector<SourceFrame>& frames) {
-  const SourceFrame& site = symbols::SiteAmong(frames);
-  if (site.is_user || site.is_python) return site;
-  // With C++ frames alone, the autograd node or the program's own function says most.
-  for (const SourceFrame& frame : frames) {
-    if (frame.function == "main" || (frame.function.starts_with("torch::autograd::") &&
-                                     frame.function.find("::apply(") != std::string::npos))
-      return frame;
-  }
-  return site;
-}
-
-Origin OriginOf(const std::vector<SourceFrame>& frames) {
-  Origin origin{SiteOf(frames)};
+Origin OriginOf(const std::vector<SourceFrame>& frames, const SourceFrame& site) {
+  Origin origin{site};
   for (const SourceFrame& frame : frames) {
     const advice::Library* library =
         frame.is_python ? nullptr : advice::FindLibrary("", frame.function, true);
     if (library != nullptr && !library->is_cache_of_tensors) origin.library = library->name;
   }
-  const SourceFrame& site = origin.site;
   // The folder tells apart the many files called utils.py.
   const size_t name = site.file.rfind('/');
   const size_t folder = name == 0 || name == std::string::npos || site.is_user
@@ -51,56 +38,52 @@ void SortBySize(std::vector<SiteGroup>& groups) {
   });
 }
 
-Sites::Known Sites::Of(uint32_t stack) {
-  Known& known = by_stack_[stack];
-  if (known.origin != nullptr) return known;
-  if (stack == 0) return known = {&by_place_[{"", ""}]};
-  const std::vector<SourceFrame> frames = stacks_.FramesOf(stack);
-  Origin found = OriginOf(frames);
+Sites::StackInfo Sites::InfoOf(uint32_t stack) {
+  StackInfo& info = by_stack_[stack];
+  if (info.origin != nullptr) return info;
+  if (stack == 0) return info = {&by_place_[{"", ""}]};
+  const std::vector<SourceFrame>& frames = trace_.FramesOf(stack);
+  Origin found = OriginOf(frames, trace_.SiteAmong(frames));
   Origin& kept = by_place_[{found.key, found.site.is_user ? found.site.file : ""}];
   if (kept.key.empty()) kept = std::move(found);
-  return known = {&kept,
-                  kept.library.empty() ? GuessOwner(frames, "").role : format::Role::kUnknown};
+  return info = {&kept,
+                 kept.library.empty() ? GuessOwner(frames, "").role : format::Role::kUnknown};
 }
 
-format::Role Sites::RoleOf(const torch_snapshot::Life& block) {
-  return block.role != format::Role::kUnknown ? block.role : Of(block.stack).role;
+format::Role Sites::RoleOf(const Block& block) {
+  const format::Owner* owner = trace_.OwnerOf(block.id);
+  return owner != nullptr ? owner->role : InfoOf(block.stack).role;
 }
 
-std::vector<SiteGroup> Sites::Group(std::span<const torch_snapshot::Life* const> lives) {
+std::vector<SiteGroup> Sites::Group(std::span<const Block> blocks) {
   std::vector<SiteGroup> groups;
   absl::flat_hash_map<const Origin*, size_t> indexes;
-  for (const torch_snapshot::Life* life : lives) {
-    if (life->is_segment) continue;
-    const Origin* origin = Of(life->stack).origin;
+  for (const Block& block : blocks) {
+    if (block.is_segment) continue;
+    const Origin* origin = InfoOf(block.stack).origin;
     const auto [index, is_new] = indexes.try_emplace(origin, groups.size());
     SiteGroup& group = is_new ? groups.emplace_back(SiteGroup{origin}) : groups[index->second];
-    group.bytes += life->size;
-    group.blocks.push_back(life);
+    group.bytes += block.size;
+    group.blocks.push_back(&block);
   }
   SortBySize(groups);
   return groups;
 }
 
-std::vector<Pin> Sites::Pins(
-    std::span<const std::pair<const torch_snapshot::Life*, uint64_t>> segments) {
-  std::vector<const torch_snapshot::Life*> blocks;
-  absl::flat_hash_map<const torch_snapshot::Life*, uint64_t> free;
-  for (const auto& [block, bytes] : segments) {
-    if (!free.contains(block)) blocks.push_back(block);
-    free[block] += bytes;
-  }
-  std::vector<SiteGroup> groups = Group(blocks);
-  for (SiteGroup& group : groups) {
-    group.bytes = 0;
-    for (const torch_snapshot::Life* block : group.blocks) group.bytes += free[block];
+std::vector<Pin> Sites::Pins(std::span<const Segment> segments) {
+  const auto origin_of = [&](const Block& block) { return InfoOf(block.stack).origin; };
+  std::vector<SiteGroup> groups;
+  for (PinnedSegments& pin : FindPins(segments, origin_of)) {
+    // A tensor that lies across several mappings counts once, and whole.
+    pin.oldest.erase(std::unique(pin.oldest.begin(), pin.oldest.end()), pin.oldest.end());
+    groups.push_back({origin_of(*pin.oldest.front()), pin.free, pin.oldest});
   }
   SortBySize(groups);
-  groups.resize(std::min(groups.size(), kMostPins));
+  groups.resize(std::min(groups.size(), kMostReportedPins));
   std::vector<Pin> pins;
   for (const SiteGroup& group : groups) {
-    pins.push_back({stacks_.FramesOf(group.blocks.front()->stack), 0, group.bytes});
-    for (const torch_snapshot::Life* block : group.blocks) pins.back().bytes += block->size;
+    pins.push_back({trace_.FramesOf(group.blocks.front()->stack), 0, group.bytes});
+    for (const Block* block : group.blocks) pins.back().bytes += block->size;
   }
   return pins;
 }

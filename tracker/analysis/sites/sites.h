@@ -1,15 +1,15 @@
-// Sorts blocks by the line that made them, which is all that a snapshot knows of their causes.
+// Groups a trace's blocks by site, which is the line that allocated them.
 #pragma once
 
-#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
+#include "tracker/analysis/allocator/segments.h"
 #include "tracker/analysis/result/pressure.h"
-#include "tracker/read/torch_snapshot/history.h"
+#include "tracker/read/trace/trace.h"
 
 namespace vramtrace::analysis {
 
@@ -23,7 +23,7 @@ struct Origin {
 struct SiteGroup {
   const Origin* origin = nullptr;
   uint64_t bytes = 0;
-  std::vector<const torch_snapshot::Life*> blocks;
+  std::vector<const format::Block*> blocks;
   const Origin* moved_from = nullptr;  // In a diff, where an edit may have moved it from.
 };
 
@@ -31,28 +31,26 @@ void SortBySize(std::vector<SiteGroup>& groups);  // Largest first.
 
 class Sites {
  public:
-  explicit Sites(const torch_snapshot::Stacks& stacks)
-      : stacks_(stacks), by_stack_(stacks.size()) {}
+  explicit Sites(trace::Trace& trace) : trace_(trace) {}
 
-  const torch_snapshot::Stacks& stacks() const { return stacks_; }
-  format::Role RoleOf(const torch_snapshot::Life& block);
+  trace::Trace& trace() { return trace_; }
+  format::Role RoleOf(const format::Block& block);
 
-  // Largest first. Segments are left out.
-  std::vector<SiteGroup> Group(std::span<const torch_snapshot::Life* const> lives);
+  // Largest first. Segments are left out. The groups point into `blocks`.
+  std::vector<SiteGroup> Group(std::span<const format::Block> blocks);
 
-  // The sites that keep the most free memory in segments of the default pool, given each segment's
-  // oldest block and what is free in it.
-  std::vector<Pin> Pins(std::span<const std::pair<const torch_snapshot::Life*, uint64_t>> segments);
+  // The sites that pin the most free memory.
+  std::vector<Pin> Pins(std::span<const Segment> segments);
 
  private:
-  struct Known {
+  struct StackInfo {
     const Origin* origin = nullptr;  // The first with its key and file.
     format::Role role = format::Role::kUnknown;
   };
-  Known Of(uint32_t stack);
+  StackInfo InfoOf(uint32_t stack);
 
-  const torch_snapshot::Stacks& stacks_;
-  std::vector<Known> by_stack_;
+  trace::Trace& trace_;
+  absl::flat_hash_map<uint32_t, StackInfo> by_stack_;
   absl::node_hash_map<std::pair<std::string, std::string>, Origin> by_place_;
 };
 

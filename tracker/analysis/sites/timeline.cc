@@ -5,63 +5,82 @@
 namespace vramtrace::analysis {
 namespace {
 
-constexpr uint64_t kPoints = 60;
-constexpr size_t kMostSites = 8;
+using format::Block;
+
+constexpr uint64_t kPoints = 60;  // Each is a column of the text report.
+constexpr size_t kMostPeakSites = 8;
 
 }  // namespace
 
-std::vector<const torch_snapshot::Life*> LiveAfter(const torch_snapshot::History& history,
-                                                   size_t steps, format::Device device) {
-  const std::span<const torch_snapshot::Step> past = std::span(history.steps).first(steps);
-  std::vector<bool> has_ended(history.lives.size());
-  for (const torch_snapshot::Step& step : past) {
-    if (step.kind == torch_snapshot::Step::kEnd) has_ended[step.index] = true;
-  }
-  std::vector<const torch_snapshot::Life*> live;
-  for (const torch_snapshot::Step& step : past) {
-    if (step.kind == torch_snapshot::Step::kBegin && !has_ended[step.index] &&
-        history.lives[step.index].device == device)
-      live.push_back(&history.lives[step.index]);
-  }
-  return live;
+void MemoryLevel::Apply(const trace::Event& event) {
+  ++events;
+  has_segments |= event.block.is_segment;
+  (event.block.is_segment ? reserved : live) += event.change();
+  peak_reserved = std::max(peak_reserved, reserved);
+  if (live <= peak) return;
+  peak = live;
+  peak_event = events;
+  peak_time = event.time;
 }
 
-ImportedTimeline TimelineOf(const torch_snapshot::History& history,
-                            const torch_snapshot::Device& device, Sites& sites) {
-  ImportedTimeline timeline{.events = device.events.size(), .duration = history.end_time};
-  const uint64_t width = history.end_time / kPoints + 1;
-  uint64_t allocated = 0;
-  uint64_t reserved = 0;
-  const auto reach = [&](uint64_t time) {
+void LiveBlocks::Apply(const trace::Event& event) {
+  if (event.is_free) {
+    by_id_.erase(event.block.id);
+  } else {
+    by_id_.insert({event.block.id, event.block});
+  }
+}
+
+std::vector<Block> LiveBlocks::OldestFirst() const {
+  std::vector<Block> blocks;
+  blocks.reserve(by_id_.size());
+  for (const auto& [id, block] : by_id_) blocks.push_back(block);
+  std::ranges::sort(blocks, {}, &Block::id);
+  return blocks;
+}
+
+absl::StatusOr<std::vector<Block>> LiveAfter(trace::Trace& trace, format::Device device,
+                                             uint64_t events) {
+  LiveBlocks live;
+  uint64_t seen = 0;
+  const absl::Status status = ForEachEvent(trace, [&](const trace::Event& event) {
+    if (event.block.device == device && seen++ < events) live.Apply(event);
+  });
+  if (!status.ok()) return status;
+  return live.OldestFirst();
+}
+
+absl::StatusOr<ImportedTimeline> TimelineOf(Sites& sites, format::Device device) {
+  ImportedTimeline timeline{.duration = sites.trace().outline().end_time};
+  const uint64_t width = timeline.duration / kPoints + 1;
+  MemoryLevel level;
+  const auto add_points_until = [&](uint64_t time) {
     while (timeline.points.size() <= time / width)
-      timeline.points.push_back({timeline.points.size() * width, allocated, allocated, reserved});
+      timeline.points.push_back(
+          {timeline.points.size() * width, level.live, level.live, level.reserved});
   };
-  size_t peak_steps = 0;
-  for (size_t i = 0; i < history.steps.size(); ++i) {
-    const torch_snapshot::Step& step = history.steps[i];
-    if (step.kind == torch_snapshot::Step::kOom || history.lives[step.index].device != device.id)
-      continue;
-    if (step.time != 0) reach(step.time);
-    const torch_snapshot::Life& life = history.lives[step.index];
-    (life.is_segment ? reserved : allocated) +=
-        step.kind == torch_snapshot::Step::kBegin ? life.size : -life.size;
-    timeline.peak_reserved = std::max(timeline.peak_reserved, reserved);
-    if (allocated > timeline.peak_bytes) {
-      timeline.peak_bytes = allocated;
-      timeline.peak_time = step.time;
-      peak_steps = i + 1;
-    }
-    if (step.time == 0) {
-      timeline.start_bytes = allocated;
-      continue;
+  const absl::Status status = ForEachEvent(sites.trace(), [&](const trace::Event& event) {
+    if (event.block.device != device) return;
+    if (event.time != 0) add_points_until(event.time);
+    level.Apply(event);
+    if (event.time == 0) {
+      timeline.start_bytes = level.live;
+      return;
     }
     ImportedTimeline::Point& point = timeline.points.back();
-    point = {point.time, std::min(point.least, allocated), std::max(point.most, allocated),
-             std::max(point.reserved, reserved)};
-  }
-  reach(history.end_time);
-  for (const SiteGroup& group : sites.Group(LiveAfter(history, peak_steps, device.id))) {
-    if (timeline.peak_sites.size() < kMostSites)
+    point = {point.time, std::min(point.least, level.live), std::max(point.most, level.live),
+             std::max(point.reserved, level.reserved)};
+  });
+  if (!status.ok()) return status;
+  add_points_until(timeline.duration);
+  timeline.peak_bytes = level.peak;
+  timeline.peak_time = level.peak_time;
+  timeline.peak_reserved = level.peak_reserved;
+  const absl::StatusOr<std::vector<Block>> at_peak =
+      LiveAfter(sites.trace(), device, level.peak_event);
+  if (!at_peak.ok()) return at_peak.status();
+  for (const SiteGroup& group : sites.Group(*at_peak)) {
+    if (timeline.peak_sites.size() < kMostPeakSites)
       timeline.peak_sites.push_back({group.origin->site, group.bytes});
   }
   return timeline;

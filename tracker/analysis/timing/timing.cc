@@ -317,7 +317,7 @@ Timing AnalyzeTiming(std::vector<Slice> slices, const format::Snapshot& names,
   for (const format::Fold& fold : folds) {
     const uint64_t begin = fold.begin_time * timing::kMicrosecond;
     const uint64_t end = fold.end_time * timing::kMicrosecond;
-    if (fold.end_block == 0 || begin >= end) continue;
+    if (!fold.has_ended() || begin >= end) continue;
     Sum sum;
     sum.Add(slices, begin, end);
     sum.stops_early = !is_whole && end > slices.back().end + kSoundTime;

@@ -114,20 +114,6 @@ const std::vector<SourceFrame>& NamedStacks::FramesOf(uint32_t stack) {
   return entry->second;
 }
 
-const SourceFrame& SiteAmong(const std::vector<SourceFrame>& frames) {
-  static const SourceFrame& none = *new SourceFrame;
-  const auto rank = [](const SourceFrame& frame) {
-    if (frame.is_python) return rules::IsTorchFile(frame.file) ? 2 : 1;
-    return rules::IsUserModule(frame.module) ? 3 : frame.function.empty() ? 5 : 4;
-  };
-  const auto first_of_user = std::find_if(frames.begin(), frames.end(),
-                                          [](const SourceFrame& frame) { return frame.is_user; });
-  if (first_of_user != frames.end()) return *first_of_user;
-  const auto best = std::min_element(frames.begin(), frames.end(),
-                                     [&](auto& a, auto& b) { return rank(a) < rank(b); });
-  return best != frames.end() ? *best : none;
-}
-
 std::string NamedStacks::SiteKey(uint32_t stack) {
   const SourceFrame& site = SiteOf(stack);
   // The line's text outlasts edits elsewhere in the file, which its number does not.

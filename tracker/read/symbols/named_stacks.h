@@ -11,9 +11,6 @@
 
 namespace vramtrace::symbols {
 
-// The innermost of the user's frames, or failing that the best that there is.
-const SourceFrame& SiteAmong(const std::vector<SourceFrame>& frames);
-
 class NamedStacks {
  public:
   explicit NamedStacks(const format::Snapshot& snapshot);

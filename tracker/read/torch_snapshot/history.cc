@@ -12,7 +12,7 @@
 namespace vramtrace::torch_snapshot {
 namespace {
 
-constexpr uint32_t kNoLife = UINT32_MAX;
+constexpr uint32_t kNoAllocation = UINT32_MAX;
 constexpr uint64_t kBlockUnit = 512;
 // The allocator does not split off a remainder of this size or less from a larger block.
 constexpr uint64_t kLargestSmall = 1 << 20;
@@ -25,7 +25,7 @@ bool AddsSegment(const Event& event) {
   return event.action == Action::kSegmentAlloc || event.action == Action::kSegmentMap;
 }
 
-Life LifeOf(const Segment& segment) {
+Allocation AllocationOf(const Segment& segment) {
   return {.address = segment.address,
           .size = segment.size,
           .stack = segment.stack,
@@ -44,26 +44,26 @@ class DeviceHistory {
     MatchEvents();
     MatchBlocks();
     if (!device_.is_profiled) BeginSegments();
-    for (const uint32_t life : inherited_) NoteLarge(life);
-    for (const uint32_t life : inherited_) BeginBlock(life);
+    for (const uint32_t allocation : older_than_trace_) NoteLarge(allocation);
+    for (const uint32_t allocation : older_than_trace_) BeginBlock(allocation);
     for (size_t i = 0; i < device_.events.size(); ++i) Play(i);
-    for (const uint32_t life : vanished_) End(life);
+    for (const uint32_t allocation : vanished_) End(allocation);
     EndSegments();
-    for (const uint32_t life : appeared_) Begin(life);
-    return gaps_ + vanished_.size() + appeared_.size();
+    for (const uint32_t allocation : appeared_) Begin(allocation);
+    return mismatches_ + vanished_.size() + appeared_.size();
   }
 
  private:
   // What the trace has shown of one address.
   struct Slot {
-    uint32_t life = kNoLife;
+    uint32_t allocation = kNoAllocation;
     bool awaits_completion = false;
   };
 
-  uint32_t NewLife(Life life) {
-    life.device = static_cast<int16_t>(device_.id);
-    history_.lives.push_back(life);
-    return history_.lives.size() - 1;
+  uint32_t AddAllocation(Allocation allocation) {
+    allocation.device = static_cast<int16_t>(device_.id);
+    history_.allocations.push_back(allocation);
+    return history_.allocations.size() - 1;
   }
 
   // A block ends as its free is requested, as in memory_allocated(). Either event may be left out.
@@ -72,27 +72,27 @@ class DeviceHistory {
     const bool has_requests = std::any_of(events.begin(), events.end(), [](const Event& event) {
       return event.action == Action::kFreeRequested;
     });
-    life_of_event_.assign(events.size(), kNoLife);
+    allocation_of_event_.assign(events.size(), kNoAllocation);
     for (size_t i = 0; i < events.size(); ++i) {
       const Event& event = events[i];
       if (event.action != Action::kAlloc && !IsFree(event)) continue;
       const auto [entry, is_first] = slots_.try_emplace(event.address);
       Slot& slot = entry->second;
       const bool is_completion = event.action == Action::kFreeCompleted;
-      const Life life{event.address, event.size, 0, 0, event.stack, 0, 0, event.role};
+      const Allocation allocation{event.address, event.size, 0, 0, event.stack, 0, 0, event.role};
       if (event.action == Action::kAlloc) {
-        if (slot.life != kNoLife) replaced_[i] = slot.life;
-        slot.life = life_of_event_[i] = NewLife(life);
-      } else if (slot.life != kNoLife) {
-        life_of_event_[i] = std::exchange(slot.life, kNoLife);
+        if (slot.allocation != kNoAllocation) replaced_[i] = slot.allocation;
+        slot.allocation = allocation_of_event_[i] = AddAllocation(allocation);
+      } else if (slot.allocation != kNoAllocation) {
+        allocation_of_event_[i] = std::exchange(slot.allocation, kNoAllocation);
       } else if (is_first && (!is_completion || !has_requests)) {
-        inherited_.push_back(life_of_event_[i] = NewLife(life));
+        older_than_trace_.push_back(allocation_of_event_[i] = AddAllocation(allocation));
       } else if (!is_first && !(is_completion && slot.awaits_completion)) {
-        ++gaps_;
+        ++mismatches_;
       }
       slot.awaits_completion = event.action == Action::kFreeRequested;
     }
-    gaps_ += replaced_.size();
+    mismatches_ += replaced_.size();
   }
 
   void MatchBlocks() {
@@ -100,65 +100,65 @@ class DeviceHistory {
       for (const Block& block : segment.blocks) {
         if (block.state != State::kAllocated) continue;
         const auto found = slots_.find(block.address);
-        const uint32_t index = found != slots_.end() ? found->second.life : kNoLife;
-        if (index != kNoLife && (history_.lives[index].size == block.requested ||
-                                 history_.lives[index].size == block.size)) {
-          Life& life = history_.lives[index];
-          life.size = block.size;
-          if (block.stack != 0) life.stack = block.stack;
-          exact_.insert(std::exchange(found->second.life, kNoLife));
+        const uint32_t index = found != slots_.end() ? found->second.allocation : kNoAllocation;
+        if (index != kNoAllocation && (history_.allocations[index].size == block.requested ||
+                                       history_.allocations[index].size == block.size)) {
+          Allocation& allocation = history_.allocations[index];
+          allocation.size = block.size;
+          if (block.stack != 0) allocation.stack = block.stack;
+          exact_.insert(std::exchange(found->second.allocation, kNoAllocation));
           continue;
         }
         const bool is_old = found == slots_.end() && (leads_to_segments_ || device_.events.empty());
-        const uint32_t life =
-            NewLife({.address = block.address, .size = block.size, .stack = block.stack});
-        (is_old ? inherited_ : appeared_).push_back(life);
-        exact_.insert(life);
+        const uint32_t allocation =
+            AddAllocation({.address = block.address, .size = block.size, .stack = block.stack});
+        (is_old ? older_than_trace_ : appeared_).push_back(allocation);
+        exact_.insert(allocation);
       }
     }
     for (const auto& [address, slot] : slots_) {
-      if (slot.life != kNoLife) vanished_.push_back(slot.life);
+      if (slot.allocation != kNoAllocation) vanished_.push_back(slot.allocation);
     }
     std::sort(vanished_.begin(), vanished_.end());
   }
 
   void BeginSegments() {
     SegmentMap start;
-    const auto add = [&](const Life& life) { start.Insert(life, kNoLife); };
-    const auto put = [&](const Life& life, bool is_present) {
+    const auto add = [&](const Allocation& allocation) { start.Insert(allocation, kNoAllocation); };
+    const auto put = [&](const Allocation& allocation, bool is_present) {
       start.Clear(
-          life.address, life.size, [](auto&) {}, add);
-      if (is_present && life.size != 0) add(life);
+          allocation.address, allocation.size, [](auto&) {}, add);
+      if (is_present && allocation.size != 0) add(allocation);
     };
     bool is_expandable = false;
     for (const Segment& segment : device_.segments) {
       is_expandable |= segment.page != 0;
-      if (leads_to_segments_ || device_.events.empty()) put(LifeOf(segment), true);
+      if (leads_to_segments_ || device_.events.empty()) put(AllocationOf(segment), true);
     }
     for (auto event = device_.events.rbegin(); event != device_.events.rend(); ++event) {
       if (!AddsSegment(*event) && event->action != Action::kSegmentFree) continue;
-      put(LifeOf({event->address, event->size, is_expandable ? 1U : 0U, 0, event->pool}),
+      put(AllocationOf({event->address, event->size, is_expandable ? 1U : 0U, 0, event->pool}),
           !AddsSegment(*event));
     }
-    for (const auto& [end, entry] : start.all()) BeginSegment(entry.life);
+    for (const auto& [end, entry] : start.all()) BeginSegment(entry.allocation);
   }
 
   // The trace may have lost some of their events.
   void EndSegments() {
     uint64_t missing = 0;
     for (const Segment& segment : device_.segments) missing += segment.size;
-    for (const auto& [end, entry] : segments_.all()) missing -= entry.life.size;
+    for (const auto& [end, entry] : segments_.all()) missing -= entry.allocation.size;
     if (missing != 0) {
-      gaps_ += device_.events.empty() ? 0 : 1;
+      mismatches_ += device_.events.empty() ? 0 : 1;
       ClearSegments(0, UINT64_MAX);
     }
     for (const Segment& segment : device_.segments) {
       if (missing != 0) {
-        Begin(NewLife(LifeOf(segment)));
+        Begin(AddAllocation(AllocationOf(segment)));
       } else if (const auto found = segments_.all().find(segment.address + segment.size);
                  found != segments_.all().end()) {
         // Older traces do not give the pool.
-        history_.lives[found->second.index].pool = segment.pool;
+        history_.allocations[found->second.index].pool = segment.pool;
       }
     }
   }
@@ -169,11 +169,12 @@ class DeviceHistory {
                                : i + 1;
     if (event.action == Action::kAlloc) {
       if (const auto found = replaced_.find(i); found != replaced_.end()) End(found->second);
-      BeginBlock(life_of_event_[i]);
+      BeginBlock(allocation_of_event_[i]);
     } else if (IsFree(event)) {
-      if (life_of_event_[i] != kNoLife) End(life_of_event_[i]);
+      if (allocation_of_event_[i] != kNoAllocation) End(allocation_of_event_[i]);
     } else if (event.action == Action::kOom) {
-      history_.steps.push_back({time_, static_cast<uint32_t>(history_.ooms.size()), Step::kOom});
+      history_.changes.push_back(
+          {time_, static_cast<uint32_t>(history_.ooms.size()), Change::kOom});
       history_.ooms.push_back(
           {.time = time_,
            .device = device_.id,
@@ -184,80 +185,82 @@ class DeviceHistory {
       ClearSegments(event.address, event.size);
       if (AddsSegment(event) && event.size != 0) {
         const uint64_t page = event.action == Action::kSegmentMap ? 1 : 0;
-        BeginSegment(LifeOf({event.address, event.size, page, event.stack, event.pool}));
+        BeginSegment(AllocationOf({event.address, event.size, page, event.stack, event.pool}));
       }
     }
   }
 
   // A trace gives the size that was asked for. The block's own follows from the gap that it took.
-  uint64_t BlockSize(const Life& life) const {
-    const uint64_t rounded = format::RoundUp(life.size, kBlockUnit);
+  uint64_t BlockSize(const Allocation& allocation) const {
+    const uint64_t rounded = format::RoundUp(allocation.size, kBlockUnit);
     const bool is_whole = device_.id < 0;
-    if (!is_whole && rounded == life.size && rounded <= kLargestSmall) return rounded;
-    const Life* segment = segments_.At(life.address);
+    if (!is_whole && rounded == allocation.size && rounded <= kLargestSmall) return rounded;
+    const Allocation* segment = segments_.At(allocation.address);
     if (segment == nullptr || segment->is_expandable) return rounded;
     uint64_t end = segment->address + segment->size;
-    if (const auto next = large_.upper_bound(life.address); next != large_.end())
+    if (const auto next = large_.upper_bound(allocation.address); next != large_.end())
       end = std::min(end, *next);
-    const uint64_t gap = end - life.address;
-    const uint64_t slack = is_whole ? life.size : rounded > kLargestSmall ? kLargestSmall : 0;
-    return gap >= life.size && gap <= rounded + slack ? gap : rounded;
+    const uint64_t gap = end - allocation.address;
+    const uint64_t slack = is_whole ? allocation.size : rounded > kLargestSmall ? kLargestSmall : 0;
+    return gap >= allocation.size && gap <= rounded + slack ? gap : rounded;
   }
 
   void NoteLarge(uint32_t index) {
-    const Life& life = history_.lives[index];
-    if (life.size > kLargestSmall) large_.insert(life.address);
+    const Allocation& allocation = history_.allocations[index];
+    if (allocation.size > kLargestSmall) large_.insert(allocation.address);
   }
 
   void BeginBlock(uint32_t index) {
-    if (const Life life = history_.lives[index]; device_.is_profiled && life.size != 0) {
-      ClearSegments(life.address, life.size);
-      BeginSegment(LifeOf({life.address, life.size}));
+    if (const Allocation allocation = history_.allocations[index];
+        device_.is_profiled && allocation.size != 0) {
+      ClearSegments(allocation.address, allocation.size);
+      BeginSegment(AllocationOf({allocation.address, allocation.size}));
     }
-    if (!exact_.contains(index)) history_.lives[index].size = BlockSize(history_.lives[index]);
+    if (!exact_.contains(index))
+      history_.allocations[index].size = BlockSize(history_.allocations[index]);
     NoteLarge(index);
     Begin(index);
   }
 
-  void BeginSegment(const Life& life) {
-    const uint32_t index = NewLife(life);
-    segments_.Insert(life, index);
+  void BeginSegment(const Allocation& allocation) {
+    const uint32_t index = AddAllocation(allocation);
+    segments_.Insert(allocation, index);
     Begin(index);
   }
 
   void ClearSegments(uint64_t address, uint64_t size) {
     segments_.Clear(
         address, size, [&](const SegmentMap::Entry& entry) { End(entry.index); },
-        [&](const Life& rest) { BeginSegment(rest); });
+        [&](const Allocation& rest) { BeginSegment(rest); });
   }
 
   void Begin(uint32_t index) {
-    history_.lives[index].time = time_;
-    history_.steps.push_back({time_, index, Step::kBegin});
+    history_.allocations[index].time = time_;
+    history_.changes.push_back({time_, index, Change::kAllocate});
   }
 
   void End(uint32_t index) {
-    Life& life = history_.lives[index];
-    life.is_live = false;
-    if (!life.is_segment && life.size > kLargestSmall) large_.erase(life.address);
-    history_.steps.push_back({time_, index, Step::kEnd});
-    if (device_.is_profiled && !life.is_segment) ClearSegments(life.address, life.size);
+    Allocation& allocation = history_.allocations[index];
+    if (!allocation.is_segment && allocation.size > kLargestSmall) large_.erase(allocation.address);
+    history_.changes.push_back({time_, index, Change::kFree});
+    if (device_.is_profiled && !allocation.is_segment)
+      ClearSegments(allocation.address, allocation.size);
   }
 
   const Device& device_;
   bool leads_to_segments_;  // Nothing is missing between its last event and its segments.
   History& history_;
   absl::flat_hash_map<uint64_t, Slot> slots_;
-  std::vector<uint32_t> life_of_event_;
+  std::vector<uint32_t> allocation_of_event_;
   absl::flat_hash_map<size_t, uint32_t> replaced_;  // By event: a block whose free is missing.
-  absl::flat_hash_set<uint32_t> exact_;             // The lives whose sizes the segments give.
-  std::vector<uint32_t> inherited_;
+  absl::flat_hash_set<uint32_t> exact_;  // The allocations whose sizes the segments give.
+  std::vector<uint32_t> older_than_trace_;
   std::vector<uint32_t> vanished_;  // The trace leaves them live, and the segments lack them.
   std::vector<uint32_t> appeared_;  // The reverse.
   SegmentMap segments_;
   absl::btree_set<uint64_t> large_;
   uint64_t time_ = 0;
-  uint64_t gaps_ = 0;
+  uint64_t mismatches_ = 0;
 };
 
 void SetClock(const Snapshot& snapshot, History& history) {
@@ -273,7 +276,7 @@ void SetClock(const Snapshot& snapshot, History& history) {
 
 }  // namespace
 
-format::Block Life::ToBlock() const {
+format::Block Allocation::ToBlock() const {
   const format::BlockKind kind = !is_segment     ? format::BlockKind::kTensor
                                  : is_expandable ? format::BlockKind::kVirtual
                                                  : format::BlockKind::kPlain;
@@ -286,10 +289,10 @@ History Reconstruct(const Snapshot& snapshot) {
   size_t events = 0;
   for (const Device& device : snapshot.devices) events += device.events.size();
   // Room that is never used is never paged in, and growing would hold two copies.
-  history.lives.reserve(events);
-  history.steps.reserve(events);
+  history.allocations.reserve(events);
+  history.changes.reserve(events);
   for (const Device& device : snapshot.devices) {
-    const auto begin = static_cast<ptrdiff_t>(history.steps.size());
+    const auto begin = static_cast<ptrdiff_t>(history.changes.size());
     const bool is_whole = !device.is_trace_cut && snapshot.has_all_segments;
     if (DeviceHistory(device, is_whole, history).Run() != 0 && is_whole) {
       history.notes.push_back(absl::StrCat(
@@ -297,22 +300,23 @@ History Reconstruct(const Snapshot& snapshot) {
           " lacks some events, as when recording was paused or skipped actions. The totals are "
           "from its segments, and the timeline and any failure's figures may be wrong."));
     }
-    std::inplace_merge(history.steps.begin(), history.steps.begin() + begin, history.steps.end(),
-                       [](const Step& a, const Step& b) { return a.time < b.time; });
+    std::inplace_merge(history.changes.begin(), history.changes.begin() + begin,
+                       history.changes.end(),
+                       [](const Change& a, const Change& b) { return a.time < b.time; });
   }
   uint32_t next_id = 1;
   uint32_t next_oom = 1;
   std::vector<format::Oom> ooms;
-  for (Step& step : history.steps) {
-    if (step.kind == Step::kBegin) history.lives[step.index].id = next_id++;
-    if (step.kind != Step::kOom) continue;
-    format::Oom& oom = ooms.emplace_back(std::move(history.ooms[step.index]));
+  for (Change& change : history.changes) {
+    if (change.kind == Change::kAllocate) history.allocations[change.index].id = next_id++;
+    if (change.kind != Change::kOom) continue;
+    format::Oom& oom = ooms.emplace_back(std::move(history.ooms[change.index]));
     oom.id = next_oom++;
     oom.end_block = next_id;
-    step.index = ooms.size() - 1;
+    change.index = ooms.size() - 1;
   }
   history.ooms = std::move(ooms);
-  history.end_time = history.steps.empty() ? 0 : history.steps.back().time;
+  history.end_time = history.changes.empty() ? 0 : history.changes.back().time;
   return history;
 }
 

@@ -1,5 +1,6 @@
-// The life of every block and segment that a snapshot knows of. Its trace is a ring buffer that may
-// begin at any point, so the state at its start is worked back from the segments at its end.
+// When each block and segment of a snapshot was allocated and freed. Its trace is a ring buffer
+// that may begin at any point, so the state at its start is worked back from the segments at its
+// end.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,7 @@
 
 namespace vramtrace::torch_snapshot {
 
-struct Life {
+struct Allocation {
   uint64_t address = 0;
   uint64_t size = 0;
   uint64_t time = 0;  // 0 if it is older than the trace.
@@ -22,22 +23,21 @@ struct Life {
   format::Role role = format::Role::kUnknown;
   bool is_segment = false;
   bool is_expandable = false;
-  bool is_live = true;  // At the end.
 
   format::Block ToBlock() const;
 };
 
-struct Step {
-  enum Kind : uint8_t { kBegin, kEnd, kOom };
+struct Change {
+  enum Kind : uint8_t { kAllocate, kFree, kOom };
   uint64_t time = 0;
-  uint32_t index = 0;  // Of a life, or of a failure.
-  Kind kind = kBegin;
+  uint32_t index = 0;  // Of an allocation, or of a failure.
+  Kind kind = kAllocate;
 };
 
 // Events have times from 1 on: in microseconds, or without a clock their own numbers.
 struct History {
-  std::vector<Life> lives;
-  std::vector<Step> steps;  // In order. They leave exactly the snapshot's blocks live.
+  std::vector<Allocation> allocations;
+  std::vector<Change> changes;  // In order. They leave exactly the snapshot's blocks live.
   std::vector<format::Oom> ooms;
   uint64_t start_time = 0;  // Of time 0, since the Unix epoch.
   uint64_t end_time = 0;

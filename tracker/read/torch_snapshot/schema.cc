@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "tracker/common/format/pages.h"
 #include "tracker/common/privacy/names.h"
 #include "tracker/read/torch_snapshot/fields.h"
-#include "tracker/read/torch_snapshot/profile.h"
 
 namespace vramtrace::torch_snapshot {
 namespace {
@@ -53,6 +53,27 @@ std::optional<T> Named(const std::pair<std::string_view, T> (&table)[kCount], Va
 uint64_t TimeOf(Value dict) {
   const uint64_t time = dict[Key::time_us].integer().value_or(0);
   return time < kLatestTime ? time : 0;
+}
+
+// torch.cuda._memory_viz can turn a torch.profiler run into a snapshot, with one made-up segment
+// for each device. This gives each live block a segment of its own, so that no gap counts as
+// reserved. `cpu` is the number that stands for the CPU.
+void AdaptProfile(format::Device cpu, Snapshot& snapshot) {
+  for (Device& device : snapshot.devices) {
+    if (device.id == cpu) device.id = format::kCpu;
+    device.is_profiled = true;
+    for (const Segment& span : std::exchange(device.segments, {})) {
+      for (const Block& block : span.blocks) {
+        if (block.state == State::kAllocated)
+          device.segments.push_back(
+              {.address = block.address, .size = block.size, .blocks = {block}});
+      }
+    }
+  }
+  snapshot.notes.emplace_back(
+      "This file was made from torch.profiler's record, which has tensors but not the allocator's "
+      "segments. So the cache and fragmentation are not known, and a line is that of a function's "
+      "`def`.");
 }
 
 class Interpreter {
@@ -249,6 +270,7 @@ class Interpreter {
     snapshot_.stacks.FindUserFrames();
     for (auto& [id, device] : devices_) {
       device.id = id;
+      device.event_count = device.events.size();
       if (!device.segments.empty() || !device.events.empty())
         snapshot_.devices.push_back(std::move(device));
     }

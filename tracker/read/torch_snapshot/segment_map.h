@@ -12,8 +12,8 @@ namespace vramtrace::torch_snapshot {
 class SegmentMap {
  public:
   struct Entry {
-    Life life;
-    uint32_t index = 0;  // Among the history's lives.
+    Allocation allocation;
+    uint32_t index = 0;  // Among the history's allocations.
   };
 
   // Takes the range out. `remove` gets each segment that it touches, and `add` what is left of it.
@@ -21,14 +21,14 @@ class SegmentMap {
   void Clear(uint64_t begin, uint64_t size, const Remove& remove, const Add& add) {
     const uint64_t end = begin + size;
     for (auto found = by_end_.upper_bound(begin);
-         size != 0 && found != by_end_.end() && found->second.life.address < end;
+         size != 0 && found != by_end_.end() && found->second.allocation.address < end;
          found = by_end_.upper_bound(begin)) {
       const uint64_t old_end = found->first;
       const Entry entry = found->second;
       by_end_.erase(found);
       remove(entry);
-      for (const auto& [from, to] : {std::pair(entry.life.address, begin), {end, old_end}}) {
-        Life rest = entry.life;
+      for (const auto& [from, to] : {std::pair(entry.allocation.address, begin), {end, old_end}}) {
+        Allocation rest = entry.allocation;
         rest.address = from;
         rest.size = to - from;
         if (from < to) add(rest);
@@ -36,14 +36,15 @@ class SegmentMap {
     }
   }
 
-  void Insert(const Life& life, uint32_t index) {
-    by_end_[life.address + life.size] = {life, index};
+  void Insert(const Allocation& allocation, uint32_t index) {
+    by_end_[allocation.address + allocation.size] = {allocation, index};
   }
 
-  const Life* At(uint64_t address) const {
+  const Allocation* At(uint64_t address) const {
     const auto found = by_end_.upper_bound(address);
-    return found != by_end_.end() && found->second.life.address <= address ? &found->second.life
-                                                                           : nullptr;
+    return found != by_end_.end() && found->second.allocation.address <= address
+               ? &found->second.allocation
+               : nullptr;
   }
 
   const absl::btree_map<uint64_t, Entry>& all() const { return by_end_; }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tracker/common/format/records.h"
-#include "tracker/read/torch_snapshot/stacks.h"
+#include "tracker/read/torch_snapshot/stack_table.h"
 
 namespace vramtrace::torch_snapshot {
 
@@ -53,6 +53,7 @@ struct Device {
   format::Device id = 0;
   std::vector<Segment> segments;
   std::vector<Event> events;  // The last that PyTorch's ring buffer held.
+  size_t event_count = 0;     // Outlasts `events`, which a SnapshotTrace drops.
   bool is_trace_cut = false;  // The file ends before they do.
   bool is_profiled = false;   // Sizes are exact, and each block is a segment of its own.
 };
@@ -66,7 +67,7 @@ struct Mark {
 
 struct Snapshot {
   std::string path;
-  Stacks stacks;
+  StackTable stacks;
   std::vector<Device> devices;  // The cards first. Each has a segment or an event.
   std::vector<Mark> marks;
   std::vector<std::string> mark_names;

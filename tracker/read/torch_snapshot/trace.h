@@ -1,13 +1,37 @@
-// One of PyTorch's snapshots as a trace, for the HTML report and the exports.
+// One of PyTorch's snapshots as a trace. Its replay never fails.
 #pragma once
 
-#include <memory>
+#include <map>
 
-#include "tracker/read/torch_snapshot/snapshot.h"
+#include "tracker/read/torch_snapshot/history.h"
 #include "tracker/read/trace/trace.h"
 
 namespace vramtrace::torch_snapshot {
 
-std::unique_ptr<trace::Trace> TraceOf(Snapshot snapshot);
+class SnapshotTrace final : public trace::Trace {
+ public:
+  using Frames = std::vector<symbols::SourceFrame>;
+
+  explicit SnapshotTrace(Snapshot snapshot);
+
+  // What the file says beyond its events, which are gone from here.
+  const Snapshot& snapshot() const { return snapshot_; }
+
+  const trace::Outline& outline() const override { return outline_; }
+  absl::Status Replay(trace::Observer& observer) override;
+  const Frames& FramesOf(uint32_t stack) override;
+  const symbols::SourceFrame& SiteAmong(const Frames& frames) const override;
+  const format::Owner* OwnerOf(uint64_t block) const override;
+  std::vector<trace::Annotation> Annotations() const override;
+  std::vector<std::string> Gaps() override;
+
+ private:
+  Snapshot snapshot_;
+  History history_;
+  trace::Outline outline_;
+  std::vector<format::Role> roles_;  // By id.
+  std::map<format::Role, format::Owner> owners_;
+  Frames frames_;  // Of the stack that was last asked for.
+};
 
 }  // namespace vramtrace::torch_snapshot

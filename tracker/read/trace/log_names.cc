@@ -12,7 +12,7 @@ namespace {
 // Folds repeat each other's stacks, so a few snapshots have nearly all the names.
 constexpr size_t kMostSnapshots = 16;
 
-void Borrow(const std::string& path, format::Snapshot& stacks) {
+void CopyNamesFrom(const std::string& path, format::Snapshot& stacks) {
   const auto take = [&](uint8_t tag, std::string_view body) {
     if (format::Process process; tag == format::Process::kTag)
       return DecodeBody(body, process) && process.start_time == stacks.process.start_time;
@@ -44,7 +44,7 @@ void NameStacks(const std::string& folder, format::Snapshot& stacks) {
   });
   if (files.size() > kMostSnapshots)
     files.erase(files.begin() + kMostSnapshots / 2, files.end() - kMostSnapshots / 2);
-  for (const std::filesystem::path& file : files) Borrow(file, stacks);
+  for (const std::filesystem::path& file : files) CopyNamesFrom(file, stacks);
 }
 
 }  // namespace vramtrace::trace

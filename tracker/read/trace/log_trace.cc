@@ -27,8 +27,8 @@ bool Read(std::string_view body, Block& block) {
          block.size <= format::kMaxBlockBytes;
 }
 
-// What a first reading learns, so that a replay can tell each thing once and as it turned out.
-struct Survey {
+// What a first pass over the log learns, so that a replay gives each block once, in its final form.
+struct LogIndex {
   // A driver's block is recorded again as it is mapped or proves to be a segment, at times after a
   // Free that does not count.
   struct Revision {
@@ -68,13 +68,13 @@ struct Survey {
   uint64_t time = 0;
 };
 
-class Player {
+class LogPlayer {
  public:
-  Player(const Survey& survey, Observer& observer)
-      : survey_(survey), thinned_(survey.state.thinned()), observer_(observer) {}
+  LogPlayer(const LogIndex& index, Observer& observer)
+      : index_(index), thinned_(index.state.thinned()), observer_(observer) {}
 
   bool Take(uint8_t tag, std::string_view body) {
-    if (++record_ > survey_.records) return true;
+    if (++record_ > index_.records) return true;
     if (tag == Block::kTag) {
       Block block;
       return Read(body, block) && (Allocate(block), !is_too_large_);
@@ -82,7 +82,7 @@ class Player {
     if (format::Free free; tag == format::Free::kTag) return Read(body, free) && (Free(free), true);
     if (format::Sample sample; tag == format::Sample::kTag && Read(body, sample))
       observer_.OnSample(sample);
-    if (format::Oom oom; tag == format::Oom::kTag && Read(body, oom)) Fail(oom);
+    if (format::Oom oom; tag == format::Oom::kTag && Read(body, oom)) OnOom(oom);
     if (format::Thinned thinned; tag == format::Thinned::kTag && Read(body, thinned))
       is_replaced_ = thinned.time != thinned_.time;
     return !is_replaced_;
@@ -98,7 +98,7 @@ class Player {
     }
     inherited_ = {};
     time_ = std::max(time_, thinned_.time);
-    TellOoms(thinned_.ooms);
+    ReportOoms(thinned_.ooms);
   }
 
   bool has_begun() const { return has_begun_; }
@@ -113,7 +113,7 @@ class Player {
     if (block.id < end_block_) return;
     end_block_ = block.id + 1;
     time_ = std::max(time_, block.time);
-    if (const Survey::Revision* revision = RevisionOf(block)) block = revision->block;
+    if (const LogIndex::Revision* revision = RevisionOf(block)) block = revision->block;
     block.time = time_;
     is_too_large_ |= live_bytes_ + block.size > format::kMaxLiveBytes;
     if (is_too_large_) return;
@@ -126,7 +126,7 @@ class Player {
     if (!has_begun_) BeginEvents();
     const auto found = live_.find(free.block);
     if (found == live_.end()) return;
-    const Survey::Revision* revision = RevisionOf(found->second);
+    const LogIndex::Revision* revision = RevisionOf(found->second);
     if (revision != nullptr && revision->record > record_) return;
     time_ = std::max(time_, free.time);
     observer_.OnFree(found->second, time_);
@@ -134,25 +134,25 @@ class Player {
     live_.erase(found);
   }
 
-  void Fail(const format::Oom& oom) {
+  void OnOom(const format::Oom& oom) {
     if (!has_begun_ && oom.id <= thinned_.ooms) return;
     if (!has_begun_) BeginEvents();
-    TellOoms(oom.id);
+    ReportOoms(oom.id);
   }
 
-  void TellOoms(uint32_t last_id) {
-    const std::vector<format::Oom>& ooms = survey_.state.ooms();
-    while (ooms_told_ < ooms.size() && ooms[ooms_told_].id <= last_id)
-      observer_.OnOom(ooms[ooms_told_++]);
+  void ReportOoms(uint32_t last_id) {
+    const std::vector<format::Oom>& ooms = index_.state.ooms();
+    while (ooms_reported_ < ooms.size() && ooms[ooms_reported_].id <= last_id)
+      observer_.OnOom(ooms[ooms_reported_++]);
   }
 
-  const Survey::Revision* RevisionOf(const Block& block) const {
+  const LogIndex::Revision* RevisionOf(const Block& block) const {
     if (block.kind == format::BlockKind::kTensor) return nullptr;
-    const auto found = survey_.revisions.find(block.id);
-    return found != survey_.revisions.end() ? &found->second : nullptr;
+    const auto found = index_.revisions.find(block.id);
+    return found != index_.revisions.end() ? &found->second : nullptr;
   }
 
-  const Survey& survey_;
+  const LogIndex& index_;
   const format::Thinned& thinned_;
   Observer& observer_;
   std::vector<Block> inherited_;
@@ -161,7 +161,7 @@ class Player {
   uint64_t record_ = 0;
   uint64_t end_block_ = 0;
   uint64_t time_ = 0;
-  size_t ooms_told_ = 0;
+  size_t ooms_reported_ = 0;
   bool is_too_large_ = false;
   bool has_begun_ = false;
   bool is_replaced_ = false;
@@ -174,10 +174,10 @@ class LogTrace final : public Trace {
 
   absl::Status Open() {
     const absl::StatusOr<format::FileEnd> read =
-        ReadRecords(path_, format::FileKind::kLog, std::bind_front(&Survey::Take, &survey_));
-    const format::LogState& state = survey_.state;
+        ReadRecords(path_, format::FileKind::kLog, std::bind_front(&LogIndex::Take, &index_));
+    const format::LogState& state = index_.state;
     outline_ = {state.process(), state.folds(), state.ooms(), state.thinned().time,
-                std::max(state.time(), survey_.time)};
+                std::max(state.time(), index_.time)};
     is_cut_ = read.ok() && *read == format::FileEnd::kCut;
     return read.status();
   }
@@ -185,9 +185,9 @@ class LogTrace final : public Trace {
   const Outline& outline() const override { return outline_; }
 
   absl::Status Replay(Observer& observer) override {
-    Player player(survey_, observer);
+    LogPlayer player(index_, observer);
     const absl::StatusOr<format::FileEnd> read =
-        ReadRecords(path_, format::FileKind::kLog, std::bind_front(&Player::Take, &player));
+        ReadRecords(path_, format::FileKind::kLog, std::bind_front(&LogPlayer::Take, &player));
     if (player.is_replaced())
       return absl::AbortedError(path_ + ": the log was thinned while it was read; try again");
     if (read.ok() && !player.has_begun()) player.BeginEvents();
@@ -204,8 +204,8 @@ class LogTrace final : public Trace {
   }
 
   const format::Owner* OwnerOf(uint64_t block) const override {
-    const auto found = survey_.owners.find(block);
-    return found != survey_.owners.end() ? &found->second : nullptr;
+    const auto found = index_.owners.find(block);
+    return found != index_.owners.end() ? &found->second : nullptr;
   }
 
   std::vector<std::string> Gaps() override {
@@ -220,7 +220,7 @@ class LogTrace final : public Trace {
  private:
   symbols::NamedStacks& Named() {
     if (!stacks_) {
-      names_ = survey_.state.ToSnapshot(survey_.stacks);
+      names_ = index_.state.ToSnapshot(index_.stacks);
       NameStacks(folder_, names_);
       stacks_.emplace(names_);
     }
@@ -229,7 +229,7 @@ class LogTrace final : public Trace {
 
   std::string folder_;
   std::string path_;
-  Survey survey_;
+  LogIndex index_;
   bool is_cut_ = false;
   Outline outline_;
   format::Snapshot names_;

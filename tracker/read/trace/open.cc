@@ -37,7 +37,8 @@ absl::StatusOr<std::unique_ptr<Trace>> OpenTrace(const std::string& path) {
   if (torch_snapshot::IsSnapshotFile(path)) {
     absl::StatusOr<torch_snapshot::Snapshot> imported = torch_snapshot::ReadFile(path);
     if (!imported.ok()) return imported.status();
-    return torch_snapshot::TraceOf(*std::move(imported));
+    return std::unique_ptr<Trace>(
+        std::make_unique<torch_snapshot::SnapshotTrace>(*std::move(imported)));
   }
   absl::StatusOr<format::Snapshot> snapshot = run::Loader().Load(path);
   if (!snapshot.ok()) return snapshot.status();

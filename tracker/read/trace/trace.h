@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -51,11 +53,17 @@ class Trace {
 
   virtual const Outline& outline() const = 0;
 
-  // Tells the same story each time, even of a process that still runs.
+  // Gives the same events each time, even for a process that still runs.
   virtual absl::Status Replay(Observer& observer) = 0;
 
   // Innermost first, and empty for 0. The reference lasts until the next call.
   virtual const std::vector<symbols::SourceFrame>& FramesOf(uint32_t stack) = 0;
+
+  // Which of a stack's frames its blocks are attributed to.
+  virtual const symbols::SourceFrame& SiteAmong(
+      const std::vector<symbols::SourceFrame>& frames) const {
+    return symbols::SiteAmong(frames);
+  }
 
   // The class of the model that was being built or run, or empty.
   virtual std::string ModelOf(uint32_t /*stack*/) { return ""; }
@@ -68,5 +76,30 @@ class Trace {
   // What keeps frames from having names, as sentences.
   virtual std::vector<std::string> Gaps() { return {}; }
 };
+
+// An allocation or a free.
+struct Event {
+  int64_t change() const { return static_cast<int64_t>(is_free ? -block.size : block.size); }
+
+  const format::Block& block;
+  uint64_t time = 0;
+  bool is_free = false;
+};
+
+// A replay for callers that need no Observer of their own.
+inline absl::Status ForEachEvent(
+    Trace& trace, std::function<void(const Event&)> on_event,
+    std::function<void(const format::Oom&)> on_oom = [](const format::Oom&) {}) {
+  struct Adapter : Observer {
+    void OnAllocate(const format::Block& block) override { event({block, block.time, false}); }
+    void OnFree(const format::Block& block, uint64_t time) override { event({block, time, true}); }
+    void OnOom(const format::Oom& failure) override { oom(failure); }
+    std::function<void(const Event&)> event;
+    std::function<void(const format::Oom&)> oom;
+  } adapter;
+  adapter.event = std::move(on_event);
+  adapter.oom = std::move(on_oom);
+  return trace.Replay(adapter);
+}
 
 }  // namespace vramtrace::trace

@@ -7,7 +7,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "tracker/common/base/whose_code.h"
-#include "tracker/read/symbols/named_stacks.h"
 
 namespace vramtrace::exports {
 namespace {
@@ -19,16 +18,10 @@ enum Series : uint8_t { kAllocated, kReserved, kOther, kSampled };
 constexpr std::array kSeriesNames = {"allocated", "reserved", "other allocators", "live, sampled"};
 constexpr uint64_t kPointsOfStretch = 3;
 
-struct EventCounter : trace::Observer {
-  void OnAllocate(const Block&) override { ++count; }
-  void OnFree(const Block&, uint64_t) override { ++count; }
-  uint64_t count = 0;
-};
-
-class Player : public trace::Observer {
+class CounterWriter : public trace::Observer {
  public:
   // A `stretch` of 0 keeps every value.
-  Player(trace::Trace& trace, PerfettoWriter& writer, Track process, uint64_t stretch)
+  CounterWriter(trace::Trace& trace, PerfettoWriter& writer, Track process, uint64_t stretch)
       : trace_(trace),
         outline_(trace.outline()),
         writer_(writer),
@@ -146,12 +139,11 @@ std::string NameOf(const format::Process& process) {
 std::vector<PerfettoWriter::Slice> FoldSlices(const trace::Outline& outline) {
   std::vector<PerfettoWriter::Slice> slices;
   for (const format::Fold& fold : outline.folds) {
-    const bool has_ended = fold.end_block != 0;
     PerfettoWriter::Slice& slice = slices.emplace_back(PerfettoWriter::Slice{
         Nanoseconds(outline, fold.begin_time),
-        Nanoseconds(outline, has_ended ? fold.end_time : outline.end_time), fold.name});
+        Nanoseconds(outline, fold.has_ended() ? fold.end_time : outline.end_time), fold.name});
     slice.arguments.push_back({"fold", int64_t{fold.id} - 1});
-    if (!has_ended) slice.arguments.push_back({"ending", "it did not end"});
+    if (!fold.has_ended()) slice.arguments.push_back({"ending", "it did not end"});
     for (const format::Usage& usage : fold.usage) {
       const std::string device = format::DeviceName(usage.device);
       slice.arguments.push_back({device + " live_bytes", static_cast<int64_t>(usage.live)});
@@ -166,11 +158,12 @@ std::vector<PerfettoWriter::Slice> FoldSlices(const trace::Outline& outline) {
 absl::StatusOr<Track> WritePerfetto(trace::Trace& trace, uint64_t most_events,
                                     PerfettoWriter& writer, std::vector<std::string>& notes) {
   const trace::Outline& outline = trace.outline();
-  EventCounter events;
-  if (absl::Status status = trace.Replay(events); !status.ok()) return status;
+  uint64_t events = 0;
+  const auto count = [&](const trace::Event&) { ++events; };
+  if (absl::Status status = ForEachEvent(trace, count); !status.ok()) return status;
   const uint64_t span = outline.end_time - outline.events_begin;
   uint64_t stretch = 0;
-  if (events.count > most_events && span != 0) {
+  if (events > most_events && span != 0) {
     stretch = span / std::max<uint64_t>(most_events / kPointsOfStretch, 1) + 1;
     notes.push_back(absl::StrCat(
         "Past ", most_events,
@@ -188,14 +181,14 @@ absl::StatusOr<Track> WritePerfetto(trace::Trace& trace, uint64_t most_events,
   }
   writer.AddSlices(process, "annotations", std::move(annotations));
 
-  Player player(trace, writer, process, stretch);
+  CounterWriter counters(trace, writer, process, stretch);
   // A snapshot has no events, but knows how each fold went.
   for (size_t i = 0; span == 0 && i < outline.folds.size(); ++i) {
     const format::Fold& fold = outline.folds[i];
-    if (fold.end_block != 0) player.OnSample({fold.end_time, fold.usage});
+    if (fold.has_ended()) counters.OnSample({fold.end_time, fold.usage});
   }
-  if (absl::Status status = trace.Replay(player); !status.ok()) return status;
-  player.Finish();
+  if (absl::Status status = trace.Replay(counters); !status.ok()) return status;
+  counters.Finish();
   return process;
 }
 

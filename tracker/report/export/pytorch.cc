@@ -45,7 +45,7 @@ class Writer {
   Writer(trace::Trace& trace, Output& output) : trace_(trace), pickle_(output) {}
 
   absl::Status Write(uint64_t most_events, std::vector<std::string>& notes) {
-    if (absl::Status status = Survey(); !status.ok()) return status;
+    if (absl::Status status = LayOutDevices(); !status.ok()) return status;
     // The viewer knows only numbers, so the host's memory follows the cards.
     std::vector<format::Device> order;
     while (!devices_.empty() && std::ssize(order) <= devices_.rbegin()->first)
@@ -96,7 +96,7 @@ class Writer {
     uint64_t events = 0;
   };
 
-  absl::Status Survey() {
+  absl::Status LayOutDevices() {
     ByDevice observer([&](format::Device id) -> SegmentLayout* {
       if (id < format::kPinned || id >= static_cast<int>(torch_snapshot::kMostDevices) - 2)
         return nullptr;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tracker/analysis/allocator/segments.h"
+
 namespace vramtrace::exports {
 namespace {
 
@@ -11,7 +13,7 @@ using format::BlockKind;
 bool IsPage(const Block& segment) { return segment.kind == BlockKind::kVirtual; }
 uint64_t EndOf(const Block& block) { return block.address + block.size; }
 
-LaidSegment Alone(const Block& block) {
+LaidSegment OwnSegmentOf(const Block& block) {
   return {{.address = block.address, .size = block.size, .stack = block.stack}, 0, {block}};
 }
 
@@ -19,16 +21,16 @@ LaidSegment Alone(const Block& block) {
 uint64_t FoldsEnd(const std::vector<format::Fold>& folds) {
   uint64_t end = folds.empty() ? UINT64_MAX : 0;
   for (const format::Fold& fold : folds)
-    end = std::max(end, fold.end_block != 0 ? fold.end_time : UINT64_MAX);
+    end = std::max(end, fold.has_ended() ? fold.end_time : UINT64_MAX);
   return end;
 }
 
 }  // namespace
 
-SegmentLayout::SegmentLayout(const trace::Outline& outline, Tell tell)
+SegmentLayout::SegmentLayout(const trace::Outline& outline, Emit emit)
     : events_begin_(outline.events_begin),
       folds_end_(FoldsEnd(outline.folds)),
-      tell_(std::move(tell)) {}
+      emit_(std::move(emit)) {}
 
 void SegmentLayout::OnAllocate(const Block& block) {
   if (!has_begun_ && block.time <= events_begin_) return inherited_.push_back(block);
@@ -67,7 +69,7 @@ void SegmentLayout::Allocate(Block block) {
   if (block.is_segment) {
     const bool is_new = segments_.insert({block.address, block}).second;
     if (is_new && has_begun_)
-      tell_(IsPage(block) ? "segment_map" : "segment_alloc", block, block.time);
+      emit_(IsPage(block) ? "segment_map" : "segment_alloc", block, block.time);
     return;
   }
   // The top bit marks memory that is mapped nowhere. The viewer cannot add to so large a number.
@@ -75,8 +77,8 @@ void SegmentLayout::Allocate(Block block) {
   const bool has_own_segment = !IsInSegments(block);
   blocks_[block.id] = {block, has_own_segment};
   if (!has_begun_) return;
-  if (has_own_segment) tell_("segment_alloc", block, block.time);
-  tell_("alloc", block, block.time);
+  if (has_own_segment) emit_("segment_alloc", block, block.time);
+  emit_("alloc", block, block.time);
 }
 
 void SegmentLayout::OnFree(const Block& block, uint64_t time) {
@@ -90,12 +92,12 @@ void SegmentLayout::Free(const Block& block, uint64_t time) {
     const auto found = segments_.find(block.address);
     if (found == segments_.end() || found->second.id != block.id) return;
     segments_.erase(found);
-    tell_(IsPage(block) ? "segment_unmap" : "segment_free", block, time);
+    emit_(IsPage(block) ? "segment_unmap" : "segment_free", block, time);
   } else if (const auto entry = blocks_.extract(block.id)) {
     const Placed& placed = entry.mapped();
-    tell_("free_requested", placed.block, time);
-    tell_("free_completed", placed.block, time);
-    if (placed.has_own_segment) tell_("segment_free", placed.block, time);
+    emit_("free_requested", placed.block, time);
+    emit_("free_completed", placed.block, time);
+    if (placed.has_own_segment) emit_("segment_free", placed.block, time);
   }
 }
 
@@ -104,7 +106,7 @@ void SegmentLayout::OnOom(const format::Oom& oom) {
   const Block request{.address = static_cast<uint64_t>(std::max<int64_t>(oom.free, 0)),
                       .size = oom.requested,
                       .stack = oom.stack};
-  if (!oom.is_retry) tell_("oom", request, oom.time);
+  if (!oom.is_retry) emit_("oom", request, oom.time);
 }
 
 std::vector<LaidSegment> SegmentLayout::Finish() {
@@ -112,7 +114,7 @@ std::vector<LaidSegment> SegmentLayout::Finish() {
   std::vector<LaidSegment> laid;
   for (const auto& [address, segment] : segments_) {
     Block* const last = laid.empty() ? nullptr : &laid.back().segment;
-    if (last != nullptr && IsPage(*last) && IsPage(segment) && EndOf(*last) == address) {
+    if (last != nullptr && analysis::ContinuesMapping(*last, segment)) {
       last->size += segment.size;
       laid.back().page = std::min(laid.back().page, segment.size);
     } else {
@@ -134,7 +136,7 @@ std::vector<LaidSegment> SegmentLayout::Finish() {
                       block.address >= (laid[i].blocks.empty() ? laid[i].segment.address
                                                                : EndOf(laid[i].blocks.back())) &&
                       EndOf(block) <= EndOf(laid[i].segment);
-    fits ? laid[i].blocks.push_back(block) : laid.push_back(Alone(block));
+    fits ? laid[i].blocks.push_back(block) : laid.push_back(OwnSegmentOf(block));
   }
   return laid;
 }

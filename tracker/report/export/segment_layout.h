@@ -23,9 +23,9 @@ struct LaidSegment {
 class SegmentLayout final : public trace::Observer {
  public:
   // `action` is one of PyTorch's. For an "oom", the block's address is what was free.
-  using Tell = std::function<void(const char* action, const format::Block& block, uint64_t time)>;
+  using Emit = std::function<void(const char* action, const format::Block& block, uint64_t time)>;
 
-  SegmentLayout(const trace::Outline& outline, Tell tell);
+  SegmentLayout(const trace::Outline& outline, Emit emit);
 
   void OnAllocate(const format::Block& block) override;
   void OnFree(const format::Block& block, uint64_t time) override;
@@ -48,7 +48,7 @@ class SegmentLayout final : public trace::Observer {
 
   uint64_t events_begin_;
   uint64_t folds_end_;
-  Tell tell_;
+  Emit emit_;
   bool has_begun_ = false;
   std::vector<format::Block> inherited_;
   std::vector<std::pair<format::Block, uint64_t>> held_frees_;

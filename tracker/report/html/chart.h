@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "tracker/analysis/allocator/segment_map.h"
-#include "tracker/report/html/groups.h"
+#include "tracker/analysis/sites/block_groups.h"
 #include "tracker/report/html/series.h"
 
 namespace vramtrace::html {
@@ -32,20 +32,21 @@ struct DeviceChart {
   static constexpr uint32_t kFirstBand = 2;
 
   format::Device device = 0;
-  DeviceGroups sorted;
+  analysis::DeviceGroups grouped;
   std::vector<Band> bands;
   Series outline;  // It has few keys, and so many more moments than `detail`.
   Series detail;   // By group.
   std::vector<analysis::SegmentMap> maps;
 };
 
-std::string StandingOf(const Group& group);
+std::string StandingOf(const analysis::BlockGroup& group);
 
 // How many groups a chart has that may take this share of a page.
 size_t MostGroups(double share);
 
-absl::StatusOr<std::vector<DeviceChart>> Chart(trace::Trace& trace, const Claims& claims,
+absl::StatusOr<std::vector<DeviceChart>> Chart(trace::Trace& trace,
+                                               const analysis::FindingsByBlock& findings,
                                                std::vector<Mark> marks, double share,
-                                               CallTree& tree);
+                                               analysis::CallTree& tree);
 
 }  // namespace vramtrace::html

@@ -40,13 +40,13 @@ Json SeriesJson(const Series& series) {
   return json;
 }
 
-Json GroupJson(const Group& group) {
+Json GroupJson(const analysis::BlockGroup& group) {
   return {{"standing", StandingOf(group)},
           {"finding", group.finding != nullptr ? Json(group.finding->id) : Json()},
           {"owner", report::Shortened(group.owner, kLongestName)},
           {"node", group.node},
           {"site", group.site},
-          {"pooled", group.is_pooled}};
+          {"pooled", group.is_remainder}};
 }
 
 Json SegmentJson(const SegmentMap::Segment& segment) {
@@ -72,8 +72,9 @@ Json MapJson(const SegmentMap& map) {
       {"time", map.time},
       {"count", map.count},
       {"reserved", map.reserved},
-      {"empty", map.empty},
-      {"stranded", map.stranded},
+      {"empty", map.free.cache},
+      {"stranded", map.free.fragmentation},
+      {"private", map.free.graph_pools},
       {"segments", Array(map.segments, SegmentJson)},
       {"pins", Array(std::span(map.pins).first(std::min(map.pins.size(), kMostPins)), pin_json)}};
 }
@@ -83,9 +84,9 @@ Json DeviceJson(const DeviceChart& chart) {
     return Json{{"standing", band.standing},
                 {"owner", report::Shortened(band.owner, kLongestName)}};
   };
-  Json json = {{"events", chart.sorted.events},
-               {"peak_event", chart.sorted.peak_event},
-               {"groups", Array(chart.sorted.groups, GroupJson)},
+  Json json = {{"events", chart.grouped.level.events},
+               {"peak_event", chart.grouped.level.peak_event},
+               {"groups", Array(chart.grouped.groups, GroupJson)},
                {"bands", Array(chart.bands, band_json)},
                {"maps", Array(chart.maps, MapJson)}};
   json["outline"] = SeriesJson(chart.outline);
@@ -95,9 +96,9 @@ Json DeviceJson(const DeviceChart& chart) {
 
 Json LiveJson(const GroupsByDevice& devices) {
   Json json = Json::object();
-  for (const auto& [device, sorted] : devices) {
+  for (const auto& [device, grouped] : devices) {
     Json& shares = json[format::DeviceName(device)] = Json::array();
-    for (const Group& group : sorted.groups) {
+    for (const analysis::BlockGroup& group : grouped.groups) {
       if (group.live != 0) shares.push_back({{"group", GroupJson(group)}, {"bytes", group.live}});
     }
   }
@@ -112,7 +113,7 @@ Json SpanJson(const format::Fold& fold) {
   return {{"index", fold.id - 1},
           {"name", report::Shortened(fold.name, kLongestName)},
           {"begin", fold.begin_time},
-          {"end", fold.end_block != 0 ? Json(fold.end_time) : Json()},
+          {"end", fold.has_ended() ? Json(fold.end_time) : Json()},
           {"usage", usage}};
 }
 
@@ -126,7 +127,8 @@ Json ShortFrameJson(symbols::SourceFrame frame) {
 Json ChartsJson(const Charts& charts, double share) {
   const trace::Outline& outline = charts.outline;
   std::vector<format::Fold> folds = Spaced(outline.folds, kMostFolds * share);
-  std::erase_if(folds, [](const format::Fold& fold) { return fold.is_whole_run; });
+  std::erase_if(
+      folds, [](const format::Fold& fold) { return fold.kind() == format::FoldKind::kWholeRun; });
   const auto mark_json = [](const Mark& mark) {
     return Json{{"time", mark.time}, {"label", mark.label}};
   };
@@ -137,7 +139,7 @@ Json ChartsJson(const Charts& charts, double share) {
   };
   Json last_fold_end;
   for (const format::Fold& fold : outline.folds) {
-    if (fold.end_block != 0) last_fold_end = fold.end_time;
+    if (fold.has_ended()) last_fold_end = fold.end_time;
   }
   Json json = {
       {"events_begin", outline.events_begin},

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "tracker/analysis/advice/oom_advice.h"
 #include "tracker/report/html/data.h"
 #include "tracker/report/text/headlines.h"
 

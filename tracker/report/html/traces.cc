@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "tracker/analysis/advice/oom_advice.h"
 #include "tracker/read/records/reader.h"
 #include "tracker/read/run/files.h"
 #include "tracker/read/run/fold_files.h"
@@ -20,29 +19,6 @@ using OpenedTrace = absl::StatusOr<std::unique_ptr<Trace>>;
 // For a whole page. Each may cost a change of every group.
 constexpr double kFoldMarks = 64;
 constexpr size_t kMostOomMoments = 4;
-
-Claims ClaimsOf(const ProcessResult& process) {
-  Claims claims;
-  const auto claim = [&](const analysis::Finding& finding, uint64_t end_block) {
-    for (const uint64_t id : finding.block_ids) {
-      if (id < end_block || finding.verdict == analysis::Verdict::kLibrary)
-        claims.try_emplace(id, &finding);
-    }
-  };
-  // The fold that a process died in had no chance to give its memory back.
-  uint64_t end_block = UINT64_MAX;
-  if (const analysis::OomResult* oom = FatalOom(process)) {
-    for (const format::Fold& fold : process.folds) {
-      if (fold.end_time > oom->record.time) end_block = std::min(end_block, fold.first_block);
-    }
-  }
-  if (!process.ooms.empty() && BlamesFindings(process.ooms.back())) {
-    for (const analysis::Finding& finding : process.ooms.back().findings)
-      claim(finding, UINT64_MAX);
-  }
-  for (const analysis::Finding& finding : process.findings) claim(finding, end_block);
-  return claims;
-}
 
 OpenedTrace OpenSnapshot(const std::string& path) {
   if (std::error_code error; fs::is_fifo(path, error))
@@ -70,25 +46,27 @@ OpenedTrace OpenRun(const ProcessResult& process, std::vector<Mark>& marks) {
   if (process.ending) marks.push_back({(*trace)->outline().end_time, "where the log ends"});
   const auto last = std::max_element(process.folds.begin(), process.folds.end(),
                                      [](auto& a, auto& b) { return a.end_time < b.end_time; });
-  if (last != process.folds.end() && FatalOom(process) == nullptr)
-    marks.push_back({last->end_time, last->is_whole_run ? "at the end" : "after the last fold"});
+  if (last != process.folds.end() && process.FatalOom() == nullptr)
+    marks.push_back({last->end_time, process.HasFolds() ? "after the last fold" : "at the end"});
   return trace;
 }
 
-absl::StatusOr<GroupsByDevice> LiveIn(Trace& trace, const Claims& claims, Charts& charts) {
-  Groups groups(trace, claims);
-  absl::Status status = groups.Gather(MostGroups(1), charts.tree);
+absl::StatusOr<GroupsByDevice> LiveIn(Trace& trace, const analysis::FindingsByBlock& findings,
+                                      Charts& charts) {
+  analysis::BlockGrouper groups(trace, findings);
+  absl::Status status = groups.Run(MostGroups(1), charts.tree);
   if (!status.ok()) return status;
   return groups.devices();
 }
 
-absl::Status Compare(const std::string& path, Trace& after, const Claims& claims, Charts& charts) {
+absl::Status Compare(const std::string& path, Trace& after,
+                     const analysis::FindingsByBlock& findings, Charts& charts) {
   const OpenedTrace before = OpenSnapshot(path);
   if (!before.ok()) return before.status();
   absl::StatusOr<GroupsByDevice> live = LiveIn(**before, {}, charts);
   if (!live.ok()) return live.status();
   charts.before = *std::move(live);
-  live = LiveIn(after, claims, charts);
+  live = LiveIn(after, findings, charts);
   if (!live.ok()) return live.status();
   charts.after = *std::move(live);
   const trace::Outline& outline = (*before)->outline();
@@ -98,13 +76,14 @@ absl::Status Compare(const std::string& path, Trace& after, const Claims& claims
   return absl::OkStatus();
 }
 
-OpenedTrace OpenFile(const ProcessResult& process, const Sources& sources, const Claims& claims,
-                     Charts& charts, std::vector<Mark>& marks) {
+OpenedTrace OpenFile(const ProcessResult& process, const Sources& sources,
+                     const analysis::FindingsByBlock& findings, Charts& charts,
+                     std::vector<Mark>& marks) {
   OpenedTrace trace = OpenSnapshot(sources.path);
   if (!trace.ok()) return trace;
   const bool is_diff = !sources.before.empty();
   if (is_diff) {
-    absl::Status status = Compare(sources.before, **trace, claims, charts);
+    absl::Status status = Compare(sources.before, **trace, findings, charts);
     if (!status.ok()) return status;
     marks = charts.snapshots;
   }
@@ -129,26 +108,18 @@ void MarkFoldsAndOoms(const ProcessResult& process, double share, std::vector<Ma
 
 }  // namespace
 
-bool BlamesFindings(const analysis::OomResult& oom) {
-  return oom.cause <= analysis::Cause::kLibrary || analysis::IsPileUp(oom);
-}
-
-const analysis::OomResult* FatalOom(const ProcessResult& process) {
-  return process.ooms.empty() || process.ooms.back().was_survived ? nullptr : &process.ooms.back();
-}
-
 absl::StatusOr<Charts> ChartProcess(const ProcessResult& process, const Sources& sources,
                                     double share) {
   Charts charts;
   std::vector<Mark> marks;
-  const Claims claims = ClaimsOf(process);
+  const analysis::FindingsByBlock findings = MapBlocksToFindings(process);
   const OpenedTrace trace = sources.before.empty() && run::IsFolder(sources.path)
                                 ? OpenRun(process, marks)
-                                : OpenFile(process, sources, claims, charts, marks);
+                                : OpenFile(process, sources, findings, charts, marks);
   if (!trace.ok()) return trace.status();
   MarkFoldsAndOoms(process, share, marks);
   absl::StatusOr<std::vector<DeviceChart>> devices =
-      Chart(**trace, claims, std::move(marks), share, charts.tree);
+      Chart(**trace, findings, std::move(marks), share, charts.tree);
   if (!devices.ok()) return devices.status();
   charts.devices = *std::move(devices);
   charts.outline = (*trace)->outline();

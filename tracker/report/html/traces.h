@@ -11,12 +11,12 @@
 
 namespace vramtrace::html {
 
-using GroupsByDevice = std::map<format::Device, DeviceGroups>;
+using GroupsByDevice = std::map<format::Device, analysis::DeviceGroups>;
 
 // It points into the result.
 struct Charts {
   trace::Outline outline;
-  CallTree tree;
+  analysis::CallTree tree;
   std::vector<DeviceChart> devices;
   std::vector<Mark> snapshots;  // Those that the user named, if the events go on.
   std::vector<trace::Annotation> annotations;
@@ -28,11 +28,5 @@ struct Charts {
 // `share` is how much of the page they may take.
 absl::StatusOr<Charts> ChartProcess(const analysis::ProcessResult& process, const Sources& sources,
                                     double share);
-
-// Whether its findings are leftovers, and not the work in progress.
-bool BlamesFindings(const analysis::OomResult& oom);
-
-// The failure that the process did not survive, or null.
-const analysis::OomResult* FatalOom(const analysis::ProcessResult& process);
 
 }  // namespace vramtrace::html

@@ -42,7 +42,7 @@ size_t CountOoms(const LiveProcess& process) {
 std::vector<const format::Fold*> EndedFolds(const LiveProcess& process) {
   std::vector<const format::Fold*> ended;
   for (const format::Fold& fold : process.folds) {
-    if (fold.end_block != 0 && !fold.is_whole_run) ended.push_back(&fold);
+    if (fold.has_ended() && fold.kind() != format::FoldKind::kWholeRun) ended.push_back(&fold);
   }
   return ended;
 }
@@ -137,7 +137,7 @@ void Processes(Page& page, const LiveRun& run, const Room& room) {
 void Title(Page& page, const LiveProcess& process) {
   std::vector<format::Fold> open;
   std::copy_if(process.folds.begin(), process.folds.end(), std::back_inserter(open),
-               [](const format::Fold& fold) { return fold.end_block == 0; });
+               [](const format::Fold& fold) { return !fold.has_ended(); });
   const std::string place = PlaceText(open, EndedFolds(process).size());
   const bool is_alive =
       process.state == ProcessState::kRunning || process.state == ProcessState::kUnknown;

@@ -25,12 +25,21 @@ SegmentMap Map(std::vector<Block> blocks, size_t most_segments = 100) {
 TEST(SegmentMap, PutsFreeSpaceDownToTheOldestBlockBesideIt) {
   const SegmentMap map = Map(
       {SegmentAt(1000, 1000), SegmentAt(3000, 500), TensorAt(7, 1000, 100), TensorAt(3, 1800, 50)});
-  EXPECT_EQ(std::tuple(map.reserved, map.empty, map.stranded), std::tuple(1500, 500, 850));
+  EXPECT_EQ(std::tuple(map.reserved, map.free.cache, map.free.fragmentation),
+            std::tuple(1500, 500, 850));
   ASSERT_EQ(map.pins.size(), 1U);
   EXPECT_EQ(std::tuple(map.pins[0].group, map.pins[0].bytes, map.pins[0].free),
             std::tuple(3, 50, 850));
   ASSERT_EQ(map.segments[0].pieces.size(), 2U);
   EXPECT_EQ(map.segments[0].pieces[1].offset, 800U);
+}
+
+TEST(SegmentMap, BlamesNoBlockForWhatAPrivatePoolKeeps) {
+  Block segment = SegmentAt(1000, 1000);
+  segment.pool = 1;
+  const SegmentMap map = Map({segment, TensorAt(7, 1000, 100)});
+  EXPECT_EQ(std::tuple(map.free.fragmentation, map.free.graph_pools), std::tuple(0, 900));
+  EXPECT_TRUE(map.pins.empty());
 }
 
 TEST(SegmentMap, CountsTheSegmentsThatItHasNoRoomToDraw) {
@@ -46,7 +55,7 @@ TEST(SegmentMap, DrawsAdjoiningPagesAsOneButCountsAnEmptyPageAsEmpty) {
            SegmentAt(1200, 100, BlockKind::kVirtual), TensorAt(1, 1050, 100)});
   ASSERT_EQ(map.segments.size(), 1U);
   EXPECT_EQ(std::tuple(map.segments[0].size, map.segments[0].free), std::tuple(300, 200));
-  EXPECT_EQ(std::tuple(map.empty, map.stranded), std::tuple(100, 100));
+  EXPECT_EQ(std::tuple(map.free.cache, map.free.fragmentation), std::tuple(100, 100));
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ class Fit : public testing::Test {
     oom_.total = 1000 * kMiB;
     oom_.free = static_cast<int64_t>(free * kMiB);
     OomResult result{.record = oom_};
-    Weigh(
+    FindOomCause(
         blocks_, pools_, [&](const format::Block& block) { return causes_.at(block.id); }, result);
     return result;
   }

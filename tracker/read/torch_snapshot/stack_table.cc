@@ -1,7 +1,8 @@
-#include "tracker/read/torch_snapshot/stacks.h"
+#include "tracker/read/torch_snapshot/stack_table.h"
 
 #include <algorithm>
 #include <charconv>
+#include <span>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -55,8 +56,8 @@ void SplitProfilersName(std::string_view& function, std::string_view& file, uint
 
 }  // namespace
 
-std::optional<uint32_t> Stacks::AddFrame(std::string_view function, std::string_view file,
-                                         uint32_t line) {
+std::optional<uint32_t> StackTable::AddFrame(std::string_view function, std::string_view file,
+                                             uint32_t line) {
   if (file == "none") SplitProfilersName(function, file, line);
   if (file == "??" || file == "none") file = "";
   if (function == "??") function = "";
@@ -74,7 +75,7 @@ std::optional<uint32_t> Stacks::AddFrame(std::string_view function, std::string_
   return frames_.size() - 1;
 }
 
-uint32_t Stacks::AddStack(std::vector<uint32_t> frames) {
+uint32_t StackTable::AddStack(std::vector<uint32_t> frames) {
   if (frames.empty()) return 0;
   size_t kept = 0;  // From the two ends in turn.
   for (size_t text = 0; kept < std::min(frames.size(), kMostFrames); ++kept) {
@@ -90,7 +91,7 @@ uint32_t Stacks::AddStack(std::vector<uint32_t> frames) {
   return stacks_.size() - 1;
 }
 
-void Stacks::FindUserFrames() {
+void StackTable::FindUserFrames() {
   // Beside Python, a C++ frame that has a line is most likely from a library's build machine.
   const bool has_python =
       std::any_of(frames_.begin(), frames_.end(),
@@ -105,11 +106,9 @@ void Stacks::FindUserFrames() {
   }
 }
 
-std::vector<symbols::SourceFrame> Stacks::FramesOf(uint32_t stack) const {
-  std::vector<symbols::SourceFrame> frames;
-  frames.reserve(stacks_[stack].size());
-  for (const uint32_t id : stacks_[stack]) frames.push_back(frames_[id]);
-  return frames;
+void StackTable::CopyFrames(uint32_t stack, std::vector<SourceFrame>& frames) const {
+  frames.resize(stacks_[stack].size());
+  for (size_t i = 0; i < frames.size(); ++i) frames[i] = frames_[stacks_[stack][i]];
 }
 
 }  // namespace vramtrace::torch_snapshot

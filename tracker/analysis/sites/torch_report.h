@@ -7,16 +7,16 @@
 #include "tracker/analysis/result/result.h"
 
 namespace vramtrace::torch_snapshot {
-struct Snapshot;
+class SnapshotTrace;
 }
 
 namespace vramtrace::analysis {
 
-ProcessResult AnalyzeTorchSnapshot(const torch_snapshot::Snapshot& snapshot);
+ProcessResult AnalyzeTorchSnapshot(torch_snapshot::SnapshotTrace& trace);
 
 // What each site holds in `after` beyond what it held in `before`.
-ProcessResult CompareTorchSnapshots(const torch_snapshot::Snapshot& before,
-                                    const torch_snapshot::Snapshot& after);
+ProcessResult CompareTorchSnapshots(torch_snapshot::SnapshotTrace& before,
+                                    torch_snapshot::SnapshotTrace& after);
 
 absl::StatusOr<Result> ReportTorchFile(const std::string& path);
 absl::StatusOr<Result> DiffTorchFiles(const std::string& before, const std::string& after);

@@ -1,10 +1,10 @@
-#include "tracker/report/html/call_tree.h"
+#include "tracker/analysis/sites/call_tree.h"
 
 #include "absl/strings/str_cat.h"
 
-namespace vramtrace::html {
+namespace vramtrace::analysis {
 
-uint32_t CallTree::Intern(const symbols::SourceFrame& frame) {
+uint32_t CallTree::Intern(const SourceFrame& frame) {
   if (frame.function.empty() && frame.file.empty() && frame.module.empty()) return 0;
   const auto [entry, is_new] =
       frame_ids_.try_emplace(absl::StrCat(frame.function, "\n", frame.file, "\n", frame.module,
@@ -14,7 +14,7 @@ uint32_t CallTree::Intern(const symbols::SourceFrame& frame) {
   return entry->second;
 }
 
-uint32_t CallTree::Add(const std::vector<symbols::SourceFrame>& stack) {
+uint32_t CallTree::Add(const std::vector<SourceFrame>& stack) {
   uint32_t node = 0;
   for (size_t i = stack.size(); i-- > 0;) {
     const uint32_t frame = Intern(stack[i]);
@@ -27,4 +27,4 @@ uint32_t CallTree::Add(const std::vector<symbols::SourceFrame>& stack) {
   return node;
 }
 
-}  // namespace vramtrace::html
+}  // namespace vramtrace::analysis

@@ -9,7 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "tracker/analysis/result/finding.h"
 
-namespace vramtrace::html {
+namespace vramtrace::analysis {
 
 class CallTree {
  public:
@@ -19,18 +19,18 @@ class CallTree {
   };
 
   // Returns the node of the innermost frame, which is the first.
-  uint32_t Add(const std::vector<symbols::SourceFrame>& stack);
-  uint32_t Intern(const symbols::SourceFrame& frame);
+  uint32_t Add(const std::vector<SourceFrame>& stack);
+  uint32_t Intern(const SourceFrame& frame);
 
   // The first of each stands for none.
   const std::vector<Node>& nodes() const { return nodes_; }
-  const std::vector<symbols::SourceFrame>& frames() const { return frames_; }
+  const std::vector<SourceFrame>& frames() const { return frames_; }
 
  private:
   std::vector<Node> nodes_ = {Node()};
-  std::vector<symbols::SourceFrame> frames_ = {symbols::SourceFrame()};
+  std::vector<SourceFrame> frames_ = {SourceFrame()};
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> node_ids_;
   absl::flat_hash_map<std::string, uint32_t> frame_ids_;
 };
 
-}  // namespace vramtrace::html
+}  // namespace vramtrace::analysis

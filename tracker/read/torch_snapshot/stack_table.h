@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,7 +12,7 @@
 
 namespace vramtrace::torch_snapshot {
 
-class Stacks {
+class StackTable {
  public:
   // Returns nothing for a frame that says nothing, such as the interpreter's or the recorder's.
   std::optional<uint32_t> AddFrame(std::string_view function, std::string_view file, uint32_t line);
@@ -22,11 +21,9 @@ class Stacks {
   // Call it once, after the last frame.
   void FindUserFrames();
 
-  const symbols::SourceFrame& frame(uint32_t id) const { return frames_[id]; }
-  std::span<const uint32_t> IdsOf(uint32_t stack) const { return stacks_[stack]; }
-  std::vector<symbols::SourceFrame> FramesOf(uint32_t stack) const;
+  // Fills `frames`, whose strings are reused.
+  void CopyFrames(uint32_t stack, std::vector<symbols::SourceFrame>& frames) const;
 
-  size_t size() const { return stacks_.size(); }
   bool empty() const { return stacks_.size() == 1; }
 
  private:
