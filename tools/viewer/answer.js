@@ -17,7 +17,7 @@ export function headline(tone, text, tag = "h1") {
 }
 
 /** @param {Scene} scene @param {Index} index @returns {[keyof SIGNS, string]} */
-function judge({ process, device, name, oom }, index) {
+function toneAndHeadline({ process, device, name, oom }, index) {
   if (oom) return ["bad", oom.headline];
   if (device?.ledger?.stray_context) {
     return ["warning", `${name} has a stray context: the process never used this card.`];
@@ -162,7 +162,7 @@ function advice(scene, tone) {
 /** @param {Scene} scene @param {Index} index */
 export function answerSection(scene, index) {
   const { process, device, oom } = scene;
-  const [tone, text] = judge(scene, index);
+  const [tone, text] = toneAndHeadline(scene, index);
   const tiles = oom ? failureTiles(oom) : device ? deviceTiles(scene, device) : [];
   const last = process.live_at_end?.devices[scene.name];
   if (last && !oom) tiles.push(tile("live", size(last.bytes), "where the log ends"));

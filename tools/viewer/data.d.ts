@@ -1,4 +1,4 @@
-// What tracker/html writes into the page. Sizes are in bytes, and times in microseconds. A field
+// What tracker/report/html writes into the page. Sizes are in bytes, and times in microseconds. A field
 // with no comment is as in the JSON report.
 
 type Verdict = "retained" | "collectable" | "leaked" | "library" | "unknown";
@@ -41,11 +41,13 @@ interface Process {
   fold_count: number;
   time: Time | null;
   devices: Record<string, Device>;
-  findings: Finding[];
+  /** In the order of tracker/analysis/summary. The short text report has only `leading` ones. */
+  findings: (Finding & { leading: boolean })[];
   models: Model[];
   model_count: number;
   /** The latest first. */
   ooms: Oom[];
+  leads_with_oom: boolean;
   oom_marks: { device: string; time: number; bytes: number }[];
   oom_count: number;
   retries: number | null;
@@ -78,6 +80,8 @@ interface Time {
 
 interface Device {
   headline: string;
+  /** It is the host, and keeps little beside the cards. */
+  minor: boolean;
   allocated: number;
   reserved: number;
   other_allocators: number | null;
@@ -234,7 +238,7 @@ interface FoldSpan {
   usage: Record<string, { live: number; peak: number; capacity: number }>;
 }
 
-/** Blocks with one story. */
+/** Blocks with one stack, owner and finding. */
 interface Group {
   standing: Standing;
   finding: string | null;

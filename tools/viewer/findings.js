@@ -93,15 +93,11 @@ export function findingCard(scene, finding, isOpen) {
   );
 }
 
-/** What grows comes first, and libraries' own memory last. @param {Scene} scene */
+/** In the text report's order. @param {Scene} scene */
 export function findingsOf({ process, name, oom }) {
-  const own = oom && !oom.survived
+  return oom && !oom.survived
     ? (oom.blames_findings ? oom.findings : [])
     : process.findings.filter((finding) => finding.device === name);
-  const grows = (/** @type {Finding} */ one) =>
-    (one.bytes_per_step ?? (process.fold_count > 1 ? one.bytes_per_fold : null) ?? 0) > 0;
-  const rank = (/** @type {Finding} */ one) => one.rule === "library" ? 2 : grows(one) ? 0 : 1;
-  return own.toSorted((a, b) => rank(a) - rank(b));
 }
 
 /** @param {Finding} finding */

@@ -1,11 +1,9 @@
 // Chooses what of a process to show first.
 import { pastOf } from "./past.js";
 
-/** A program that went on to other folds has other news first. @param {Process} process */
-function leadingOom({ ooms: [last], charts }) {
-  const hasGoneOn = last?.survived &&
-    charts?.folds.some((fold) => fold.begin > last.time && fold.end !== null);
-  return hasGoneOn ? undefined : last;
+/** @param {Process} process */
+function leadingOom({ ooms: [last], leads_with_oom }) {
+  return leads_with_oom ? last : undefined;
 }
 
 /** The cards come first. @param {Process} process */
@@ -20,17 +18,13 @@ export function devicesOf(process) {
   return [...names].sort((a, b) => order(a) - order(b));
 }
 
-/** The one that failed, or else keeps most, or else does most. @param {Process} process */
+/** The one that failed, or has the first finding, or else does most. @param {Process} process */
 export function firstDevice(process) {
-  const kept = (/** @type {string} */ name) => {
-    const bytes = (process.devices[name]?.verdicts ?? [])
-      .reduce((sum, one) => sum + (one.verdict === "library" ? 0 : one.bytes), 0);
-    // Beside a card, a few CPU tensors are not the news.
-    return name !== "cpu" ? bytes : bytes < 2 ** 20 ? -1 : bytes / 100;
-  };
-  const events = (/** @type {string} */ name) => process.charts?.devices[name]?.events ?? 0;
-  const [best] = devicesOf(process).sort((a, b) => kept(b) - kept(a) || events(b) - events(a));
-  return leadingOom(process)?.device ?? best ?? "";
+  const events = (/** @type {string} */ name) =>
+    process.devices[name]?.minor ? -1 : process.charts?.devices[name]?.events ?? 0;
+  const [busiest] = devicesOf(process).sort((a, b) => events(b) - events(a));
+  const first = leadingOom(process) ?? process.findings.find((finding) => finding.leading);
+  return first?.device ?? busiest ?? "";
 }
 
 /** @param {Process} process @param {string} name @returns {Scene} */

@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "tracker/analysis/summary/summary.h"
+
 namespace vramtrace::analysis {
 namespace {
 
@@ -13,6 +15,9 @@ constexpr int64_t kLeastBytes = 1 << 20;
 constexpr int64_t kLeastGrowth = 64 << 10;
 // The size comes from a variable that could say anything.
 constexpr uint32_t kLargestWorld = 1 << 20;
+// A finding that all ranks share comes before one that sets a rank apart only if it is this much
+// larger.
+constexpr uint64_t kFarLarger = 10;
 
 // The lower one, so that of two ranks the larger stands out.
 template <class T>
@@ -21,7 +26,7 @@ T Median(std::vector<T> values) {
   return values[(values.size() - 1) / 2];
 }
 
-JobRank Summarize(const ProcessResult& process) {
+JobRank SummarizeRank(const ProcessResult& process) {
   JobRank rank{.process = &process, .number = process.process.rank};
   const bool has_card = std::any_of(process.devices.begin(), process.devices.end(),
                                     [](const DeviceResult& device) { return device.device >= 0; });
@@ -57,7 +62,7 @@ std::vector<MergedFinding> MergeFindings(const std::vector<JobRank>& ranks) {
     std::vector<uint64_t> bytes;
     std::vector<int64_t> growths;
     merged.largest = merged.shares.front();
-    for (const Share& share : merged.shares) {
+    for (const RankFinding& share : merged.shares) {
       bytes.push_back(share.finding->bytes);
       if (const std::optional<int64_t> growth = share.growth()) growths.push_back(*growth);
       if (share.finding->bytes > merged.largest.finding->bytes) merged.largest = share;
@@ -74,15 +79,15 @@ std::vector<MergedFinding> MergeFindings(const std::vector<JobRank>& ranks) {
 
 // A rank that has finished no fold cannot tell whether it would have the finding. Nor can one that
 // stopped before the fold in which it first appears.
-size_t CountWitnesses(const std::vector<JobRank>& ranks, const MergedFinding& merged) {
+size_t CountComparableRanks(const std::vector<JobRank>& ranks, const MergedFinding& merged) {
   const std::vector<int>& folds = merged.largest.finding->folds;
   const size_t first = folds.empty() ? 0 : folds.front();
-  std::set<const JobRank*> witnesses;
-  for (const Share& share : merged.shares) witnesses.insert(share.rank);
+  std::set<const JobRank*> comparable;
+  for (const RankFinding& share : merged.shares) comparable.insert(share.rank);
   for (const JobRank& rank : ranks) {
-    if (rank.process->folds.size() > first) witnesses.insert(&rank);
+    if (rank.process->folds.size() > first) comparable.insert(&rank);
   }
-  return witnesses.size();
+  return comparable.size();
 }
 
 void CompareShares(const MergedFinding& merged, Job& job) {
@@ -95,12 +100,12 @@ void CompareShares(const MergedFinding& merged, Job& job) {
   if (!is_large(static_cast<int64_t>(largest.bytes), most_growth) ||
       (largest.verdict == Verdict::kLibrary && most_growth <= 0))
     return;
-  const bool is_rare = merged.shares.size() * 2 <= CountWitnesses(job.ranks, merged);
+  const bool is_rare = merged.shares.size() * 2 <= CountComparableRanks(job.ranks, merged);
   Difference difference{is_rare ? Difference::kLeaksAlone : Difference::kLeaksMore, {}, &merged};
   // Where the ranks grow, their sizes also depend on how far each has got.
   const int64_t usual_growth = std::max<int64_t>(merged.median_growth.value_or(0), 0);
   const auto usual_bytes = static_cast<int64_t>(merged.median_bytes);
-  for (const Share& share : merged.shares) {
+  for (const RankFinding& share : merged.shares) {
     const int64_t growth = share.growth().value_or(0);
     const auto bytes = static_cast<int64_t>(share.finding->bytes);
     const bool is_more =
@@ -112,7 +117,7 @@ void CompareShares(const MergedFinding& merged, Job& job) {
   if (!difference.ranks.empty()) job.differences.push_back(std::move(difference));
 }
 
-void CompareFates(Job& job) {
+void CompareEndings(Job& job) {
   const auto those = [&](const auto& is_one) {
     std::vector<int32_t> numbers;
     for (const JobRank& rank : job.ranks) {
@@ -165,7 +170,53 @@ bool RanOutOfMemory(const ProcessResult& process) {
   return process.oom_count != 0 || !process.ooms.empty();
 }
 
-std::optional<int64_t> Share::growth() const {
+std::vector<const MergedFinding*> OrderFindings(const Job& job, bool in_full) {
+  std::vector<const MergedFinding*> shown;
+  for (const Difference& difference : job.differences) {
+    if (difference.finding != nullptr) shown.push_back(difference.finding);
+  }
+  uint64_t largest = 0;
+  for (const MergedFinding& merged : job.findings) {
+    const Finding& finding = *merged.largest.finding;
+    if (!in_full && IsRoutine(finding)) continue;
+    largest = std::max(largest, finding.bytes);
+    if (std::find(shown.begin(), shown.end(), &merged) != shown.end()) continue;
+    const auto place = std::find_if(shown.begin(), shown.end(), [&](const MergedFinding* other) {
+      return finding.bytes / kFarLarger > other->largest.finding->bytes;
+    });
+    if (in_full || !IsNegligible(finding.bytes, largest)) shown.insert(place, &merged);
+  }
+  return shown;
+}
+
+const JobRank* FirstToRunOut(const Job& job) {
+  const JobRank* first = nullptr;
+  const auto time = [](const JobRank& rank) {
+    return rank.process->process.start_time + rank.process->FatalOom()->record.time;
+  };
+  for (const JobRank& rank : job.ranks) {
+    if (rank.process->FatalOom() != nullptr && (first == nullptr || time(rank) < time(*first)))
+      first = &rank;
+  }
+  return first;
+}
+
+const JobRank* RankToShowEnding(const Job& job) {
+  // For one that failed, the cause says more than its last blocks would.
+  if (FirstToRunOut(job) != nullptr) return nullptr;
+  const JobRank* best = nullptr;
+  const auto merit = [](const JobRank& rank) {
+    const LiveAtEnd& ending = *rank.process->ending;
+    return std::pair(ending.state == run::ProcessState::kKilled,
+                     ending.devices.empty() ? 0 : ending.devices.front().bytes);
+  };
+  for (const JobRank& rank : job.ranks) {
+    if (rank.process->ending && (best == nullptr || merit(rank) > merit(*best))) best = &rank;
+  }
+  return best;
+}
+
+std::optional<int64_t> RankFinding::growth() const {
   return rank->process->folds.size() > 1 ? finding->bytes_per_fold : finding->bytes_per_step;
 }
 
@@ -180,7 +231,7 @@ std::optional<Job> MergeRanks(const Result& result) {
   std::set<std::string_view> hosts;
   for (const ProcessResult& process : result.processes) {
     if (!process.is_rank) continue;
-    job.ranks.push_back(Summarize(process));
+    job.ranks.push_back(SummarizeRank(process));
     hosts.insert(process.process.host);
     if (process.process.world_size <= kLargestWorld)
       job.world_size = std::max(job.world_size, process.process.world_size);
@@ -195,7 +246,7 @@ std::optional<Job> MergeRanks(const Result& result) {
   });
   job.findings = MergeFindings(job.ranks);
   for (const MergedFinding& merged : job.findings) CompareShares(merged, job);
-  CompareFates(job);
+  CompareEndings(job);
   FindAbsent(result, job);
   std::erase_if(job.differences, [](const Difference& one) { return one.ranks.empty(); });
   std::stable_sort(job.differences.begin(), job.differences.end(),

@@ -20,7 +20,8 @@ struct JobRank {
   bool is_steady = true;          // If not, that is a mean over uneven folds.
 };
 
-struct Share {
+// One rank's share of a finding.
+struct RankFinding {
   // For each fold or step, if it is known.
   std::optional<int64_t> growth() const;
 
@@ -29,8 +30,8 @@ struct Share {
 };
 
 struct MergedFinding {
-  std::vector<Share> shares;  // In order of rank.
-  Share largest;
+  std::vector<RankFinding> shares;  // In order of rank.
+  RankFinding largest;
   uint64_t median_bytes = 0;
   std::optional<int64_t> median_growth;
 };
@@ -63,6 +64,7 @@ struct Job {
   Job& operator=(Job&&) = default;
 
   const JobRank* Find(int32_t number) const;
+  const char* unit() const { return is_by_step ? "step" : "fold"; }  // Of growth.
 
   uint32_t world_size = 0;  // 0 if it is not known.
   size_t hosts = 0;
@@ -74,6 +76,16 @@ struct Job {
 
 // Returns nothing unless the result is of a job with more than one rank.
 std::optional<Job> MergeRanks(const Result& result);
+
+// The findings in the order that a report has them. Those that set a rank apart come first. Unless
+// `in_full`, the routine and the negligible ones are left out.
+std::vector<const MergedFinding*> OrderFindings(const Job& job, bool in_full);
+
+// The first rank to die of a failed allocation, since the others' may only follow from it. Or null.
+const JobRank* FirstToRunOut(const Job& job);
+
+// The rank whose last blocks say most: one that was killed, or else the fullest. Or null.
+const JobRank* RankToShowEnding(const Job& job);
 
 bool RanOutOfMemory(const ProcessResult& process);
 

@@ -23,14 +23,19 @@ constexpr double kBusyEnough = 0.8;
 // A GPU that is this busy is the limit, unless one cause takes kNotableCause of the time.
 constexpr double kMostlyBusy = 0.65;
 constexpr double kNotableCause = 0.15;
+// The loader's share from which it is the limit: beside work on the CPU, and beside a GPU whose
+// work was not seen and may have hidden some of the waits.
 constexpr double kInputBesideCpu = 0.35;
 constexpr double kInputBesideUnseenGpu = 0.6;
-constexpr double kCloseSecond = 0.85;
+constexpr double kCloseSecond = 0.85;      // A cause this near to the first may be the true limit.
+constexpr uint64_t kLaunchesPerLost = 50;  // If more lack their times, the busy share is too low.
 
-constexpr uint64_t kMoment = 2 * timing::kMillisecond;
-constexpr uint64_t kLeastTime = 20 * timing::kMillisecond;
-constexpr uint64_t kSoundTime = 100 * timing::kMillisecond;
+// How far a fold's own record may be from the edge of its slice.
+constexpr uint64_t kRecordDelay = 2 * timing::kMillisecond;
+constexpr uint64_t kLeastTime = 20 * timing::kMillisecond;   // With less, warm-up is counted too.
+constexpr uint64_t kSoundTime = 100 * timing::kMillisecond;  // With less, samples are too few.
 constexpr uint64_t kWarmUpSteps = 2;
+// The cores are short from this load, or if the thread waits for one for this share of the time.
 constexpr double kFullLoad = 0.9;
 constexpr double kNotableDelay = 0.15;
 constexpr double kUsableMemory = 0.9;  // The rest is left to fragmentation.
@@ -56,8 +61,9 @@ bool IsMostlyLoading(const Slice& slice) {
 }
 
 // Before the first launches that load no kernel, the program is still setting up. Where launches
-// are not seen, it is until the second step, but for a loader's time: a whole pass may come first.
-void MarkStart(std::vector<Slice>& slices) {
+// are not seen, that lasts until the second step. A loader's time is not counted as warm-up then,
+// since a whole pass over the data may come first.
+void MarkWarmUp(std::vector<Slice>& slices) {
   auto end = std::find_if(slices.begin(), slices.end(), [](const Slice& slice) {
     return HasLaunches(slice) && !timing::IsWarmUp(slice);
   });
@@ -73,7 +79,7 @@ void MarkStart(std::vector<Slice>& slices) {
   }
 }
 
-// A stack with no names stays in doubt.
+// Settles which samples were in a C++ data loader. Those whose stacks have no names stay open.
 void FindNativeLoaders(std::vector<Slice>& slices, symbols::NamedStacks& stacks) {
   absl::flat_hash_map<uint32_t, bool> known;
   for (Slice& slice : slices) {
@@ -94,10 +100,10 @@ void FindNativeLoaders(std::vector<Slice>& slices, symbols::NamedStacks& stacks)
 }
 
 // Some slices' figures, with and without warm-up.
-struct Sum {
+struct SliceSum {
   Slice all;
   Slice steady;
-  uint64_t spilt = 0;  // The length of those slices outside of what they stand for.
+  uint64_t overhang = 0;  // How far those slices reach beyond the fold.
   bool stops_early = false;
   bool is_shared = false;  // With a fold that ran beside it.
   bool ran_out = false;    // An allocation on a card failed.
@@ -108,12 +114,11 @@ struct Sum {
     for (; slice != slices.end() && slice->begin < end; ++slice) {
       const uint64_t length = slice->end - slice->begin;
       const uint64_t inside = std::min(slice->end, end) - std::max(slice->begin, begin);
-      // A fold's own record is made a moment after its slice begins, and after it ends.
-      const bool is_whole = length - inside < std::min(inside, kMoment);
+      const bool is_whole = length - inside < std::min(inside, kRecordDelay);
       const double share = is_whole ? 1 : Ratio(inside, length);
       timing::Add(*slice, share, all);
       if (!timing::IsWarmUp(*slice)) timing::Add(*slice, share, steady);
-      if (inside > kMoment) spilt += length - inside;
+      if (inside > kRecordDelay) overhang += length - inside;
     }
   }
 };
@@ -153,7 +158,7 @@ std::optional<BatchRoom> RoomIn(const std::vector<format::Usage>& usages) {
   return least;
 }
 
-void Doubt(TimeResult& result, std::string remark) {
+void MarkWeak(TimeResult& result, std::string remark) {
   result.confidence = Confidence::kWeak;
   result.remarks.push_back(std::move(remark));
 }
@@ -166,25 +171,26 @@ void ChooseByGpu(const Slice& slice, TimeResult& result) {
   const bool is_fed = shares[kGpuLimit] >= kMostlyBusy && shares[causes[0]] < kNotableCause;
   result.limit = is_fed ? kGpuLimit : causes[0];
   if (!is_fed && shares[causes[1]] > kCloseSecond * shares[causes[0]])
-    Doubt(result, absl::StrCat("Nearly as much time goes to `", kLimitNames[causes[1]], "`."));
+    MarkWeak(result, absl::StrCat("Nearly as much time goes to `", kLimitNames[causes[1]], "`."));
   if (!is_fed && !slice.sees_waits && *result.limit != kInputLimit)
-    Doubt(result, "Waits for the driver were not seen, and count as `launch` or `cpu`.");
+    MarkWeak(result, "Waits for the driver were not seen, and count as `launch` or `cpu`.");
   if (slice.watched < slice.time / 2)
-    Doubt(result, "The GPU's work was seen for only " + Percent(Ratio(slice.watched, slice.time)) +
-                      " of the time.");
+    MarkWeak(result, "The GPU's work was seen for only " +
+                         Percent(Ratio(slice.watched, slice.time)) + " of the time.");
   uint64_t launches = 0;
   for (const format::DeviceWork& work : slice.devices) {
     launches += work.launches;
-    if (is_fed && work.communicating > work.busy / 3 && result.confidence != Confidence::kWeak) {
-      Doubt(result, "NCCL's kernels take " + Percent(Ratio(work.communicating, slice.watched)) +
-                        " of the time, and they also run while they wait for another rank.");
+    if (is_fed && work.communicating > work.busy / kBusyPerMajorPart &&
+        result.confidence != Confidence::kWeak) {
+      MarkWeak(result, "NCCL's kernels take " + Percent(Ratio(work.communicating, slice.watched)) +
+                           " of the time, and they also run while they wait for another rank.");
     }
   }
-  if (slice.lost > launches / 50)
-    Doubt(result, "CUPTI had no times for some of the work, so the GPU was busier than this.");
+  if (slice.lost > launches / kLaunchesPerLost)
+    MarkWeak(result, "CUPTI had no times for some of the work, so the GPU was busier than this.");
 }
 
-void Choose(const Slice& slice, bool has_card, TimeResult& result) {
+void ChooseLimit(const Slice& slice, bool has_card, TimeResult& result) {
   const double input = result.thread[kInputLimit];
   const bool is_watched =
       slice.watched >= std::min(slice.time / 2, kSoundTime) && slice.watched != 0;
@@ -196,12 +202,12 @@ void Choose(const Slice& slice, bool has_card, TimeResult& result) {
     result.limit = input >= kInputBesideCpu ? kInputLimit : kCpuLimit;
   } else if (input >= kInputBesideUnseenGpu) {
     result.limit = kInputLimit;
-    Doubt(result, "The GPU's work was not seen. It may have run during the waits for a batch.");
+    MarkWeak(result, "The GPU's work was not seen. It may have run during the waits for a batch.");
   }
 }
 
 // Finds what the limit's time mostly went to, and where.
-Doing Locate(const Slice& slice, symbols::NamedStacks& stacks, TimeResult& result) {
+Doing FindCostlyLines(const Slice& slice, symbols::NamedStacks& stacks, TimeResult& result) {
   const auto field = result.gpu ? &Tally::idle : &Tally::time;
   const double unit = UnitOf(slice, field, result.gpu ? 1 - (*result.gpu)[kGpuLimit] : 1);
   std::map<Doing, double> doings;
@@ -226,8 +232,8 @@ Doing Locate(const Slice& slice, symbols::NamedStacks& stacks, TimeResult& resul
   return most != doings.end() ? most->first : Doing::kComputing;
 }
 
-TimeResult Judge(Sum sum, const std::vector<format::Usage>& usages, uint32_t retries,
-                 symbols::NamedStacks& stacks) {
+TimeResult FindLimit(SliceSum sum, const std::vector<format::Usage>& usages, uint32_t retries,
+                     symbols::NamedStacks& stacks) {
   TimeResult result{.wall_seconds = Seconds(sum.all.time),
                     .warm_up_seconds = Seconds(sum.all.time - sum.steady.time),
                     .is_warm_up_left_out = sum.steady.time >= std::min(kLeastTime, sum.all.time),
@@ -253,32 +259,33 @@ TimeResult Judge(Sum sum, const std::vector<format::Usage>& usages, uint32_t ret
     result.batch->factor = std::min(result.batch->factor, 1.0);
 
   if (!result.is_warm_up_left_out) {
-    Doubt(result, "This is all warm-up: imports, compiling, tuning or the first use of kernels.");
+    MarkWeak(result,
+             "This is all warm-up: imports, compiling, tuning or the first use of kernels.");
   } else if (slice.time < kSoundTime) {
-    Doubt(result, "There is under 0.1 s to judge by.");
+    MarkWeak(result, "There is under 0.1 s to judge by.");
   }
-  if (sum.spilt > std::max(sum.all.time, 2 * kSoundTime))
-    Doubt(result, "The run was long, so these figures are shared with the folds around.");
+  if (sum.overhang > std::max(sum.all.time, 2 * kSoundTime))
+    MarkWeak(result, "The run was long, so these figures are shared with the folds around.");
   if (sum.stops_early)
-    Doubt(result, "The recording stops early, so this is of the first part only.");
+    MarkWeak(result, "The recording stops early, so this is of the first part only.");
   if (sum.is_shared)
-    Doubt(result, "Another fold ran at the same time, and only one thread is followed.");
+    MarkWeak(result, "Another fold ran at the same time, and only one thread is followed.");
   const bool has_card =
       !sum.all.devices.empty() || std::any_of(usages.begin(), usages.end(), [](auto& usage) {
         return usage.device >= 0 && usage.peak != 0;
       });
-  Choose(slice, has_card, result);
+  ChooseLimit(slice, has_card, result);
   if (!result.limit) result.confidence = Confidence::kWeak;
-  const Doing doing = Locate(slice, stacks, result);
+  const Doing doing = FindCostlyLines(slice, stacks, result);
   if (doing == Doing::kMaybeLoading || doing == Doing::kMaybeAwaitingBatch)
-    Doubt(result, "The program has no symbols, so this may be its data loader.");
+    MarkWeak(result, "The program has no symbols, so this may be its data loader.");
   Advise(slice, doing, retries, result);
   return result;
 }
 
 // Folds are in the order of their beginnings.
 std::vector<bool> FindOverlaps(const std::vector<format::Fold>& folds) {
-  constexpr uint64_t kLeastOverlap = kMoment / timing::kMicrosecond;
+  constexpr uint64_t kLeastOverlap = kRecordDelay / timing::kMicrosecond;
   std::vector<bool> overlaps(folds.size());
   for (size_t i = 1, last_to_end = 0; i < folds.size(); ++i) {
     if (folds[i].begin_time + kLeastOverlap <
@@ -306,9 +313,9 @@ Timing AnalyzeTiming(std::vector<Slice> slices, const format::Snapshot& names,
                      const std::vector<uint64_t>& failure_times) {
   symbols::NamedStacks stacks(names);
   FindNativeLoaders(slices, stacks);
-  MarkStart(slices);
+  MarkWarmUp(slices);
   Timing timing;
-  Sum overall;
+  SliceSum overall;
   std::vector<format::Usage> usages;
   uint64_t covered = 0;  // Folds on different threads may overlap.
   uint32_t retries = 0;
@@ -318,7 +325,7 @@ Timing AnalyzeTiming(std::vector<Slice> slices, const format::Snapshot& names,
     const uint64_t begin = fold.begin_time * timing::kMicrosecond;
     const uint64_t end = fold.end_time * timing::kMicrosecond;
     if (!fold.has_ended() || begin >= end) continue;
-    Sum sum;
+    SliceSum sum;
     sum.Add(slices, begin, end);
     sum.stops_early = !is_whole && end > slices.back().end + kSoundTime;
     sum.is_shared = overlaps[&fold - folds.data()];
@@ -333,12 +340,12 @@ Timing AnalyzeTiming(std::vector<Slice> slices, const format::Snapshot& names,
     const uint32_t own_retries = fold.retries - std::min(retries, fold.retries);
     retries = std::max(retries, fold.retries);
     if (sum.all.time != 0)
-      timing.folds[fold.id] = Judge(std::move(sum), fold.usage, own_retries, stacks);
+      timing.folds[fold.id] = FindLimit(std::move(sum), fold.usage, own_retries, stacks);
   }
   if (overall.all.time == 0) overall.Add(slices, 0, UINT64_MAX);
   if (usages.empty() && has_card) usages.push_back({.peak = 1});
-  overall.spilt = 0;
-  timing.overall = Judge(std::move(overall), usages, retries, stacks);
+  overall.overhang = 0;
+  timing.overall = FindLimit(std::move(overall), usages, retries, stacks);
   const bool has_gpu = std::any_of(slices.begin(), slices.end(), HasLaunches);
   for (const Slice& slice : slices) timing.timeline.push_back(StretchOf(slice, has_gpu));
   return timing;

@@ -44,7 +44,8 @@ struct BatchRoom {
   uint64_t peak = 0;
   uint64_t capacity = 0;
   double factor = 0;  // A batch up to this many times as large would fit.
-  bool fits() const { return factor >= 1.25; }
+  static constexpr double kLeastUsefulFactor = 1.25;  // Less is not worth retuning for.
+  bool fits() const { return factor >= kLeastUsefulFactor; }
 };
 
 // The shares are of the time after warm-up, unless there is too little of that.

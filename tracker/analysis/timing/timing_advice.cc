@@ -10,7 +10,10 @@ namespace {
 
 using format::Doing;
 
+// A thread that waits this much for a core gains nothing from other advice until it has one.
 constexpr double kCripplingDelay = 0.25;
+constexpr double kLoadToCallBusy = 0.75;      // Below it, "all cores were busy" would be untrue.
+constexpr uint64_t kTimePerWorkIfAsleep = 4;  // A thread that runs for less mostly sleeps.
 
 struct Words {
   const char* reason;
@@ -23,12 +26,12 @@ constexpr char kPinInputs[] =
 
 Words ForGpu(const format::Slice& slice) {
   for (const format::DeviceWork& work : slice.devices) {
-    if (work.communicating > slice.busy / 3) {
+    if (work.communicating > slice.busy / kBusyPerMajorPart) {
       return {"much of its work is communication",
               "See whether another rank has another limit. If none has, send less: accumulate "
               "gradients under no_sync(), or use a larger batch."};
     }
-    if (work.copying > slice.busy / 3) {
+    if (work.copying > slice.busy / kBusyPerMajorPart) {
       const bool is_pageable =
           work.pageable_in + work.pageable_out > work.pinned_in + work.pinned_out;
       return {"much of its work is copying",
@@ -139,7 +142,7 @@ std::string Percent(double share) {
 void Advise(const format::Slice& slice, Doing doing, uint32_t retries, TimeResult& result) {
   if (result.are_cores_busy) {
     std::string remark =
-        result.core_load >= result.core_delay && result.core_load > 0.75
+        result.core_load >= result.core_delay && result.core_load > kLoadToCallBusy
             ? absl::StrCat(result.cores == 1 ? "The one core that it may use was "
                                              : absl::StrCat("All ", result.cores, " cores were "),
                            "busy (", Percent(result.core_load), ").")
@@ -160,7 +163,8 @@ void Advise(const format::Slice& slice, Doing doing, uint32_t retries, TimeResul
     words = {"the program keeps asking the driver for more memory",
              "Reuse buffers, pinned ones above all. If shapes vary, run the largest first."};
   }
-  if (*result.limit == kCpuLimit && slice.thread_cpu + slice.delayed < slice.time / 4) {
+  if (*result.limit == kCpuLimit &&
+      slice.thread_cpu + slice.delayed < slice.time / kTimePerWorkIfAsleep) {
     words = {"the thread mostly sleeps or waits, as for a file, the network or another thread",
              "See what these lines wait for, and do that in the background or less often."};
   }

@@ -7,6 +7,9 @@
 
 namespace vramtrace::analysis {
 
+// Communication or copying is named where it takes over a third of the busy time.
+inline constexpr uint64_t kBusyPerMajorPart = 3;
+
 Limit LimitOf(format::Doing doing);
 
 std::string Percent(double share);

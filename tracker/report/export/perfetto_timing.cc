@@ -24,7 +24,8 @@ std::vector<PerfettoWriter::Slice> Limits(const analysis::Timing& timing,
     const analysis::TimeResult& time = found->second;
     PerfettoWriter::Arguments arguments = {{"answer", report::TimingHeadline(time)}};
     if (!time.advice.empty()) arguments.push_back({"advice", time.advice});
-    if (!time.lines.empty()) arguments.push_back({"most_at", report::PlaceOf(time.lines[0])});
+    if (!time.lines.empty())
+      arguments.push_back({"most_at", PlaceOrFunctionOf(time.lines[0].frame)});
     slices.push_back({Nanoseconds(outline, fold.begin_time), Nanoseconds(outline, fold.end_time),
                       report::LimitLabel(time), std::move(arguments)});
   }

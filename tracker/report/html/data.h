@@ -11,10 +11,9 @@ namespace vramtrace::html {
 
 using report::Json;
 
-// process_json.cc. The JSON report's process, cut to a `share` of the page, with its sentences.
-Json SummaryJson(const analysis::ProcessResult& process, double share);
+// The JSON report's process, cut to a `share` of the page, with its sentences.
+Json ProcessPageJson(const analysis::ProcessResult& process, double share);
 
-// chart_json.cc
 Json ChartsJson(const Charts& charts, double share);
 
 // All the items, or about `most` that are evenly spaced and end with the last.

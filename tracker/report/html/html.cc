@@ -14,7 +14,6 @@
 #include "tracker/report/text/headlines.h"
 #include "tracker/report/text/notes.h"
 #include "tracker/report/text/printable.h"
-#include "tracker/report/text/ranks.h"
 
 namespace vramtrace::html {
 namespace {
@@ -48,7 +47,7 @@ std::string Dump(Json json) {
   return json.dump();
 }
 
-std::string Permit(const Asset& asset) {
+std::string PolicyHashOf(const Asset& asset) {
   std::string digest;
   for (size_t i = 0; i < asset.sha256.size(); i += 2)
     digest += static_cast<char>(std::stoi(std::string(asset.sha256.substr(i, 2)), nullptr, 16));
@@ -90,7 +89,7 @@ Json JobJson(const Job& job, const Result& result) {
                 {"text", report::RanksText(difference.ranks, false)}};
   };
   return {{"headline", report::JobHeadline(job)},
-          {"unit", job.is_by_step ? "step" : "fold"},
+          {"unit", job.unit()},
           {"ranks", report::Array(job.ranks, rank_json)},
           {"differences", report::Array(job.differences, difference_json)}};
 }
@@ -114,7 +113,7 @@ Json IndexJson(const Result& result, const Sources& sources, const std::optional
 std::string ChartedElement(const Result& result, size_t index, const Sources& sources,
                            double share) {
   const analysis::ProcessResult& process = result.processes[index];
-  Json json = SummaryJson(process, share);
+  Json json = ProcessPageJson(process, share);
   const absl::StatusOr<Charts> charts = ChartProcess(process, sources, share);
   if (charts.ok()) {
     json["charts"] = ChartsJson(*charts, share);
@@ -130,7 +129,7 @@ std::string OthersElement(const Result& result, const std::vector<size_t>& chart
   for (size_t i = 0; i < result.processes.size(); ++i) {
     const bool is_charted = std::ranges::find(charted, i) != charted.end();
     absl::StrAppend(&json, i == 0 ? "" : ",",
-                    is_charted ? "null" : Dump(SummaryJson(result.processes[i], 0)));
+                    is_charted ? "null" : Dump(ProcessPageJson(result.processes[i], 0)));
   }
   return Element("others", json + "]");
 }
@@ -152,7 +151,7 @@ std::string ToHtml(const Result& result, const Sources& sources, run::Progress* 
   const std::string policy = absl::StrCat(
       "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; "
       "require-trusted-types-for 'script'; trusted-types 'none'; style-src ",
-      Permit(kStyle), "; script-src ", Permit(kLibrary), " ", Permit(kScript));
+      PolicyHashOf(kStyle), "; script-src ", PolicyHashOf(kLibrary), " ", PolicyHashOf(kScript));
   return absl::StrReplaceAll(
       std::string(kPage.text),
       {{"{{policy}}", policy},

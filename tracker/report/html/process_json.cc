@@ -13,16 +13,16 @@ using analysis::ProcessResult;
 using report::Array;
 
 // For a whole page, and the least that any process gets.
-struct Most {
+struct Allowance {
   double of_page;
   size_t least;
   size_t At(double share) const { return std::max(static_cast<size_t>(of_page * share), least); }
 };
-constexpr Most kFindings = {200, 6};
-constexpr Most kModels = {5000, 10};
-constexpr Most kOoms = {8, 1};
-constexpr Most kOomMarks = {1000, 1};
-constexpr Most kFrames = {3000, 0};
+constexpr Allowance kFindings = {200, 6};
+constexpr Allowance kModels = {5000, 10};
+constexpr Allowance kOoms = {8, 1};
+constexpr Allowance kOomMarks = {1000, 1};
+constexpr Allowance kFrames = {3000, 0};
 constexpr size_t kMostUserFrames = 8;
 constexpr size_t kMostParts = 12;
 constexpr std::array kRowKinds = {"tensors",     "cache",     "fragmentation",
@@ -89,25 +89,19 @@ Json FailureJson(OomResult oom, double share) {
   return json;
 }
 
-void AddToDevice(const ProcessResult& process, const analysis::DeviceResult& device, Json& json) {
-  json["headline"] = report::DeviceHeadline(process, device);
+void AddToDevice(const ProcessResult& process, const analysis::DeviceSummary& summary, Json& json) {
+  const analysis::DeviceResult& device = *summary.result;
+  json["headline"] = report::DeviceHeadline(process, summary);
+  json["minor"] = summary.is_minor;
   json["ledger"] = LedgerJson(device.ledger);
   if (device.forecast) json["forecast"]["text"] = Sentence(*device.forecast, device.device);
   if (device.overlap) json["overlap"]["text"] = Sentence(*device.overlap, device.device);
-  Json& verdicts = json["verdicts"] = Json::array();
-  for (const std::string_view name : analysis::kVerdictNames) {
-    uint64_t bytes = 0;
-    size_t count = 0;
-    int64_t growth = 0;
-    for (const Finding& finding : process.findings) {
-      if (finding.device != device.device || NameOf(finding.verdict) != name) continue;
-      bytes += finding.bytes;
-      growth += finding.bytes_per_step.value_or(finding.bytes_per_fold.value_or(0));
-      ++count;
-    }
-    if (count == 0) continue;
-    verdicts.push_back({{"verdict", name}, {"bytes", bytes}, {"growth", growth}, {"count", count}});
-  }
+  json["verdicts"] = Array(summary.verdicts, [&](const analysis::VerdictTotal& total) {
+    return Json{{"verdict", NameOf(total.verdict)},
+                {"bytes", total.bytes},
+                {"growth", process.folds.size() > 1 ? total.bytes_per_fold : total.bytes_per_step},
+                {"count", total.findings.size()}};
+  });
 }
 
 Json FailuresJson(const std::vector<OomResult>& ooms, double share) {
@@ -121,7 +115,7 @@ Json FailuresJson(const std::vector<OomResult>& ooms, double share) {
 
 }  // namespace
 
-Json SummaryJson(const ProcessResult& process, double share) {
+Json ProcessPageJson(const ProcessResult& process, double share) {
   ProcessResult rest = process;
   rest.findings.clear();
   rest.ooms.clear();
@@ -133,10 +127,18 @@ Json SummaryJson(const ProcessResult& process, double share) {
   json["model_count"] = process.models.size();
   json["is_diff"] = process.is_diff;
   json["ending"] = process.ending ? Json(report::EndingHeadline(process, "The process")) : Json();
-  for (const analysis::DeviceResult& device : process.devices)
-    AddToDevice(process, device, json["devices"][format::DeviceName(device.device)]);
-  for (size_t i = 0; i < std::min(process.findings.size(), kFindings.At(share)); ++i)
-    json["findings"].push_back(BriefJson(process.findings[i], share));
+  const analysis::Summary summary = Summarize(process);
+  json["leads_with_oom"] = summary.leading_oom != nullptr;
+  for (const analysis::DeviceSummary& device : summary.devices)
+    AddToDevice(process, device, json["devices"][format::DeviceName(device.result->device)]);
+  // Beside the first, room goes to the largest, so that one device cannot take it all.
+  for (const auto& [finding, prominence] : ByProminence(summary)) {
+    if (!json["findings"].empty() &&
+        std::cmp_greater_equal(finding - process.findings.data(), kFindings.At(share)))
+      continue;
+    json["findings"].push_back(BriefJson(*finding, share));
+    json["findings"].back()["leading"] = prominence == analysis::Prominence::kLeading;
+  }
   json["ooms"] = FailuresJson(process.ooms, share);
   Json& marks = json["oom_marks"] = Json::array();
   for (size_t i = process.ooms.size(); i-- > 0 && marks.size() < kOomMarks.At(share);) {

@@ -33,15 +33,15 @@ Json FrameJson(const symbols::SourceFrame& frame);
 Json SiteJson(const analysis::Site& site);
 Json FindingJson(const analysis::Finding& finding);
 
-// timing_json.cc. Without a fold, it is of them all.
+// timing.cc. Without a fold, it is of them all.
 Json TimeJson(const analysis::ProcessResult& process, const format::Fold* fold);
 
-// pressure_json.cc
+// pressure.cc
 Json PinJson(const analysis::Pin& pin);
 Json OomJson(const analysis::OomResult& oom);
 void AddOutlook(const analysis::DeviceResult& device, Json& json);
 
-// imported_json.cc
+// imported.cc
 void AddImported(const analysis::Imported& imported, Json& process);
 
 }  // namespace vramtrace::report

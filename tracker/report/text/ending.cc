@@ -5,8 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "tracker/analysis/summary/summary.h"
 #include "tracker/common/base/size.h"
-#include "tracker/common/base/whose_code.h"
 #include "tracker/report/text/headlines.h"
 
 namespace vramtrace::report {
@@ -14,6 +14,8 @@ namespace {
 
 using analysis::LiveGroup;
 using run::ProcessState;
+
+constexpr uint64_t kOwnerBytesPerRole = 20;  // A smaller role would only lengthen the line.
 
 std::string Headline(const analysis::ProcessResult& process, const std::string& who) {
   const analysis::LiveAtEnd& ending = *process.ending;
@@ -32,13 +34,13 @@ void Groups(Page& page, const analysis::LiveAtEnd& ending, const std::vector<Liv
   for (const LiveGroup& group : groups) {
     largest = std::max(largest, group.bytes);
     if (is_owner && group.owner.empty()) continue;
-    if (!page.in_full() && (rows == most_rows || group.bytes < largest / 200)) continue;
+    if (!page.in_full() && (rows == most_rows || analysis::IsNegligible(group.bytes, largest)))
+      continue;
     const std::string device =
         ending.devices.size() > 1 ? Left(format::DeviceName(group.device), 8) : "";
-    page.Line(Shortened(
-        absl::StrCat("  ", Left(rows++ == 0 ? label : "", 12), Right(FormatSize(group.bytes), 10),
-                     "   ", device, is_owner ? OwnerText(group) : SiteText(group.site, true)),
-        kWidth));
+    page.Line(Shortened(absl::StrCat(Sized(rows++ == 0 ? label : "", group.bytes, kShortLabelWidth),
+                                     device, is_owner ? OwnerText(group) : SiteText(group.site)),
+                        kWidth));
   }
 }
 
@@ -47,14 +49,14 @@ void Groups(Page& page, const analysis::LiveAtEnd& ending, const std::vector<Liv
 std::string EndingHeadline(const analysis::ProcessResult& process, const std::string& who) {
   const analysis::LiveAtEnd& ending = *process.ending;
   const std::string place = PlaceText(ending.open_folds, process.folds.size());
-  const char* fate = analysis::HasNote<analysis::note::LogCut>(process.notes)
-                         ? "'s log is cut short"
-                     : ending.state == ProcessState::kStopped ? " ceased to be tracked"
-                     : ending.state == ProcessState::kRunning ? " still runs"
-                     : ending.state == ProcessState::kUnknown ? " was killed or still runs"
-                     : ending.open_folds.empty() ? " was killed, crashed or called _exit()"
-                                                 : " was killed or crashed";
-  return absl::StrCat(who, fate, place.empty() ? "" : " ", place, ", ", DurationText(ending.time),
+  const char* state = analysis::HasNote<analysis::note::LogCut>(process.notes)
+                          ? "'s log is cut short"
+                      : ending.state == ProcessState::kStopped ? " ceased to be tracked"
+                      : ending.state == ProcessState::kRunning ? " still runs"
+                      : ending.state == ProcessState::kUnknown ? " was killed or still runs"
+                      : ending.open_folds.empty() ? " was killed, crashed or called _exit()"
+                                                  : " was killed or crashed";
+  return absl::StrCat(who, state, place.empty() ? "" : " ", place, ", ", DurationText(ending.time),
                       " in.");
 }
 
@@ -67,7 +69,7 @@ std::string DurationText(uint64_t microseconds) {
 }
 
 std::string PlaceText(const std::vector<format::Fold>& open, size_t finished) {
-  if (open.empty() || open.back().is_whole_run)
+  if (open.empty() || open.back().kind() == format::FoldKind::kWholeRun)
     return finished == 0 ? "" : absl::StrCat("after fold ", finished - 1);
   const std::string plain = absl::StrCat("fold ", open.back().id - 1);
   return absl::StrCat("in ", plain,
@@ -75,20 +77,17 @@ std::string PlaceText(const std::vector<format::Fold>& open, size_t finished) {
                       open.size() > 1 ? absl::StrCat(" and ", open.size() - 1, " more") : "");
 }
 
-std::string SiteText(const symbols::SourceFrame& site, bool with_source) {
-  std::string place = !site.file.empty()
-                          ? absl::StrCat(std::string(rules::BaseName(site.file)), ":", site.line)
-                      : !site.module.empty() ? std::string(rules::BaseName(site.module))
-                                             : "no stack";
-  if (!with_source) return place;
-  return absl::StrCat(place, "   ", site.source.empty() ? site.function : site.source);
+std::string SiteText(const symbols::SourceFrame& site) {
+  const std::string place = PlaceOf(site);
+  return absl::StrCat(place.empty() ? "no stack" : place, "   ",
+                      site.source.empty() ? site.function : site.source);
 }
 
 std::string OwnerText(const LiveGroup& group) {
-  if (group.owner.empty()) return SiteText(group.site, true);
+  if (group.owner.empty()) return SiteText(group.site);
   std::vector<std::string> roles;
   for (size_t role = 1; role < analysis::kRoleCount; ++role) {
-    if (group.roles[role] > group.bytes / 20)
+    if (group.roles[role] > group.bytes / kOwnerBytesPerRole)
       roles.push_back(absl::StrCat(analysis::kRoleNames[role], " ", FormatSize(group.roles[role])));
   }
   return absl::StrCat(group.owner, roles.empty() ? "" : ": ", absl::StrJoin(roles, ", "));
@@ -101,15 +100,13 @@ void PrintEnding(Page& page, const analysis::ProcessResult& process, const std::
   page.Line();
   if (ending.devices.empty()) return;
   for (const analysis::LiveDevice& device : ending.devices) {
-    std::string remark =
-        absl::StrCat("in ", device.blocks, device.blocks == 1 ? " block" : " blocks");
+    std::string remark = "in " + Count(device.blocks, "block");
     if (!process.folds.empty())
       absl::StrAppend(&remark, ", ", FormatSize(device.new_bytes),
                       " of it new since the last finished fold");
     if (device.reserved != 0)
       absl::StrAppend(&remark, "; ", FormatSize(device.reserved), " reserved");
-    page.Line(absl::StrCat("  ", Left(format::DeviceName(device.device), 12),
-                           Right(FormatSize(device.bytes), 10), "   ", remark));
+    page.Line(Sized(format::DeviceName(device.device), device.bytes, kShortLabelWidth) + remark);
   }
   Groups(page, ending, ending.owners, "owned by", most_rows);
   Groups(page, ending, ending.sites, "made at", most_rows);

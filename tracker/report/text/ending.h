@@ -14,8 +14,8 @@ std::string DurationText(uint64_t microseconds);
 // As in "in fold 3" and "after fold 2". Empty if it has no folds.
 std::string PlaceText(const std::vector<format::Fold>& open, size_t finished);
 
-// As in "train.py:12", with the line's text or the function after it if `with_source`.
-std::string SiteText(const symbols::SourceFrame& site, bool with_source);
+// As in "train.py:12", with the line's text or the function after it.
+std::string SiteText(const symbols::SourceFrame& site);
 
 // As in "Net: weight, gradient". Blocks with no owner go by their site.
 std::string OwnerText(const analysis::LiveGroup& group);

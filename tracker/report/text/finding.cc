@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tracker/common/base/size.h"
-#include "tracker/common/base/whose_code.h"
 #include "tracker/report/text/path.h"
 
 namespace vramtrace::report {
@@ -15,13 +14,9 @@ using analysis::Finding;
 using analysis::Path;
 using analysis::Verdict;
 
-constexpr size_t kLabelWidth = 12;
+constexpr size_t kFindingLabelWidth = 12;
 constexpr size_t kMostFrames = 3;
-
-std::string Place(const symbols::SourceFrame& frame) {
-  if (frame.file.empty()) return std::string(rules::BaseName(frame.module));
-  return absl::StrCat(std::string(rules::BaseName(frame.file)), ":", frame.line);
-}
+constexpr size_t kWidestStep = 60;  // A wider one pushes only its own detail to the right.
 
 void Holders(Page& page, const Finding& finding) {
   std::vector<std::pair<std::string, std::string>> rows;
@@ -54,7 +49,7 @@ void Holders(Page& page, const Finding& finding) {
   }
   size_t width = 0;
   for (const auto& [step, detail] : rows)
-    width = std::max(width, std::min(Columns(step), kWidth * 6 / 10));
+    width = std::max(width, std::min(Columns(step), kWidestStep));
   for (const auto& [step, detail] : rows) {
     page.Line(absl::StrCat(Left(step, width), "   ", detail));
     page.Mark("◀ cut here", Style::kWarning);
@@ -83,12 +78,14 @@ void Frames(Page& page, const Finding& finding) {
     frames.push_back(&finding.sites.front().frame);
   }
   size_t width = 0;
-  for (const symbols::SourceFrame* frame : frames) width = std::max(width, Columns(Place(*frame)));
+  for (const symbols::SourceFrame* frame : frames)
+    width = std::max(width, Columns(PlaceOf(*frame)));
   for (const symbols::SourceFrame* frame : frames) {
-    page.Line(absl::StrCat(FindingLabel(frame == frames.front() ? "made at" : "from"),
-                           Left(Place(*frame), width), "   ",
-                           Shortened(frame->source.empty() ? frame->function : frame->source,
-                                     kWidth - std::min(kWidth / 2, kLabelWidth + width + 3))));
+    page.Line(
+        absl::StrCat(FindingLabel(frame == frames.front() ? "made at" : "from"),
+                     Left(PlaceOf(*frame), width), "   ",
+                     Shortened(frame->source.empty() ? frame->function : frame->source,
+                               kWidth - std::min(kWidth / 2, kFindingLabelWidth + width + 3))));
   }
   for (size_t i = 0; i < finding.items.size() && (page.in_full() || i == 0); ++i) {
     const analysis::Item& item = finding.items[i];
@@ -107,14 +104,22 @@ const char* PerFold(const analysis::Finding& finding) {
   return finding.is_steady ? " a fold" : " a fold on average";
 }
 
-std::string FindingLabel(const std::string& label) { return Left("   " + label, kLabelWidth); }
+std::string VerdictText(const Finding& finding) {
+  const bool is_weak =
+      finding.confidence == analysis::Confidence::kWeak && finding.verdict != Verdict::kUnknown;
+  return (is_weak ? "perhaps " : "") + std::string(NameOf(finding.verdict));
+}
+
+std::string FindingLabel(const std::string& label) {
+  return Left("   " + label, kFindingLabelWidth);
+}
 
 std::string Branch(size_t step) {
   return step == 0 ? "" : std::string(std::min<size_t>(step - 1, 8) * 2, ' ') + "└ ";
 }
 
 std::string PlaceAndSource(const symbols::SourceFrame& frame, size_t indent) {
-  const std::string place = Place(frame);
+  const std::string place = PlaceOf(frame);
   return Shortened(absl::StrCat(place, place.empty() ? "" : "   ",
                                 frame.source.empty() ? frame.function : frame.source),
                    kWidth - std::min(kWidth / 2, indent));

@@ -8,6 +8,9 @@ namespace vramtrace::report {
 
 void PrintFindingBody(Page& page, const analysis::Finding& finding);
 
+// Such as "leaked", or "perhaps leaked" on weak evidence.
+std::string VerdictText(const analysis::Finding& finding);
+
 // What follows its growth in folds: " a fold", or " a fold on average".
 const char* PerFold(const analysis::Finding& finding);
 

@@ -5,8 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tracker/common/base/size.h"
-#include "tracker/common/base/whose_code.h"
-#include "tracker/read/symbols/named_stacks.h"
 #include "tracker/report/text/finding.h"
 #include "tracker/report/text/gaps.h"
 #include "tracker/report/text/page.h"
@@ -103,7 +101,7 @@ std::string HolderOrSite(const analysis::Finding& finding) {
   }
   const symbols::SourceFrame& site = symbols::SiteAmong(finding.stack);
   if (finding.verdict == analysis::Verdict::kLibrary || site.file.empty()) return finding.what;
-  return absl::StrCat(std::string(rules::BaseName(site.file)), ":", site.line);
+  return PlaceOf(site);
 }
 
 std::string ToText(const Judgement& judgement, bool in_full, bool has_colour) {

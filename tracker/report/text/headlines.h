@@ -4,16 +4,21 @@
 #include <string>
 
 #include "tracker/analysis/ranks/ranks.h"
-#include "tracker/analysis/result/result.h"
+#include "tracker/analysis/summary/summary.h"
 
 namespace vramtrace::report {
 
 std::string DeviceHeadline(const analysis::ProcessResult& process,
-                           const analysis::DeviceResult& device);
+                           const analysis::DeviceSummary& summary);
 std::string OomHeadline(const analysis::OomResult& oom);
 // As in "The process was killed or crashed in fold 3, 45 s in."
 std::string EndingHeadline(const analysis::ProcessResult& process, const std::string& who);
 std::string JobHeadline(const analysis::Job& job);
+
+// As in "rank 3" and "ranks 0-2, 5 and 17 more". The numbers are in order.
+std::string RanksText(const std::vector<int32_t>& ranks, bool in_full);
+// The same, or "every rank".
+std::string Whom(const analysis::Job& job, const std::vector<int32_t>& ranks, bool in_full = false);
 
 // As in "after gc.collect()".
 std::string RemedyText(analysis::Cause cause);

@@ -7,11 +7,9 @@
 #include "absl/strings/str_format.h"
 #include "tracker/analysis/sites/imported.h"
 #include "tracker/common/base/size.h"
-#include "tracker/read/symbols/named_stacks.h"
 #include "tracker/report/text/finding.h"
 #include "tracker/report/text/headlines.h"
-#include "tracker/report/text/notes.h"
-#include "tracker/report/text/oom.h"
+#include "tracker/report/text/ledger.h"
 
 namespace vramtrace::report {
 namespace {
@@ -21,11 +19,10 @@ using analysis::Finding;
 using analysis::ImportedDevice;
 using analysis::ProcessResult;
 
-constexpr size_t kSiteLabelWidth = 16;
-constexpr size_t kTextColumn = kSiteLabelWidth + 13;
 constexpr size_t kMostDevices = 2;
 constexpr size_t kMostSites = 4;
 constexpr size_t kMostSiteRows = 3;
+constexpr uint64_t kReservedPerPin = 10;  // A little is pinned in every snapshot, and is no news.
 
 std::string Grouped(uint64_t number) {
   std::string digits = absl::StrCat(number);
@@ -49,13 +46,8 @@ std::string SitePlace(const symbols::SourceFrame& frame) {
                                                       : PlaceAndSource(frame, kTextColumn);
 }
 
-std::string PlaceOfStack(const std::vector<symbols::SourceFrame>& stack) {
-  return SitePlace(symbols::SiteAmong(stack));
-}
-
 void PrintRow(Page& page, const std::string& label, uint64_t bytes, const std::string& text) {
-  page.Line(
-      absl::StrCat(Left("  " + label, kSiteLabelWidth), Right(FormatSize(bytes), 10), "   ", text));
+  page.Line(Sized(label, bytes) + text);
 }
 
 void Totals(Page& page, const DeviceResult& totals, const ImportedDevice& device) {
@@ -67,11 +59,10 @@ void Totals(Page& page, const DeviceResult& totals, const ImportedDevice& device
       absl::StrCat(Counted(totals.allocated, "byte"), " in ", Counted(device.blocks, "block")));
   row_if_any("pending free", device.pending_free, "freed, but another stream may still use it");
   row_if_any("fragmentation", device.fragmentation, "free, in segments that are partly in use");
-  // A little of it is in every snapshot, and is no news.
   for (size_t i = 0; i < device.pins.size(); ++i) {
     const analysis::Pin& pin = device.pins[i];
-    if (!page.in_full() && (i == 2 || pin.pinned_bytes < totals.reserved / 10)) break;
-    PrintRow(page, "  pinned", pin.pinned_bytes, "by " + PlaceOfStack(pin.stack));
+    if (!page.in_full() && (i == 2 || pin.pinned_bytes < totals.reserved / kReservedPerPin)) break;
+    PrintRow(page, "  pinned", pin.pinned_bytes, "by " + SitePlace(SiteAmong(pin.stack)));
   }
   row_if_any("cache", device.cache, device.is_expandable ? "free pages" : "free segments");
   row_if_any("private pools", device.private_pools, "free, but kept for CUDA graphs or a MemPool");
@@ -82,10 +73,7 @@ void Totals(Page& page, const DeviceResult& totals, const ImportedDevice& device
                        ? "; the largest free block is " + FormatSize(device.largest_free)
                        : ""));
   if (totals.device < 0) return;
-  page.Line(absl::StrCat(
-      Left("  reclaimable", kSiteLabelWidth),
-      Right(totals.by_empty_cache ? FormatSize(*totals.by_empty_cache) : "not known", 10),
-      "   by torch.cuda.empty_cache()"));
+  PrintReclaimable(page, totals, kLabelWidth);
 }
 
 void Timeline(Page& page, const analysis::ImportedTimeline& timeline, bool has_clock) {
@@ -106,17 +94,11 @@ void Timeline(Page& page, const analysis::ImportedTimeline& timeline, bool has_c
   for (size_t i = 0; i < timeline.peak_sites.size() && (page.in_full() || i < kMostSiteRows); ++i)
     PrintRow(page, "", timeline.peak_sites[i].bytes, SitePlace(timeline.peak_sites[i].frame));
   if (timeline.peak_bytes == 0 || timeline.points.size() < 2) return;
-  page.Line(Left("  over time", kSiteLabelWidth) + "   highest   " +
-            bars(&analysis::ImportedTimeline::Point::most));
-  page.Line(Left("", kSiteLabelWidth) + "    lowest   " +
-            bars(&analysis::ImportedTimeline::Point::least));
+  page.Line(Figure("over time", "highest") + bars(&analysis::ImportedTimeline::Point::most));
+  page.Line(Figure("", "lowest") + bars(&analysis::ImportedTimeline::Point::least));
 }
 
-void Change(Page& page, const ProcessResult& process, const DeviceResult& totals,
-            const ImportedDevice& device) {
-  uint64_t gained = 0;
-  for (const Finding& finding : process.findings)
-    gained += finding.device == device.device ? finding.bytes : 0;
+void Change(Page& page, uint64_t gained, const DeviceResult& totals, const ImportedDevice& device) {
   if (gained != 0) PrintRow(page, "new", gained, Counted(gained, "byte"));
   if (const uint64_t bytes = gained - device.without_stack; bytes != 0 && device.common_frame) {
     PrintRow(
@@ -141,13 +123,12 @@ void PrintFinding(Page& page, size_t number, const Finding& finding, bool has_de
   for (const symbols::SourceFrame& frame : finding.stack) {
     if (finding.sites.size() != 1 || !frame.is_user || (count == kMostSiteRows && !page.in_full()))
       continue;
-    page.Line(FindingLabel(count++ == 0 ? "made at" : "from") +
-              PlaceAndSource(frame, kSiteLabelWidth));
+    page.Line(FindingLabel(count++ == 0 ? "made at" : "from") + PlaceAndSource(frame, kLabelWidth));
   }
   for (size_t i = 0; count == 0 && i < finding.sites.size(); ++i) {
     if (i == kMostSiteRows && !page.in_full()) break;
     page.Line(FindingLabel(i == 0 ? "made at" : "and at") +
-              PlaceAndSource(finding.sites[i].frame, kSiteLabelWidth));
+              PlaceAndSource(finding.sites[i].frame, kLabelWidth));
   }
   for (const std::string& remark : finding.remarks) page.Wrapped(FindingLabel("note"), remark);
   // The advice for the others is the same for all, and the last note says it better.
@@ -171,7 +152,7 @@ void Findings(Page& page, const ProcessResult& process) {
 }
 
 // Past the first few, each gets a row.
-void Devices(Page& page, const ProcessResult& process) {
+void Devices(Page& page, const ProcessResult& process, const analysis::Summary& summary) {
   const analysis::Imported& imported = *process.imported;
   std::vector<size_t> order(process.devices.size());
   for (size_t i = 0; i < order.size(); ++i) order[i] = i;
@@ -200,9 +181,10 @@ void Devices(Page& page, const ProcessResult& process) {
                                         : "-"});
       continue;
     }
-    page.Line(DeviceHeadline(process, totals), Style::kHeading);
+    page.Line(DeviceHeadline(process, summary.devices[order[n]]), Style::kHeading);
     page.Line();
-    device.change ? Change(page, process, totals, device) : Totals(page, totals, device);
+    device.change ? Change(page, summary.devices[order[n]].kept, totals, device)
+                  : Totals(page, totals, device);
     if (device.timeline && !device.change) Timeline(page, *device.timeline, imported.has_clock);
     page.Line();
   }
@@ -213,19 +195,16 @@ void Devices(Page& page, const ProcessResult& process) {
 
 }  // namespace
 
-void PrintImported(Page& page, const ProcessResult& process) {
-  if (!process.ooms.empty()) PrintOoms(page, process, false);
+void PrintImported(Page& page, const ProcessResult& process, const analysis::Summary& summary) {
   if (process.devices.empty()) {
     page.Line("PyTorch's allocator holds no memory here, and recorded no events.", Style::kHeading);
     page.Line();
   }
-  Devices(page, process);
+  Devices(page, process, summary);
   // The failure's own breakdown has the same lines.
-  if (process.ooms.empty() || process.ooms.back().was_survived || page.in_full())
-    Findings(page, process);
+  if (process.FatalOom() == nullptr || page.in_full()) Findings(page, process);
   const std::string& settings = process.imported->allocator_settings;
   if (page.in_full() && !settings.empty()) page.Wrapped("settings: ", settings);
-  for (const std::string& note : NoteTexts(process.notes)) page.Wrapped("note: ", note);
 }
 
 }  // namespace vramtrace::report

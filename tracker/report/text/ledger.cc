@@ -12,7 +12,6 @@ namespace {
 using analysis::Ledger;
 using analysis::LedgerRow;
 
-constexpr size_t kLedgerLabelWidth = 14;
 constexpr size_t kMostOfAKind = 4;
 
 // Leaves out the empty rows, and sums the smaller ones where there are many of a kind.
@@ -31,7 +30,7 @@ std::vector<std::pair<std::string, int64_t>> RowsOf(const Ledger& ledger, bool i
   return rows;
 }
 
-std::string Summary(const format::Card& card) {
+std::string CardUseText(const format::Card& card) {
   const bool is_renumbered = card.index >= 0 && card.index != card.device;
   return absl::StrCat(FormatSize(card.total - card.free), " of ", FormatSize(card.total), " in use",
                       is_renumbered ? absl::StrCat(" on its GPU ", card.index) : "",
@@ -39,11 +38,8 @@ std::string Summary(const format::Card& card) {
 }
 
 void PrintGap(Page& page, const format::Card& card) {
-  if (!card.gap.empty())
-    page.Wrapped(Left("", kLedgerLabelWidth + 2), card.gap + ".", Style::kFaint);
+  if (!card.gap.empty()) page.Wrapped(Left("", kLabelWidth), card.gap + ".", Style::kFaint);
 }
-
-std::string Label(const std::string& text) { return "  " + Left(text, kLedgerLabelWidth); }
 
 }  // namespace
 
@@ -72,10 +68,15 @@ std::string LedgerRowText(const LedgerRow& row, const format::Card& card) {
 }
 
 void PrintLedger(Page& page, const Ledger& ledger) {
-  page.Line(Label("nvidia-smi") + Summary(ledger.card));
+  page.Line(Label("nvidia-smi") + CardUseText(ledger.card));
   for (const auto& [name, bytes] : RowsOf(ledger, page.in_full()))
-    page.Line(absl::StrCat(Right(FormatSize(bytes), kLedgerLabelWidth + 12), "   ", name));
+    page.Line(Sized("", bytes) + name);
   PrintGap(page, ledger.card);
+}
+
+void PrintReclaimable(Page& page, const analysis::DeviceResult& device, size_t label_width) {
+  const std::string size = device.by_empty_cache ? FormatSize(*device.by_empty_cache) : "not known";
+  page.Line(Figure("reclaimable", size, label_width) + "by torch.cuda.empty_cache()");
 }
 
 void PrintOutlook(Page& page, const analysis::DeviceResult& device) {
@@ -91,25 +92,22 @@ void PrintOutlook(Page& page, const analysis::DeviceResult& device) {
   for (const auto& [name, bytes] : RowsOf(*device.ledger, false))
     parts.push_back(absl::StrCat(name, " ", FormatSize(bytes)));
   page.Wrapped(Label("nvidia-smi"),
-               absl::StrCat(Summary(device.ledger->card), ": ", absl::StrJoin(parts, ", ")));
+               absl::StrCat(CardUseText(device.ledger->card), ": ", absl::StrJoin(parts, ", ")));
   PrintGap(page, device.ledger->card);
 }
 
-bool PrintIfStray(Page& page, const analysis::DeviceResult& device) {
-  if (!device.ledger || !device.ledger->stray_context) return false;
+void PrintStray(Page& page, const analysis::DeviceResult& device) {
   const format::Card& card = device.ledger->card;
   const int64_t bytes = card.own >= 0 ? card.own : static_cast<int64_t>(card.context);
   page.Line(absl::StrCat(format::DeviceName(device.device), " has a stray context",
                          bytes > 0 ? " of " + FormatSize(bytes) : "",
                          ": the process never used this card."),
             Style::kHeading);
-  page.Line(Label("made at") +
-            PlaceAndSource(*device.ledger->stray_context, kLedgerLabelWidth + 2));
+  page.Line(Label("made at") + PlaceAndSource(*device.ledger->stray_context, kLabelWidth));
   page.Wrapped(Label("fix"),
                "Choose the device before the first CUDA call, with torch.cuda.set_device() or "
                "cudaSetDevice(), or hide this one with CUDA_VISIBLE_DEVICES.");
   page.Line();
-  return true;
 }
 
 }  // namespace vramtrace::report

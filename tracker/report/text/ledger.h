@@ -1,4 +1,4 @@
-// A card's ledger, and what its folds foretell.
+// A card's ledger, and the forecast from its folds.
 #pragma once
 
 #include "tracker/analysis/result/result.h"
@@ -9,10 +9,13 @@ namespace vramtrace::report {
 // A row for each entry.
 void PrintLedger(Page& page, const analysis::Ledger& ledger);
 
+// The row of what empty_cache() would return.
+void PrintReclaimable(Page& page, const analysis::DeviceResult& device, size_t label_width);
+
 // The lines that follow a device's verdicts. Unless the page is in full, the ledger is one of them.
 void PrintOutlook(Page& page, const analysis::DeviceResult& device);
 
-// Returns whether the process has a context on the device and nothing else, and if so says that.
-bool PrintIfStray(Page& page, const analysis::DeviceResult& device);
+// For a device on which the process has a context and nothing else.
+void PrintStray(Page& page, const analysis::DeviceResult& device);
 
 }  // namespace vramtrace::report

@@ -21,8 +21,8 @@ using format::Usage;
 using run::ProcessState;
 using Rows = std::vector<std::vector<std::string>>;
 
-constexpr std::array kLives = {"exited", "killed", "running", "on another host", "untracked"};
-constexpr uint64_t kSilenceToTell = 10'000'000;
+constexpr std::array kStateWords = {"exited", "killed", "running", "on another host", "untracked"};
+constexpr uint64_t kSilenceToTell = 10'000'000;  // Microseconds. Shorter pauses are usual.
 constexpr size_t kMostLiveRows = 10;
 
 // How much of each part a frame has.
@@ -31,8 +31,6 @@ struct Room {
   size_t rows = 0;  // Of each list.
   bool has_gaps = true;
 };
-
-std::string LiveSigned(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }
 
 size_t CountOoms(const LiveProcess& process) {
   return std::count_if(process.ooms.begin(), process.ooms.end(),
@@ -76,14 +74,14 @@ std::string Name(const LiveProcess& process) {
                          : absl::StrCat("process ", process.process.pid);
 }
 
-std::string Summary(const LiveRun& run) {
+std::string RunStateText(const LiveRun& run) {
   if (run.stage == LiveRun::kNoFolder) return "waiting for the folder to appear";
   if (run.processes.empty()) {
     return run.stage == LiveRun::kOver     ? "over, with nothing recorded"
            : run.stage == LiveRun::kSilent ? "silent, with nothing recorded"
                                            : "waiting for a process to allocate";
   }
-  std::array<size_t, kLives.size()> counts = {};
+  std::array<size_t, kStateWords.size()> counts = {};
   uint32_t world_size = 0;
   size_t ranks = 0;
   for (const LiveProcess& process : run.processes) {
@@ -96,8 +94,8 @@ std::string Summary(const LiveRun& run) {
   if (run.stage == LiveRun::kOver) parts.emplace_back("over");
   if (run.stage == LiveRun::kSilent) parts.emplace_back("silent, and perhaps killed");
   if (ranks < world_size) parts.push_back(absl::StrCat(ranks, " of ", world_size, " ranks"));
-  for (size_t life = 0; life < counts.size(); ++life) {
-    if (counts[life] != 0) parts.push_back(absl::StrCat(counts[life], " ", kLives[life]));
+  for (size_t state = 0; state < counts.size(); ++state) {
+    if (counts[state] != 0) parts.push_back(absl::StrCat(counts[state], " ", kStateWords[state]));
   }
   return absl::StrJoin(parts, ", ");
 }
@@ -114,7 +112,7 @@ void Processes(Page& page, const LiveRun& run, const Room& room) {
                     : CountOoms(process) != 0 ? "OOM"
                     : process.state == ProcessState::kUnknown
                         ? "remote"
-                        : kLives[static_cast<size_t>(process.state)],
+                        : kStateWords[static_cast<size_t>(process.state)],
                     absl::StrCat(EndedFolds(process).size()), format::DeviceName(usage.device),
                     FormatSize(usage.live), trend ? "+" + FormatSize(trend->growth) : "-",
                     trend && trend->oom_fold ? absl::StrCat("fold ", *trend->oom_fold) : "-"});
@@ -141,7 +139,7 @@ void Title(Page& page, const LiveProcess& process) {
   const std::string place = PlaceText(open, EndedFolds(process).size());
   const bool is_alive =
       process.state == ProcessState::kRunning || process.state == ProcessState::kUnknown;
-  page.Line(absl::StrCat(Name(process), ": ", kLives[static_cast<size_t>(process.state)],
+  page.Line(absl::StrCat(Name(process), ": ", kStateWords[static_cast<size_t>(process.state)],
                          place.empty() ? "" : " ", place, ", ", DurationText(process.time), " in",
                          is_alive && process.silence > kSilenceToTell
                              ? ", quiet for " + DurationText(process.silence)
@@ -227,9 +225,8 @@ void Folds(Page& page, const LiveProcess& process, const Room& room) {
     const Usage usage = UsageOn(*ended[i], device);
     rows.push_back(
         {Shortened(ended[i]->name, std::max<size_t>(room.columns / 4, 8)), FormatSize(usage.live),
-         i == 0
-             ? "-"
-             : LiveSigned(static_cast<int64_t>(usage.live - UsageOn(*ended[i - 1], device).live)),
+         i == 0 ? "-"
+                : Signed(static_cast<int64_t>(usage.live - UsageOn(*ended[i - 1], device).live)),
          FormatSize(usage.peak), DurationText(ended[i]->end_time - ended[i]->begin_time)});
   }
   for (std::vector<std::string>& row : rows) row.resize(room.columns < 64 ? 3 : row.size());
@@ -238,7 +235,7 @@ void Folds(Page& page, const LiveProcess& process, const Room& room) {
 
 Page Frame(const LiveRun& run, const Room& room, bool has_colour) {
   Page page(false, has_colour);
-  const std::string summary = Summary(run);
+  const std::string summary = RunStateText(run);
   const size_t left = room.columns - std::min(room.columns, Columns(summary) + 2);
   const std::string folder =
       Columns(run.folder) <= left ? run.folder : std::string(rules::BaseName(run.folder));

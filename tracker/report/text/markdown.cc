@@ -30,7 +30,7 @@ constexpr size_t kMostLines = 30;
 struct FindingRow {
   const Finding* finding = nullptr;
   const gate::Entry* entry = nullptr;
-  size_t processes = 1;
+  size_t processes = 0;
 };
 
 // More backticks than `text` has in a row.
@@ -56,25 +56,23 @@ std::string Block(Page& page) {
   return absl::StrCat(Ticks(text, 3), "text\n", text, Ticks(text, 3), "\n\n");
 }
 
-// A process's cards, or the host if it has no card or more is left there.
 void AddHeadlines(const ProcessResult& process, const std::string& who, Page& page) {
-  if (!process.ooms.empty()) page.Wrapped(who, OomHeadline(process.ooms.back()));
-  if (process.ending) page.Wrapped(who, EndingHeadline(process, "The process"));
-  const bool has_card = std::any_of(process.devices.begin(), process.devices.end(),
-                                    [](const auto& device) { return device.device >= 0; });
-  for (const analysis::DeviceResult& device : process.devices) {
-    if (!has_card || device.device >= 0 || device.growth.value_or(0) >= 1 << 20)
-      page.Wrapped(who, DeviceHeadline(process, device));
+  const analysis::Summary summary = Summarize(process);
+  if (summary.leading_oom != nullptr) page.Wrapped(who, OomHeadline(*summary.leading_oom));
+  for (const analysis::DeviceSummary& device : summary.devices) {
+    if (!device.is_minor && !device.is_stray) page.Wrapped(who, DeviceHeadline(process, device));
   }
+  if (process.ending) page.Wrapped(who, EndingHeadline(process, "The process"));
+  if (summary.leading_oom == nullptr && !process.ooms.empty())
+    page.Wrapped(who, OomHeadline(process.ooms.back()));
 }
 
-std::string Headlines(const analysis::Result& result) {
+// `job` is null unless the result has several ranks.
+std::string Headlines(const analysis::Result& result, const analysis::Job* job) {
   Page page(false);
-  const std::optional<analysis::Job> job = analysis::MergeRanks(result);
-  const bool is_job = job && job->ranks.size() > 1;
-  if (is_job) page.Wrapped("", JobHeadline(*job));
+  if (job != nullptr) page.Wrapped("", JobHeadline(*job));
   for (const ProcessResult& process : result.processes) {
-    if ((is_job && process.is_rank) || page.size() >= kMostHeadlines) continue;
+    if ((job != nullptr && process.is_rank) || page.size() >= kMostHeadlines) continue;
     const bool is_alone = result.processes.size() == 1;
     AddHeadlines(process, is_alone ? "" : absl::StrCat("process ", process.process.pid, ": "),
                  page);
@@ -83,43 +81,41 @@ std::string Headlines(const analysis::Result& result) {
   return page.size() != 0 ? Block(page) : "";
 }
 
-// Each id once. What the gate counts comes first, then what grows, and then the largest.
-std::vector<FindingRow> TableRows(const analysis::Result& result,
+// Each id once. What the gate counts comes first, and otherwise the order is the text report's.
+std::vector<FindingRow> TableRows(const analysis::Result& result, const analysis::Job* job,
                                   const gate::Judgement* judgement) {
   std::map<std::string, FindingRow> by_id;
+  std::vector<const Finding*> order;
+  if (job != nullptr) {
+    for (const auto* merged : OrderFindings(*job, false)) order.push_back(merged->largest.finding);
+  }
   for (const ProcessResult& process : result.processes) {
-    for (const Finding& finding : process.findings) {
-      const bool grows = finding.bytes_per_fold.value_or(0) > 0;
-      if (finding.verdict == analysis::Verdict::kLibrary && !grows) continue;
-      const auto [row, is_new] = by_id.try_emplace(finding.id, FindingRow{&finding});
-      row->second.processes += is_new ? 0 : 1;
-      if (finding.bytes > row->second.finding->bytes) row->second.finding = &finding;
+    for (const auto& [finding, prominence] : ByProminence(Summarize(process))) {
+      if (prominence != analysis::Prominence::kBackground) order.push_back(finding);
+      FindingRow& row = by_id[finding->id];
+      if (row.processes++ == 0 || finding->bytes > row.finding->bytes) row.finding = finding;
     }
   }
   for (size_t i = 0; judgement != nullptr && i < judgement->entries.size(); ++i) {
     const gate::Entry& entry = judgement->entries[i];
     FindingRow& row = by_id[entry.finding->id];
     row = {entry.finding, &entry, row.processes};
+    order.push_back(entry.finding);
   }
   std::vector<FindingRow> rows;
-  rows.reserve(by_id.size());
-  for (const auto& [id, row] : by_id) rows.push_back(row);
-  const auto weight = [](const FindingRow& row) {
-    const Finding& finding = *row.finding;
-    return std::tuple(row.entry != nullptr && row.entry->counts(),
-                      finding.bytes_per_fold.value_or(finding.bytes_per_step.value_or(0)),
-                      finding.bytes);
-  };
-  std::stable_sort(rows.begin(), rows.end(),
-                   [&](const FindingRow& a, const FindingRow& b) { return weight(a) > weight(b); });
+  for (const Finding* finding : order) {
+    if (const auto row = by_id.extract(finding->id)) rows.push_back(row.mapped());
+  }
+  std::stable_partition(rows.begin(), rows.end(), [](const FindingRow& row) {
+    return row.entry != nullptr && row.entry->counts();
+  });
   return rows;
 }
 
 std::string GrowthText(const Finding& finding) {
   const int64_t bytes = finding.bytes_per_fold.value_or(finding.bytes_per_step.value_or(0));
   if (bytes == 0) return finding.bytes_per_fold ? "none" : "";
-  return absl::StrCat(bytes > 0 ? "+" : "", FormatSize(bytes),
-                      finding.bytes_per_fold ? PerFold(finding) : " a step");
+  return Signed(bytes) + (finding.bytes_per_fold ? PerFold(finding) : " a step");
 }
 
 std::string StateText(const gate::Entry* entry) {
@@ -128,12 +124,6 @@ std::string StateText(const gate::Entry* entry) {
   if (entry->state != gate::State::kLarger) return entry->counts() ? "**" + name + "**" : name;
   const gate::Amount& more = entry->amount;
   return absl::StrCat("**larger** by ", FormatSize(more.growth > 0 ? more.growth : more.leaked));
-}
-
-std::string VerdictText(const Finding& finding) {
-  const bool is_weak = finding.confidence == analysis::Confidence::kWeak &&
-                       finding.verdict != analysis::Verdict::kUnknown;
-  return (is_weak ? "perhaps " : "") + std::string(NameOf(finding.verdict));
 }
 
 std::string Table(const std::vector<FindingRow>& rows, bool has_gate) {
@@ -193,8 +183,10 @@ std::string ToMarkdown(const analysis::Result& result, const gate::Judgement* ju
     for (const std::string& gap : GapTexts(judgement->gaps)) page.Wrapped("gap: ", gap);
     if (page.size() != 0) text += Block(page);
   }
-  text += Headlines(result);
-  const std::vector<FindingRow> rows = TableRows(result, judgement);
+  const std::optional<analysis::Job> merged = analysis::MergeRanks(result);
+  const analysis::Job* job = merged && merged->ranks.size() > 1 ? &*merged : nullptr;
+  text += Headlines(result, job);
+  const std::vector<FindingRow> rows = TableRows(result, job, judgement);
   if (!rows.empty()) text += Table(rows, judgement != nullptr);
   const bool has_failed = judgement != nullptr && judgement->outcome == gate::Outcome::kFailed;
   for (size_t i = 0; i < std::min(rows.size(), kMostDetails); ++i)

@@ -20,8 +20,13 @@ using analysis::Cause;
 using analysis::OomResult;
 using analysis::Remedy;
 
-constexpr size_t kOomLabelWidth = 16;
 constexpr size_t kMostRows = 3;
+// To keep to a screen, a row is left out below these parts of the working set, or of the first row.
+constexpr uint64_t kWorkingSetPerRow = 100;
+constexpr uint64_t kFirstFindingPerSecond = 4;
+constexpr uint64_t kFirstPinPerOther = 20;
+// A remedy that frees a little buys little, where the work takes this much of the device.
+constexpr double kNearlyFull = 0.8;
 
 struct Words {
   const char* because;
@@ -39,15 +44,6 @@ constexpr std::array<Words, analysis::kCauseNames.size()> kWords = {{
 }};
 
 const Words& WordsFor(Cause cause) { return kWords[static_cast<size_t>(cause)]; }
-std::string OomLabel(const std::string& text) { return Left("  " + text, kOomLabelWidth); }
-std::string Sized(const std::string& label, uint64_t bytes) {
-  return OomLabel(label) + Right(FormatSize(bytes), 10) + "   ";
-}
-
-void Headline(Page& page, const OomResult& oom) {
-  page.Wrapped("", OomHeadline(oom), Style::kHeading);
-  page.Mark("ran out of memory", Style::kBad);
-}
 
 void Places(Page& page, std::string start, const std::vector<symbols::SourceFrame>& stack,
             size_t most) {
@@ -62,10 +58,10 @@ void Places(Page& page, std::string start, const std::vector<symbols::SourceFram
 
 void Request(Page& page, const OomResult& oom, bool is_brief) {
   const format::Oom& record = oom.record;
-  Places(page,
-         record.requested != 0 ? Sized("request", record.requested)
-                               : OomLabel("request") + Right("not known", 10) + "   ",
-         oom.stack, is_brief ? 1 : kMostRows);
+  Places(
+      page,
+      record.requested != 0 ? Sized("request", record.requested) : Figure("request", "not known"),
+      oom.stack, is_brief ? 1 : kMostRows);
   if (record.free < 0) return;
   if (record.total < 0) return page.Line(Sized("free", record.free) + "on the device");
   constexpr std::array kLimits = {"", "the budget of ", "the allowed "};
@@ -94,7 +90,7 @@ void Arithmetic(Page& page, const OomResult& oom, bool is_imported) {
                            remedy.fits ? "yes" : "no ", "  ", WordsFor(cause).without));
     if (remedy.fits) page.Mark("yes", Style::kGood);
   }
-  if (oom.needs_several) page.Line(Left("", kOomLabelWidth + 13) + "yes  without all of these");
+  if (oom.needs_several) page.Line(Left("", kTextColumn) + "yes  without all of these");
 }
 
 std::string RoleName(format::Role role) {
@@ -110,7 +106,7 @@ void Breakdown(Page& page, std::string label, const OomResult& oom, NameOf name_
   std::vector<std::pair<std::string, uint64_t>> rows(sums.begin(), sums.end());
   std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.second > b.second; });
   for (size_t i = 0; i < rows.size() && (page.in_full() || i <= kMostRows); ++i) {
-    if (!page.in_full() && rows[i].second < oom.working_bytes / 100) break;
+    if (!page.in_full() && rows[i].second < oom.working_bytes / kWorkingSetPerRow) break;
     page.Line(Sized(std::exchange(label, ""), rows[i].second) + rows[i].first);
   }
 }
@@ -126,7 +122,7 @@ void WorkingSet(Page& page, const OomResult& oom) {
   });
   Breakdown(page, "by line", oom, [](const Part& part) {
     if (!part.layer.empty()) return std::string();
-    const std::string place = PlaceAndSource(part.site, kOomLabelWidth + 13);
+    const std::string place = PlaceAndSource(part.site, kTextColumn);
     return place.empty() ? "blocks with no stack" : place;
   });
   // Without folds to compare, a growing list is part of the work, and its name is the answer.
@@ -143,7 +139,7 @@ void Holders(Page& page, const OomResult& oom) {
   for (const analysis::Finding& finding : oom.findings) {
     const bool is_first = &finding == &oom.findings.front();
     if (!is_first && !page.in_full() &&
-        (finding.bytes < oom.findings.front().bytes / 4 ||
+        (finding.bytes < oom.findings.front().bytes / kFirstFindingPerSecond ||
          (oom.findings.front().bytes_per_step && !finding.bytes_per_step) ||
          &finding > &oom.findings[1]))
       break;
@@ -161,25 +157,25 @@ void Holders(Page& page, const OomResult& oom) {
 void Pins(Page& page, const OomResult& oom) {
   for (size_t i = 0; i < oom.pins.size() && (page.in_full() || i < 2); ++i) {
     const analysis::Pin& pin = oom.pins[i];
-    if (i > 0 && pin.pinned_bytes < oom.pins.front().pinned_bytes / 20) break;
+    if (i > 0 && pin.pinned_bytes < oom.pins.front().pinned_bytes / kFirstPinPerOther) break;
     page.Line(absl::StrCat(Sized(i == 0 ? "pinned" : "", pin.pinned_bytes), "is kept by ",
                            FormatSize(pin.bytes), " made at"));
-    Places(page, Left("", kOomLabelWidth + 13), pin.stack, 2);
+    Places(page, Left("", kTextColumn), pin.stack, 2);
   }
 }
 
 void PrintOom(Page& page, const OomResult& oom, bool is_brief, bool is_imported) {
-  Headline(page, oom);
+  page.Wrapped("", OomHeadline(oom), Style::kHeading);
+  page.Mark("ran out of memory", Style::kBad);
   page.Line();
   Request(page, oom, is_brief);
   const bool is_pile_up = analysis::IsPileUp(oom);
-  const bool has_holders =
-      (oom.cause <= Cause::kLibrary || is_pile_up) && !oom.findings.empty() && !is_brief;
+  const bool has_holders = BlamesFindings(oom) && !oom.findings.empty() && !is_brief;
   if (!is_brief) {
     Arithmetic(page, oom, is_imported);
     page.Line();
-    // A remedy that frees a little buys little, where the work nearly fills the device.
-    const bool is_nearly_full = oom.record.total > 0 && oom.working_bytes > oom.record.total * 0.8;
+    const bool is_nearly_full =
+        oom.record.total > 0 && oom.working_bytes > oom.record.total * kNearlyFull;
     if ((!is_pile_up && (oom.cause == Cause::kWorkingSet || is_nearly_full)) || page.in_full())
       WorkingSet(page, oom);
     if (!is_pile_up) Pins(page, oom);
@@ -187,12 +183,12 @@ void PrintOom(Page& page, const OomResult& oom, bool is_brief, bool is_imported)
       Places(page, Sized("taken at", oom.findings.front().bytes), oom.findings.front().stack, 2);
     if (has_holders) Holders(page, oom);
     if (oom.cause != Cause::kWorkingSet && is_nearly_full && !is_pile_up) {
-      page.Wrapped(OomLabel("note"),
+      page.Wrapped(Label("note"),
                    "The work itself nearly fills the device, so a later request may still fail.");
     }
   }
-  for (const std::string& remark : oom.remarks) page.Wrapped(OomLabel("note"), remark);
-  if (!has_holders) page.Wrapped(OomLabel("fix"), oom.fix);
+  for (const std::string& remark : oom.remarks) page.Wrapped(Label("note"), remark);
+  if (!has_holders) page.Wrapped(Label("fix"), oom.fix);
   if (oom.ledger && !is_brief) {
     if (!has_holders) page.Line();
     PrintLedger(page, *oom.ledger);

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "tracker/common/base/size.h"
 #include "tracker/report/text/printable.h"
 
 namespace vramtrace::report {
@@ -40,6 +41,22 @@ std::string Shortened(std::string text, size_t width) {
     if ((text[end] & 0xc0) != 0x80 && columns++ == width - dots.size()) break;
   }
   return text.substr(0, end) + dots;
+}
+
+std::string Signed(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }
+
+std::string Count(size_t count, const char* noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string Label(const std::string& label, size_t width) { return Left("  " + label, width); }
+
+std::string Figure(const std::string& label, const std::string& figure, size_t width) {
+  return Label(label, width) + Right(figure, 10) + "   ";
+}
+
+std::string Sized(const std::string& label, int64_t bytes, size_t width) {
+  return Figure(label, FormatSize(bytes), width);
 }
 
 Style StyleOf(analysis::Verdict verdict) {

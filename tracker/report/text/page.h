@@ -16,6 +16,18 @@ std::string Left(const std::string& text, size_t width);
 std::string Right(const std::string& text, size_t width);
 std::string Shortened(std::string text, size_t width);
 
+// Such as "+2.0 MiB", and "3 ranks".
+std::string Signed(int64_t bytes);
+std::string Count(size_t count, const char* noun);
+
+// Most rows are an indented label, a figure that is set to the right, and then some text.
+inline constexpr size_t kLabelWidth = 16;
+inline constexpr size_t kTextColumn = kLabelWidth + 13;
+inline constexpr size_t kShortLabelWidth = 14;
+std::string Label(const std::string& label, size_t width = kLabelWidth);
+std::string Figure(const std::string& label, const std::string& figure, size_t width = kLabelWidth);
+std::string Sized(const std::string& label, int64_t bytes, size_t width = kLabelWidth);
+
 // Colour only stresses what the words already say.
 enum class Style : uint8_t { kPlain, kHeading, kFaint, kGood, kWarning, kBad };
 

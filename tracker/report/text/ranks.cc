@@ -20,11 +20,9 @@ using analysis::Difference;
 using analysis::Job;
 using analysis::JobRank;
 using analysis::MergedFinding;
-using analysis::Verdict;
 using Ranks = std::vector<const JobRank*>;
 using Shown = std::vector<const MergedFinding*>;
 
-constexpr size_t kMostSpans = 4;
 constexpr size_t kMostDifferences = 5;
 constexpr size_t kMostSingleRows = 3;
 constexpr size_t kMostJobFindings = 3;
@@ -32,12 +30,6 @@ constexpr size_t kMostNotes = 2;
 // A finding after the first is printed only if fewer lines than this are above it.
 constexpr size_t kLinesForAnother = 28;
 
-std::string RankSigned(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }
-std::string Count(size_t count, const char* noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
-}
-
-const char* Unit(const Job& job) { return job.is_by_step ? "step" : "fold"; }
 const char* Period(const Job& job, const analysis::Finding& finding) {
   return job.is_by_step ? " a step" : PerFold(finding);
 }
@@ -45,58 +37,14 @@ const char* Period(const Job& job, const analysis::Finding& finding) {
 std::vector<int32_t> NumbersOf(const MergedFinding& merged) {
   std::vector<int32_t> numbers;
   numbers.reserve(merged.shares.size());
-  for (const analysis::Share& share : merged.shares) numbers.push_back(share.rank->number);
+  for (const analysis::RankFinding& share : merged.shares) numbers.push_back(share.rank->number);
   return numbers;
-}
-
-std::string Whom(const Job& job, const std::vector<int32_t>& ranks, bool in_full = false) {
-  const bool is_all =
-      ranks.size() > 1 && ranks.size() == job.ranks.size() && job.ranks.size() >= job.world_size;
-  return is_all ? "every rank" : RanksText(ranks, in_full);
-}
-
-std::string Headline(const Job& job) {
-  const size_t size = std::max<size_t>(job.world_size, job.ranks.size());
-  const std::string start = absl::StrCat(
-      job.ranks.size() < size ? absl::StrCat(job.ranks.size(), " of ") : "", Count(size, "rank"),
-      job.hosts > 1 ? " on " + Count(job.hosts, "host") : "", ": ");
-  std::vector<int32_t> growing;
-  int64_t least = INT64_MAX;
-  int64_t most = 0;
-  uint64_t kept = 0;
-  bool has_growth = false;
-  bool has_fold = false;
-  bool is_steady = true;
-  for (const JobRank& rank : job.ranks) most = std::max(most, rank.growth.value_or(0));
-  for (const JobRank& rank : job.ranks) {
-    has_growth |= rank.growth.has_value();
-    has_fold |= !rank.process->folds.empty();
-    kept = std::max(kept, rank.kept);
-    // Beside a real leak, a few scalars are not the news.
-    if (rank.growth.value_or(0) <= most / 1000) continue;
-    growing.push_back(rank.number);
-    least = std::min(least, *rank.growth);
-    is_steady &= rank.is_steady;
-  }
-  if (!growing.empty()) {
-    const std::string whom = Whom(job, growing);
-    const std::string amount =
-        (FormatSize(least) == FormatSize(most) ? "" : FormatSize(least) + " to ") +
-        FormatSize(most);
-
-    return absl::StrCat(start, whom, whom.starts_with("ranks") ? " grow by " : " grows by ", amount,
-                        is_steady ? absl::StrCat(" each ", Unit(job)) : " a fold on average", ".");
-  }
-  if (!has_fold) return start + "none has finished a fold.";
-  const std::string amount = kept == 0 ? "nothing" : "up to " + FormatSize(kept) + " a rank";
-  return start + (has_growth ? "none grows, and " + amount + " outlives the last fold."
-                             : amount + " is held at the end.");
 }
 
 std::string LeakText(const Job& job, const Difference& difference, const Shown& shown) {
   const MergedFinding& merged = *difference.finding;
-  const analysis::Share* worst = nullptr;
-  for (const analysis::Share& share : merged.shares) {
+  const analysis::RankFinding* worst = nullptr;
+  for (const analysis::RankFinding& share : merged.shares) {
     if (std::binary_search(difference.ranks.begin(), difference.ranks.end(), share.rank->number) &&
         (worst == nullptr || share.finding->bytes > worst->finding->bytes))
       worst = &share;
@@ -107,7 +55,7 @@ std::string LeakText(const Job& job, const Difference& difference, const Shown& 
   const auto place = std::find(shown.begin(), shown.end(), &merged);
   const std::string amount = absl::StrCat(
       difference.ranks.size() > 1 ? "up to " : "",
-      grows ? RankSigned(*worst->growth()) + Period(job, finding) : FormatSize(finding.bytes));
+      grows ? Signed(*worst->growth()) + Period(job, finding) : FormatSize(finding.bytes));
   const std::string name = place != shown.end()
                                ? absl::StrCat("finding ", place - shown.begin() + 1)
                                : Shortened(finding.what, 30);
@@ -115,23 +63,21 @@ std::string LeakText(const Job& job, const Difference& difference, const Shown& 
     return absl::StrCat(name, ", which no other rank has: ", amount);
   return absl::StrCat(
       "more of ", name, ": ", amount, ", against a median of ",
-      grows ? RankSigned(merged.median_growth.value_or(0)) : FormatSize(merged.median_bytes));
+      grows ? Signed(merged.median_growth.value_or(0)) : FormatSize(merged.median_bytes));
 }
 
 std::string DifferenceText(const Job& job, const Difference& difference, const Shown& shown) {
   const JobRank* first = job.Find(difference.ranks.front());
   const analysis::ProcessResult* only =
       difference.ranks.size() == 1 && first != nullptr ? first->process : nullptr;
+  const auto has_survived = [&](int32_t number) {
+    const analysis::ProcessResult& process = *job.Find(number)->process;
+    return !process.ooms.empty() && process.FatalOom() == nullptr;
+  };
   switch (difference.kind) {
     case Difference::kOutOfMemory:
-      return std::all_of(difference.ranks.begin(), difference.ranks.end(),
-                         [&](int32_t number) {
-                           const std::vector<analysis::OomResult>& ooms =
-                               job.Find(number)->process->ooms;
-                           return !ooms.empty() && ooms.back().was_survived;
-                         })
-                 ? "ran out of memory, and went on"
-                 : "ran out of memory";
+      return std::ranges::all_of(difference.ranks, has_survived) ? "ran out of memory, and went on"
+                                                                 : "ran out of memory";
     case Difference::kLeaksAlone:
     case Difference::kLeaksMore:
       return LeakText(job, difference, shown);
@@ -207,7 +153,7 @@ void Table(Page& page, const Job& job) {
     if (!single.contains(&rank)) groups.back().push_back(&rank);
   }
   std::vector<std::vector<std::string>> rows = {
-      {"", "folds", "peak", "kept", absl::StrCat("a ", Unit(job))}};
+      {"", "folds", "peak", "kept", absl::StrCat("a ", job.unit())}};
   for (const Ranks& ranks : groups) {
     if (ranks.empty()) continue;
     const auto size = [&](uint64_t JobRank::*field) {
@@ -230,52 +176,29 @@ void Table(Page& page, const Job& job) {
              [](int64_t count) { return absl::StrCat(count); }),
          size(&JobRank::peak), size(&JobRank::kept),
          Spread(
-             ranks, [](const JobRank& rank) { return rank.growth; }, RankSigned)});
+             ranks, [](const JobRank& rank) { return rank.growth; }, Signed)});
   }
   page.Table(rows);
   page.Line();
 }
 
-// Those that set a rank apart come first, since they are what the job's report is for.
-Shown OrderFindings(const Job& job, bool in_full) {
-  Shown shown;
-  for (const Difference& difference : job.differences) {
-    if (difference.finding != nullptr) shown.push_back(difference.finding);
-  }
-  uint64_t largest = 0;
-  for (const MergedFinding& merged : job.findings) {
-    const analysis::Finding& finding = *merged.largest.finding;
-    if (!in_full && finding.verdict == Verdict::kLibrary && finding.rule == "library") continue;
-    largest = std::max(largest, finding.bytes);
-    if (std::find(shown.begin(), shown.end(), &merged) != shown.end()) continue;
-    // What every rank loses on a far larger scale still leads.
-    const auto place = std::find_if(shown.begin(), shown.end(), [&](const MergedFinding* other) {
-      return finding.bytes / 10 > other->largest.finding->bytes;
-    });
-    if (in_full || finding.bytes >= largest / 200) shown.insert(place, &merged);
-  }
-  return shown;
-}
-
 void PrintFinding(Page& page, const Job& job, const MergedFinding& merged, size_t number) {
   const analysis::Finding& finding = *merged.largest.finding;
-  const bool is_weak =
-      finding.confidence == analysis::Confidence::kWeak && finding.verdict != Verdict::kUnknown;
   const bool is_even = std::all_of(merged.shares.begin(), merged.shares.end(), [&](auto& share) {
     return FormatSize(share.finding->bytes) == FormatSize(finding.bytes);
   });
   const std::string verdict(NameOf(finding.verdict));
-  page.Line(absl::StrCat(number, ". ", is_even ? "" : "up to ", FormatSize(finding.bytes), " ",
-                         is_weak ? "perhaps " : "", verdict, " in ", Whom(job, NumbersOf(merged)),
-                         ": ", finding.what),
-            Style::kHeading);
+  page.Line(
+      absl::StrCat(number, ". ", is_even ? "" : "up to ", FormatSize(finding.bytes), " ",
+                   VerdictText(finding), " in ", Whom(job, NumbersOf(merged)), ": ", finding.what),
+      Style::kHeading);
   page.Mark(verdict, StyleOf(finding.verdict));
   const std::optional<int64_t> growth = merged.largest.growth();
   page.Line(absl::StrCat(merged.shares.size() > 1 ? "   as in    " : "   in       ", "rank ",
                          merged.largest.rank->number, ", on ", format::DeviceName(finding.device),
                          !growth       ? ""
                          : growth == 0 ? ", once"
-                                       : ", " + RankSigned(*growth) + Period(job, finding)));
+                                       : ", " + Signed(*growth) + Period(job, finding)));
   PrintFindingBody(page, finding);
   page.Line();
 }
@@ -297,54 +220,14 @@ void Notes(Page& page, const Job& job) {
     page.Line(absl::StrCat("note: and ", notes.size() - kMostNotes, " more"));
 }
 
-// The first failure that a rank did not get over, since the others may only follow from it.
 void FirstOom(Page& page, const Job& job) {
-  const JobRank* first = nullptr;
-  const auto time = [](const JobRank& rank) {
-    return rank.process->process.start_time + rank.process->ooms.back().record.time;
-  };
-  for (const JobRank& rank : job.ranks) {
-    if (rank.process->ooms.empty() || rank.process->ooms.back().was_survived) continue;
-    if (first == nullptr || time(rank) < time(*first)) first = &rank;
-  }
+  const JobRank* first = FirstToRunOut(job);
   if (first == nullptr || page.in_full()) return;
   page.Line(absl::StrCat("In rank ", first->number, ":"), Style::kHeading);
   PrintOoms(page, *first->process, true);
 }
 
-// The rank whose end says most: one that was killed alone, or else the fullest.
-const JobRank* RankToShowEnding(const Job& job) {
-  const JobRank* best = nullptr;
-  const auto merit = [](const JobRank& rank) {
-    const analysis::LiveAtEnd& ending = *rank.process->ending;
-    return std::pair(ending.state == run::ProcessState::kKilled,
-                     ending.devices.empty() ? 0 : ending.devices.front().bytes);
-  };
-  for (const JobRank& rank : job.ranks) {
-    // For one that failed, the cause has said more than its last blocks would.
-    if (!rank.process->ooms.empty() && !rank.process->ooms.back().was_survived) return nullptr;
-    if (rank.process->ending && (best == nullptr || merit(rank) > merit(*best))) best = &rank;
-  }
-  return best;
-}
-
 }  // namespace
-
-std::string JobHeadline(const Job& job) { return Headline(job); }
-
-std::string RanksText(const std::vector<int32_t>& ranks, bool in_full) {
-  std::vector<std::string> spans;
-  size_t next = 0;
-  while (next < ranks.size() && (in_full || spans.size() < kMostSpans)) {
-    const size_t first = next++;
-    while (next < ranks.size() && ranks[next] - 1 == ranks[next - 1]) ++next;
-    spans.push_back(next - first == 1 ? absl::StrCat(ranks[first])
-                                      : absl::StrCat(ranks[first], "-", ranks[next - 1]));
-  }
-  return absl::StrCat(
-      ranks.size() == 1 ? "rank " : "ranks ", absl::StrJoin(spans, ", "),
-      next < ranks.size() ? absl::StrCat(" and ", ranks.size() - next, " more") : "");
-}
 
 void PrintJob(Page& page, const Job& job) {
   const Shown ordered = OrderFindings(job, page.in_full());
@@ -364,7 +247,7 @@ void PrintJob(Page& page, const Job& job) {
     PrintFinding(trial, job, *merged, shown.size());
   }
 
-  page.Wrapped("", Headline(job), Style::kHeading);
+  page.Wrapped("", JobHeadline(job), Style::kHeading);
   page.Line();
   Differences(page, job, shown);
   Table(page, job);

@@ -7,7 +7,6 @@
 #include "absl/strings/str_format.h"
 #include "tracker/analysis/timing/timing_advice.h"
 #include "tracker/common/base/size.h"
-#include "tracker/common/base/whose_code.h"
 
 namespace vramtrace::report {
 namespace {
@@ -19,7 +18,8 @@ using Row = std::vector<std::string>;
 using Named = std::vector<std::pair<std::string, const TimeResult*>>;
 
 constexpr size_t kMostTimingRows = 5;
-constexpr double kLeastShare = 0.005;
+constexpr double kLeastShare = 0.005;    // Less would be printed as 0%.
+constexpr double kNotableWarmUp = 0.02;  // Of the wall time. Less does not move the shares.
 constexpr double kLargestFactorToName = 100;
 
 constexpr std::array<const char*, kLimitNames.size()> kMeanings = {
@@ -64,17 +64,17 @@ void PrintAnswer(Page& page, const TimeResult& time, const std::string& whose) {
   const size_t size_before = page.size();
   size_t width = 0;
   for (const analysis::CostlyLine& line : time.lines)
-    width = std::max(width, Columns(PlaceOf(line)));
+    width = std::max(width, Columns(PlaceOrFunctionOf(line.frame)));
   for (const analysis::CostlyLine& line : time.lines) {
     page.Line(Shortened(absl::StrCat(&line == &time.lines.front() ? "   most at  " : "            ",
-                                     Left(PlaceOf(line), width), Right(Percent(line.share), 6),
-                                     "   ", line.frame.source),
+                                     Left(PlaceOrFunctionOf(line.frame), width),
+                                     Right(Percent(line.share), 6), "   ", line.frame.source),
                         kWidth));
   }
   if (!time.advice.empty()) page.Wrapped("   advice   ", time.advice);
   if (time.batch) page.Wrapped("   room     ", BatchSentence(*time.batch));
   for (const std::string& remark : time.remarks) page.Wrapped("   note     ", remark);
-  if (time.is_warm_up_left_out && time.warm_up_seconds > time.wall_seconds / 50) {
+  if (time.is_warm_up_left_out && time.warm_up_seconds > time.wall_seconds * kNotableWarmUp) {
     page.Wrapped("   note     ",
                  absl::StrCat("The shares leave out ", Duration(time.warm_up_seconds),
                               " of warm-up, of ", Duration(time.wall_seconds), " in all."));
@@ -131,13 +131,6 @@ std::string LimitLabel(const TimeResult& time) {
   if (!time.limit) return "unknown";
   return absl::StrCat(kLimitNames[*time.limit],
                       time.confidence == analysis::Confidence::kWeak ? "?" : "");
-}
-
-std::string PlaceOf(const analysis::CostlyLine& line) {
-  const symbols::SourceFrame& frame = line.frame;
-  if (!frame.file.empty())
-    return absl::StrCat(std::string(rules::BaseName(frame.file)), ":", frame.line);
-  return frame.function.empty() ? std::string(rules::BaseName(frame.module)) : frame.function;
 }
 
 std::string TimingHeadline(const TimeResult& time) {

@@ -10,7 +10,6 @@ namespace vramtrace::report {
 
 const char* MeaningOf(analysis::Limit limit, const analysis::TimeResult& time);
 std::string LimitLabel(const analysis::TimeResult& time);
-std::string PlaceOf(const analysis::CostlyLine& line);
 std::string TimingHeadline(const analysis::TimeResult& time);
 std::string BatchSentence(const analysis::BatchRoom& batch);
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tracker/common/base/size.h"
-#include "tracker/common/base/whose_code.h"
+#include "tracker/report/text/ending.h"
 #include "tracker/report/text/finding.h"
 #include "tracker/report/text/path.h"
 
@@ -67,9 +67,7 @@ std::string ToText(const analysis::Why& why) {
   const auto site = std::find_if(finding.stack.begin(), finding.stack.end(),
                                  [](const symbols::SourceFrame& frame) { return frame.is_user; });
   if (site != finding.stack.end()) {
-    page.Line(absl::StrCat(FindingLabel("made at"), std::string(rules::BaseName(site->file)), ":",
-                           site->line, "   ",
-                           site->source.empty() ? site->function : site->source));
+    page.Line(FindingLabel("made at") + SiteText(*site));
   }
   for (const std::string& remark : finding.remarks) page.Wrapped(FindingLabel("note"), remark);
   return page.Take();

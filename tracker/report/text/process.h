@@ -1,4 +1,4 @@
-// Says what the tracker took for a fold or a step, where nobody marked any.
+// The text report on one process.
 #pragma once
 
 #include "tracker/analysis/result/result.h"
@@ -6,6 +6,6 @@
 
 namespace vramtrace::report {
 
-void PrintBoundaries(Page& page, const analysis::ProcessResult& process);
+void PrintProcess(Page& page, const analysis::ProcessResult& process);
 
 }  // namespace vramtrace::report

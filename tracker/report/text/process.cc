@@ -1,0 +1,211 @@
+#include "tracker/report/text/process.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "tracker/common/base/size.h"
+#include "tracker/report/text/ending.h"
+#include "tracker/report/text/finding.h"
+#include "tracker/report/text/headlines.h"
+#include "tracker/report/text/imported.h"
+#include "tracker/report/text/ledger.h"
+#include "tracker/report/text/notes.h"
+#include "tracker/report/text/oom.h"
+#include "tracker/report/text/timing.h"
+
+namespace vramtrace::report {
+namespace {
+
+using analysis::Finding;
+using analysis::ProcessResult;
+using analysis::Prominence;
+
+constexpr size_t kMostFindings = 3;
+constexpr size_t kMostLibraries = 3;
+constexpr size_t kMostModelRows = 6;
+constexpr size_t kMostBoundaries = 3;
+
+std::string FoldsText(const std::vector<int>& folds) {
+  if (folds.size() == 1) return absl::StrCat("fold ", folds.front());
+  if (folds.back() - folds.front() + 1 == std::ssize(folds))
+    return absl::StrCat("folds ", folds.front(), "-", folds.back());
+  return folds.size() <= 4 ? "folds " + absl::StrJoin(folds, ", ")
+                           : absl::StrCat(folds.size(), " folds");
+}
+
+std::string VerdictRemark(const ProcessResult& process, const analysis::VerdictTotal& total) {
+  std::vector<std::string> parts;
+  for (const Finding* finding : total.findings) {
+    if (total.verdict == analysis::Verdict::kLibrary && parts.size() < kMostLibraries)
+      parts.push_back(finding->what);
+  }
+  if (process.folds.size() > 1 && total.findings.front()->bytes_per_fold) {
+    const Finding& fastest =
+        **std::ranges::max_element(total.findings, {}, &Finding::bytes_per_fold);
+    parts.push_back(total.bytes_per_fold != 0 ? Signed(total.bytes_per_fold) + PerFold(fastest)
+                                              : "once");
+  }
+  if (total.bytes_per_step > 0) parts.push_back(Signed(total.bytes_per_step) + " a step");
+  return absl::StrJoin(parts, ", ");
+}
+
+void Device(Page& page, const ProcessResult& process, const analysis::DeviceSummary& summary) {
+  const analysis::DeviceResult& device = *summary.result;
+  page.Line(DeviceHeadline(process, summary), Style::kHeading);
+  page.Line();
+  const size_t size_before = page.size();
+  for (const analysis::VerdictTotal& total : summary.verdicts)
+    page.Line(Sized(std::string(NameOf(total.verdict)), total.bytes, kShortLabelWidth) +
+              VerdictRemark(process, total));
+  const bool has_cache = device.device >= 0 && device.reserved > 0;
+  if (has_cache) PrintReclaimable(page, device, kShortLabelWidth);
+  if (device.by_gc_and_empty_cache > device.by_empty_cache) {
+    page.Line(
+        Sized(has_cache ? "" : "reclaimable", *device.by_gc_and_empty_cache, kShortLabelWidth) +
+        (has_cache ? "by gc.collect() and then empty_cache()" : "by gc.collect()"));
+  }
+  PrintOutlook(page, device);
+  if (page.size() != size_before) page.Line();
+}
+
+void Findings(Page& page, const ProcessResult& process, const analysis::Summary& summary) {
+  std::vector<analysis::RankedFinding> findings = summary.findings;
+  if (!page.in_full())
+    std::erase_if(findings, [](auto& one) { return one.prominence == Prominence::kBackground; });
+  const bool has_device = std::ranges::any_of(
+      findings, [&](auto& one) { return one.finding->device != findings.front().finding->device; });
+  size_t shown = 0;
+  uint64_t hidden_bytes = 0;
+  for (const auto& [finding, prominence] : findings) {
+    if (!page.in_full() && (shown == kMostFindings || prominence == Prominence::kSmall)) {
+      hidden_bytes += finding->bytes;
+      continue;
+    }
+    const bool has_folds = !finding->folds.empty() && process.folds.size() > 1;
+    page.Line(
+        absl::StrCat(
+            ++shown, ". ", FormatSize(finding->bytes), " ", VerdictText(*finding),
+            has_device ? " on " + format::DeviceName(finding->device) : "", ": ", finding->what,
+            has_folds ? ", " + FoldsText(finding->folds) : "",
+            finding->bytes_per_step ? ", " + Signed(*finding->bytes_per_step) + " a step" : ""),
+        Style::kHeading);
+    page.Mark(std::string(NameOf(finding->verdict)), StyleOf(finding->verdict));
+    PrintFindingBody(page, *finding);
+    page.Line();
+  }
+  if (shown == findings.size()) return;
+  page.Line(absl::StrCat(findings.size() - shown, " smaller, with ", FormatSize(hidden_bytes),
+                         " in all. `vramtrace report --all` lists them."));
+  page.Line();
+}
+
+void Models(Page& page, const ProcessResult& process) {
+  if (process.models.empty()) return;
+  size_t width = 5;
+  analysis::BytesByRole totals = {};
+  for (const analysis::ModelResult& model : process.models) {
+    width = std::max(width, Columns(model.model));
+    for (size_t role = 0; role < totals.size(); ++role) totals[role] += model.bytes[role];
+  }
+  const auto row = [&](const std::string& model, const std::string& device, const std::string& fold,
+                       const auto& cell) {
+    std::string line =
+        absl::StrCat("  ", Left(model, width), "  ", Left(device, 7), Right(fold, 5));
+    for (size_t i = 1; i <= totals.size(); ++i) {
+      const size_t role = i % totals.size();  // "other" comes last.
+      if (totals[role] != 0)
+        line += Right(cell(role), std::max<size_t>(12, Columns(analysis::kRoleNames[role]) + 2));
+    }
+    page.Line(line);
+  };
+  row("model", "device", "fold", [](size_t role) { return analysis::kRoleNames[role]; });
+  const size_t count =
+      page.in_full() ? process.models.size() : std::min(process.models.size(), kMostModelRows);
+  for (size_t i = 0; i < count; ++i) {
+    const analysis::ModelResult& model = process.models[i];
+    row(model.model, format::DeviceName(model.device),
+        model.fold >= 0 ? absl::StrCat(model.fold) : "-",
+        [&](size_t role) { return model.bytes[role] != 0 ? FormatSize(model.bytes[role]) : "-"; });
+  }
+  if (count < process.models.size())
+    page.Line(absl::StrCat("  and ", process.models.size() - count, " more rows"));
+  page.Line();
+}
+
+// Says what the tracker took for a fold or a step, where nobody marked any.
+void PrintBoundaries(Page& page, const ProcessResult& process) {
+  if (process.is_diff) return;
+  if (const uint64_t steps = process.steps.count; steps > 1) {
+    page.Wrapped(
+        "steps: ",
+        absl::StrCat("No loop over models was found. The run had ",
+                     process.folds.empty() ? "at least " : "", steps, " steps, each ",
+                     process.steps.is_forward ? "one call of a model." : "one backward pass."));
+  }
+  std::vector<std::string> boundaries;
+  for (const format::Fold& fold : process.folds) {
+    if (fold.kind() == format::FoldKind::kFound && boundaries.size() <= kMostBoundaries &&
+        std::find(boundaries.begin(), boundaries.end(), fold.boundary) == boundaries.end())
+      boundaries.push_back(fold.boundary);
+  }
+  if (boundaries.empty()) return;
+  if (boundaries.size() > kMostBoundaries) boundaries.back() = "at other places";
+  page.Wrapped("folds: ", absl::StrCat(process.folds.size(), " found, one each time that ",
+                                       absl::StrJoin(boundaries, ", or "),
+                                       ". To mark others, use --fold; for none, --no-find-folds."));
+}
+
+void Folds(Page& page, const ProcessResult& process, const analysis::Summary& summary) {
+  for (const analysis::DeviceSummary& device : summary.devices) {
+    if (device.is_stray) {
+      PrintStray(page, *device.result);
+    } else if (!device.is_minor || (page.in_full() && !device.verdicts.empty())) {
+      Device(page, process, device);
+    }
+  }
+  if (process.devices.empty() && !process.ending) {
+    page.Line(process.folds.empty() ? "No fold ended, so there is no snapshot to report on."
+                                    : "No tensor or CUDA memory was allocated.");
+    page.Line();
+  }
+  Findings(page, process, summary);
+  Models(page, process);
+  PrintBoundaries(page, process);
+  if (process.ending) PrintEnding(page, process, "The process", process.folds.empty() ? 6 : 3);
+  // Where a snapshot or the log cannot be read, its own note says what the result is from.
+  using analysis::HasNote;
+  namespace note = analysis::note;
+  if (process.is_complete || process.ending || HasNote<note::LogLost>(process.notes) ||
+      HasNote<note::SnapshotUnusable>(process.notes, &note::SnapshotUnusable::is_cut))
+    return;
+  page.Wrapped(
+      "note: ",
+      HasNote<note::LogCut>(process.notes)
+          ? "The process's log is cut short. This is as its last snapshot was taken."
+          : "The process was killed or still runs. This is as its last finished fold ended.");
+}
+
+}  // namespace
+
+void PrintProcess(Page& page, const ProcessResult& process) {
+  const analysis::Summary summary = Summarize(process);
+  if (summary.leading_oom != nullptr) PrintOoms(page, process, false);
+  if (process.imported) {
+    PrintImported(page, process, summary);
+  } else if (process.FatalOom() == nullptr || page.in_full()) {
+    Folds(page, process, summary);
+  } else if (process.folds.size() > 1) {
+    page.Line("`vramtrace report --all` shows the folds too.", Style::kFaint);
+  }
+  if (summary.leading_oom == nullptr && !process.ooms.empty())
+    PrintOoms(page, process, !page.in_full());
+  PrintTiming(page, process);
+  if (process.retries != 0) {
+    page.Wrapped("note: ", absl::StrCat("Memory was tight: ", Count(process.retries, "allocation"),
+                                        " failed at first, and the allocator had to make room."));
+  }
+  for (const std::string& note : NoteTexts(process.notes)) page.Wrapped("note: ", note);
+}
+
+}  // namespace vramtrace::report
