@@ -8,6 +8,7 @@
 #include "tracker/analysis/allocator/segments.h"
 #include "tracker/common/base/size.h"
 #include "tracker/common/format/pages.h"
+#include "tracker/read/torch_snapshot/allocator_sizes.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -17,13 +18,12 @@ using format::BlockKind;
 using format::kDriverPage;
 using format::OomLimit;
 using format::RoundUp;
+using torch_snapshot::kLargestShared;
+using torch_snapshot::kLargestSmall;
+using torch_snapshot::kSharedSegment;
 using Causes = std::bitset<kCauseNames.size()>;
 
 constexpr uint64_t kMiB = 1 << 20;
-// The caching allocator's sizes. Small tensors have segments of their own.
-constexpr uint64_t kLargestSmall = kMiB;
-constexpr uint64_t kLargestShared = 10 * kMiB;
-constexpr uint64_t kSharedSegment = 20 * kMiB;  // Also a large page under expandable_segments.
 // What a library's handle and a context take, for a failure that names no size.
 constexpr uint64_t kUsualHandle = 64 * kMiB;
 constexpr uint64_t kUsualContext = 512 * kMiB;

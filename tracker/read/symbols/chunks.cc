@@ -42,7 +42,7 @@ Chunks::Chunks(const std::vector<format::Node>& nodes, Types& types)
   for (uint32_t i = 0; i < nodes.size(); ++i) {
     if (nodes[i].kind != format::NodeKind::kNative || nodes[i].type.empty()) continue;
     chunks_[i].rtti = &ReadRtti(nodes[i].type);
-    if (const Type* type = chunks_[i].rtti->type) Adopt(i, *type);
+    if (const Type* type = chunks_[i].rtti->type) TypeFromRtti(i, *type);
   }
 }
 
@@ -58,8 +58,7 @@ const Chunks::Rtti& Chunks::ReadRtti(const std::string& mangled) {
   return rtti;
 }
 
-// Gives a chunk the type that its RTTI names.
-void Chunks::Adopt(uint32_t node, const Type& type) {
+void Chunks::TypeFromRtti(uint32_t node, const Type& type) {
   Chunk& chunk = chunks_[node];
   const std::optional<ControlBlock>& control = chunk.rtti->control;
   if (control && control->kind != ControlBlock::Kind::kInPlace) {
@@ -77,7 +76,7 @@ bool Chunks::IsTyped(uint32_t node) const {
   return chunk.layout.form != Form::kNone || (chunk.rtti != nullptr && chunk.rtti->control);
 }
 
-bool Chunks::Offer(const format::Edge& edge, const Word& word, Trust trust) {
+bool Chunks::TypeFromPointer(const format::Edge& edge, const Word& word, Trust trust) {
   const format::Node& node = nodes_[edge.to];
   Chunk& chunk = chunks_[edge.to];
   Layout layout = word.target;
@@ -96,7 +95,7 @@ bool Chunks::Offer(const format::Edge& edge, const Word& word, Trust trust) {
     // The pointer settles which class is meant where the name alone does not.
     if (!is_control_block || layout.form != Form::kControlBlock) return false;
     if (chunk.layout.form != Form::kNone || layout.type->name != chunk.rtti->name) return false;
-    Adopt(edge.to, *layout.type);
+    TypeFromRtti(edge.to, *layout.type);
     return chunk.is_from_pointer = true;
   }
   if (layout.form == Form::kObjectOrArray) layout.form = FormBehindPointer(*layout.type, node.size);
@@ -120,7 +119,7 @@ bool Chunks::Offer(const format::Edge& edge, const Word& word, Trust trust) {
   return chunk.is_from_pointer = true;
 }
 
-void Chunks::Narrow(const format::Edge& edge, const Word& word) {
+void Chunks::SetLiveRange(const format::Edge& edge, const Word& word) {
   Chunk& chunk = chunks_[edge.to];
   if (chunk.layout != word.target || chunk.container != edge.from) return;
   if (word.may_be_stale || chunk.trust == Trust::kDoubtful) return;

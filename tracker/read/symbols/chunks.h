@@ -29,10 +29,10 @@ class Chunks {
   Trust TrustOf(uint32_t node) const { return chunks_[node].trust; }
 
   // Types the edge's target as `word` says, unless better is known. Returns whether it did.
-  bool Offer(const format::Edge& edge, const Word& word, Trust trust);
+  bool TypeFromPointer(const format::Edge& edge, const Word& word, Trust trust);
 
   // Notes where the live part of a container's storage begins or ends, if `word` says.
-  void Narrow(const format::Edge& edge, const Word& word);
+  void SetLiveRange(const format::Edge& edge, const Word& word);
 
   // Empty if nothing is known of the edge's word.
   std::optional<Word> WordAt(const format::Edge& edge) const;
@@ -58,7 +58,7 @@ class Chunks {
   };
 
   const Rtti& ReadRtti(const std::string& mangled);
-  void Adopt(uint32_t node, const Type& type);
+  void TypeFromRtti(uint32_t node, const Type& type);
   std::optional<Word> ControlBlockWordAt(const format::Edge& edge) const;
 
   const std::vector<format::Node>& nodes_;

@@ -17,9 +17,9 @@ using format::Ownership;
 
 // Spreads types along edges, the most trusted first. A chunk is typed at most once by its RTTI and
 // once by a pointer, so each edge is read at most three times.
-class Propagation {
+class TypePropagation {
  public:
-  Propagation(const format::Snapshot& snapshot, const Modules& modules)
+  TypePropagation(const format::Snapshot& snapshot, const Modules& modules)
       : snapshot_(snapshot),
         types_(modules),
         roots_(snapshot, modules, types_),
@@ -36,7 +36,7 @@ class Propagation {
     });
     visit_all([&](uint32_t node, NodeKind) { return chunks_.IsTyped(node); });
     visit_all([](uint32_t, NodeKind kind) { return kind == NodeKind::kNativeFrame; });
-    TakeWaitingOffers();
+    FollowWeakerPointers();
   }
 
   std::vector<format::NodeName> NodeNames() const {
@@ -60,7 +60,7 @@ class Propagation {
   }
 
  private:
-  struct Offer {
+  struct WeakerPointer {
     const format::Edge* edge;
     Word word;
     Trust trust;
@@ -109,18 +109,19 @@ class Propagation {
       if (word->may_be_stale || word->target.form == Form::kBox) trust = Trust::kDoubtful;
       if (trust != chunks_.TrustOf(node)) {
         waiting_[trust == Trust::kDoubtful].push_back({&edge, std::move(*word), trust});
-      } else if (chunks_.Offer(edge, *word, trust)) {
+      } else if (chunks_.TypeFromPointer(edge, *word, trust)) {
         pending_.push_back(edge.to);
       }
     }
-    for (const auto& [edge, word] : bounds) chunks_.Narrow(*edge, word);
+    for (const auto& [edge, word] : bounds) chunks_.SetLiveRange(*edge, word);
   }
 
-  void TakeWaitingOffers() {
-    for (std::deque<Offer>& offers : waiting_) {
-      for (; !offers.empty(); offers.pop_front()) {
-        const Offer& offer = offers.front();
-        if (chunks_.Offer(*offer.edge, offer.word, offer.trust)) Spread(offer.edge->to);
+  void FollowWeakerPointers() {
+    for (std::deque<WeakerPointer>& pointers : waiting_) {
+      for (; !pointers.empty(); pointers.pop_front()) {
+        const WeakerPointer& pointer = pointers.front();
+        if (chunks_.TypeFromPointer(*pointer.edge, pointer.word, pointer.trust))
+          Spread(pointer.edge->to);
       }
     }
   }
@@ -133,13 +134,13 @@ class Propagation {
   std::vector<uint32_t> first_edge_;  // For each node, into `edges_`.
   std::vector<const format::Edge*> edges_;
   std::vector<uint32_t> pending_;
-  std::array<std::deque<Offer>, 2> waiting_;  // The likely, then the doubtful.
+  std::array<std::deque<WeakerPointer>, 2> waiting_;  // The likely, then the doubtful.
 };
 
 }  // namespace
 
 void NameHolders(format::Snapshot& snapshot, const Modules& modules) {
-  Propagation propagation(snapshot, modules);
+  TypePropagation propagation(snapshot, modules);
   snapshot.node_names = propagation.NodeNames();
   snapshot.edge_names = propagation.EdgeNames();
 }

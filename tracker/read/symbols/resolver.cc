@@ -17,8 +17,8 @@ Resolver::~Resolver() = default;
 void Resolver::Resolve(format::Snapshot& snapshot) {
   privacy::MaskKeys(snapshot);  // It may have been built from an older log.
   const Modules modules(snapshot, caches_->binaries);
-  snapshot.locations = Locate(snapshot, modules);
-  snapshot.sources = Quote(snapshot, modules);
+  snapshot.locations = LocateFrames(snapshot, modules);
+  snapshot.sources = ReadSourceLines(snapshot, modules);
   NameHolders(snapshot, modules);
   snapshot.info.is_resolved = true;
 }

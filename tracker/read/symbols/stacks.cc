@@ -47,7 +47,8 @@ std::vector<std::string> MaskedLines(const std::string& file, uint32_t count) {
 
 }  // namespace
 
-std::vector<format::Location> Locate(const format::Snapshot& snapshot, const Modules& modules) {
+std::vector<format::Location> LocateFrames(const format::Snapshot& snapshot,
+                                           const Modules& modules) {
   std::set<std::pair<uint32_t, uint64_t>> positions;
   for (const format::Frame& frame : snapshot.frames) {
     if (frame.code == 0) positions.emplace(frame.module, frame.position);
@@ -61,7 +62,8 @@ std::vector<format::Location> Locate(const format::Snapshot& snapshot, const Mod
   return locations;
 }
 
-std::vector<format::SourceText> Quote(const format::Snapshot& snapshot, const Modules& modules) {
+std::vector<format::SourceText> ReadSourceLines(const format::Snapshot& snapshot,
+                                                const Modules& modules) {
   // For each file, its lines, and the time after which a change makes each one's text wrong.
   std::map<std::string, std::map<uint32_t, uint64_t>> wanted;
   const auto want = [&](const std::string& file, uint32_t line, uint64_t time) {

@@ -9,10 +9,12 @@
 namespace vramtrace::symbols {
 
 // One for each distinct position of a native frame, in the modules that have a binary.
-std::vector<format::Location> Locate(const format::Snapshot& snapshot, const Modules& modules);
+std::vector<format::Location> LocateFrames(const format::Snapshot& snapshot,
+                                           const Modules& modules);
 
-// The text of the frames' lines, from the user's own files that are still as they were in the run.
-// Literals and comments are masked. It reads `snapshot.locations`.
-std::vector<format::SourceText> Quote(const format::Snapshot& snapshot, const Modules& modules);
+// The text of the frames' lines, from files that are not installed packages' and are still as they
+// were in the run. Literals and comments are masked. It reads `snapshot.locations`.
+std::vector<format::SourceText> ReadSourceLines(const format::Snapshot& snapshot,
+                                                const Modules& modules);
 
 }  // namespace vramtrace::symbols

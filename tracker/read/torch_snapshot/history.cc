@@ -7,15 +7,13 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "tracker/common/format/pages.h"
+#include "tracker/read/torch_snapshot/allocator_sizes.h"
 #include "tracker/read/torch_snapshot/segment_map.h"
 
 namespace vramtrace::torch_snapshot {
 namespace {
 
 constexpr uint32_t kNoAllocation = UINT32_MAX;
-constexpr uint64_t kBlockUnit = 512;
-// The allocator does not split off a remainder of this size or less from a larger block.
-constexpr uint64_t kLargestSmall = 1 << 20;
 
 bool IsFree(const Event& event) {
   return event.action == Action::kFreeRequested || event.action == Action::kFreeCompleted;
@@ -193,15 +191,17 @@ class DeviceHistory {
   // A trace gives the size that was asked for. The block's own follows from the gap that it took.
   uint64_t BlockSize(const Allocation& allocation) const {
     const uint64_t rounded = format::RoundUp(allocation.size, kBlockUnit);
-    const bool is_whole = device_.id < 0;
-    if (!is_whole && rounded == allocation.size && rounded <= kLargestSmall) return rounded;
+    const bool is_pinned = device_.id < 0;  // Such a block takes its whole segment.
+    if (!is_pinned && rounded == allocation.size && rounded <= kLargestSmall) return rounded;
     const Allocation* segment = segments_.At(allocation.address);
     if (segment == nullptr || segment->is_expandable) return rounded;
     uint64_t end = segment->address + segment->size;
     if (const auto next = large_.upper_bound(allocation.address); next != large_.end())
       end = std::min(end, *next);
     const uint64_t gap = end - allocation.address;
-    const uint64_t slack = is_whole ? allocation.size : rounded > kLargestSmall ? kLargestSmall : 0;
+    const uint64_t slack = is_pinned                 ? allocation.size
+                           : rounded > kLargestSmall ? kLargestSmall
+                                                     : 0;
     return gap >= allocation.size && gap <= rounded + slack ? gap : rounded;
   }
 

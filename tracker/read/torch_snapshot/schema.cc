@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "tracker/common/format/pages.h"
 #include "tracker/common/privacy/names.h"
+#include "tracker/read/torch_snapshot/allocator_sizes.h"
 #include "tracker/read/torch_snapshot/fields.h"
 
 namespace vramtrace::torch_snapshot {
@@ -15,8 +16,7 @@ namespace {
 
 using format::Role;
 
-constexpr uint64_t kLargePage = 20 << 20;
-constexpr uint64_t kLatestTime = uint64_t{1} << 53;
+constexpr uint64_t kLatestTime = uint64_t{1} << 53;  // JavaScript cannot hold a later one.
 
 constexpr std::pair<std::string_view, Action> kActions[] = {
     {"alloc", Action::kAlloc},
@@ -191,7 +191,8 @@ class Interpreter {
     if (dict[Key::is_expandable].integer() == 1) {
       segment.page = dict[Key::expandable_segment_size].integer().value_or(0);
       if (segment.page == 0)
-        segment.page = dict[Key::segment_type].text() == "small" ? format::kDriverPage : kLargePage;
+        segment.page =
+            dict[Key::segment_type].text() == "small" ? format::kDriverPage : kSharedSegment;
     }
     uint64_t next = segment.address;
     fields_.ForEachDict(dict[Key::blocks], "blocks", [&](Value item) {

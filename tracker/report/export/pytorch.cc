@@ -9,6 +9,7 @@
 #include "tracker/analysis/leaks/owners.h"
 #include "tracker/common/format/pages.h"
 #include "tracker/read/records/migrate.h"
+#include "tracker/read/torch_snapshot/allocator_sizes.h"
 #include "tracker/read/torch_snapshot/limits.h"
 #include "tracker/report/export/pickle_writer.h"
 #include "tracker/report/export/segment_layout.h"
@@ -17,28 +18,6 @@ namespace vramtrace::exports {
 namespace {
 
 using format::Block;
-
-constexpr uint64_t kLargestSmallBlock = 1 << 20;
-
-// Hands each event to its device's layout, if `layout_of` gives one.
-class ByDevice final : public trace::Observer {
- public:
-  explicit ByDevice(std::function<SegmentLayout*(format::Device)> layout_of)
-      : layout_of_(std::move(layout_of)) {}
-
-  void OnAllocate(const Block& block) override {
-    if (SegmentLayout* layout = layout_of_(block.device)) layout->OnAllocate(block);
-  }
-  void OnFree(const Block& block, uint64_t time) override {
-    if (SegmentLayout* layout = layout_of_(block.device)) layout->OnFree(block, time);
-  }
-  void OnOom(const format::Oom& oom) override {
-    if (SegmentLayout* layout = layout_of_(oom.device)) layout->OnOom(oom);
-  }
-
- private:
-  std::function<SegmentLayout*(format::Device)> layout_of_;
-};
 
 class Writer {
  public:
@@ -96,8 +75,18 @@ class Writer {
     uint64_t events = 0;
   };
 
+  // Hands each event to its device's layout, if `layout_of` gives one.
+  absl::Status Replay(const std::function<SegmentLayout*(format::Device)>& layout_of) {
+    const auto on_event = [&](const trace::Event& event) {
+      if (SegmentLayout* layout = layout_of(event.block.device)) layout->OnEvent(event);
+    };
+    return ForEachEvent(trace_, on_event, [&](const format::Oom& oom) {
+      if (SegmentLayout* layout = layout_of(oom.device)) layout->OnOom(oom);
+    });
+  }
+
   absl::Status LayOutDevices() {
-    ByDevice observer([&](format::Device id) -> SegmentLayout* {
+    return Replay([&](format::Device id) -> SegmentLayout* {
       if (id < format::kPinned || id >= static_cast<int>(torch_snapshot::kMostDevices) - 2)
         return nullptr;
       Device& device = devices_[id];
@@ -105,7 +94,6 @@ class Writer {
         device.layout.emplace(trace_.outline(), [&](auto&&...) { ++device.events; });
       return &*device.layout;
     });
-    return trace_.Replay(observer);
   }
 
   template <class Items, class WriteItem>
@@ -184,7 +172,8 @@ class Writer {
     for (const char* key : {"allocated_size", "active_size", "requested_size"})
       pickle_.Field(key, allocated);
     pickle_.Field("stream", 0);
-    pickle_.Field("segment_type", is_small && largest <= kLargestSmallBlock ? "small" : "large");
+    pickle_.Field("segment_type",
+                  is_small && largest <= torch_snapshot::kLargestSmall ? "small" : "large");
     pickle_.Text("segment_pool_id");
     pickle_.Pair(0, segment.pool);
     pickle_.Text("is_expandable");
@@ -221,8 +210,7 @@ class Writer {
       WriteStack(block.stack);
       pickle_.EndDict();
     });
-    ByDevice observer([&](format::Device id) { return id == device ? &layout : nullptr; });
-    return trace_.Replay(observer);
+    return Replay([&](format::Device id) { return id == device ? &layout : nullptr; });
   }
 
   trace::Trace& trace_;

@@ -32,10 +32,17 @@ SegmentLayout::SegmentLayout(const trace::Outline& outline, Emit emit)
       folds_end_(FoldsEnd(outline.folds)),
       emit_(std::move(emit)) {}
 
-void SegmentLayout::OnAllocate(const Block& block) {
-  if (!has_begun_ && block.time <= events_begin_) return inherited_.push_back(block);
-  CatchUp();
-  Allocate(block);
+void SegmentLayout::OnEvent(const trace::Event& event) {
+  if (event.is_free) {
+    BeginEvents();
+    if (event.time <= folds_end_) return Free(event.block, event.time);
+    held_frees_.emplace_back(event.block, event.time);
+  } else if (!has_begun_ && event.time <= events_begin_) {
+    inherited_.push_back(event.block);
+  } else {
+    CatchUp();
+    Allocate(event.block);
+  }
 }
 
 void SegmentLayout::CatchUp() {
@@ -79,12 +86,6 @@ void SegmentLayout::Allocate(Block block) {
   if (!has_begun_) return;
   if (has_own_segment) emit_("segment_alloc", block, block.time);
   emit_("alloc", block, block.time);
-}
-
-void SegmentLayout::OnFree(const Block& block, uint64_t time) {
-  BeginEvents();
-  if (time <= folds_end_) return Free(block, time);
-  held_frees_.emplace_back(block, time);
 }
 
 void SegmentLayout::Free(const Block& block, uint64_t time) {

@@ -20,16 +20,15 @@ struct LaidSegment {
   std::vector<format::Block> blocks;  // In order of address. None overlaps another.
 };
 
-class SegmentLayout final : public trace::Observer {
+class SegmentLayout {
  public:
   // `action` is one of PyTorch's. For an "oom", the block's address is what was free.
   using Emit = std::function<void(const char* action, const format::Block& block, uint64_t time)>;
 
   SegmentLayout(const trace::Outline& outline, Emit emit);
 
-  void OnAllocate(const format::Block& block) override;
-  void OnFree(const format::Block& block, uint64_t time) override;
-  void OnOom(const format::Oom& oom) override;
+  void OnEvent(const trace::Event& event);
+  void OnOom(const format::Oom& oom);
 
   // What is live at the end. Neighbouring pages of an expandable segment are one.
   std::vector<LaidSegment> Finish();
