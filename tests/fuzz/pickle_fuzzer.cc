@@ -21,14 +21,14 @@ void Require(bool holds, const char* what) {
 }
 
 // Holds a replay to what trace::Observer promises.
-struct Books : trace::Observer {
-  void OnAllocate(const format::Block& block) override {
+struct Books {
+  void OnAllocate(const format::Block& block) {
     Require(block.id > last_id && block.time >= now, "ids rise, and time never goes back");
     last_id = block.id;
     now = block.time;
     live[block.id] = block;
   }
-  void OnFree(const format::Block& block, uint64_t time) override {
+  void OnFree(const format::Block& block, uint64_t time) {
     const auto entry = live.extract(block.id);
     Require(entry && entry.mapped().size == block.size && time >= now, "a free matches its block");
     now = time;
@@ -41,7 +41,10 @@ struct Books : trace::Observer {
 
 void CheckTotals(const analysis::ProcessResult& result, trace::Trace& trace) {
   Books books;
-  Require(trace.Replay(books).ok(), "it replays");
+  const auto on_event = [&](const trace::Event& event) {
+    event.is_free ? books.OnFree(event.block, event.time) : books.OnAllocate(event.block);
+  };
+  Require(trace.Replay({on_event}).ok(), "it replays");
   for (size_t i = 0; i < result.devices.size(); ++i) {
     const analysis::DeviceResult& totals = result.devices[i];
     const analysis::ImportedDevice& parts = result.imported->devices[i];

@@ -36,8 +36,7 @@ int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& op
     // On the same terminal as the bar, the output shows the progress itself.
     std::optional<ProgressBar> bar;
     if (isatty(STDOUT_FILENO) == 0) bar.emplace("writing");
-    report::WriteJson(*result, write,
-                      options.judgement != nullptr ? report::ToJson(*options.judgement) : "null");
+    report::WriteJson(*result, write, options.judgement);
   } else if (options.as_markdown) {
     write(report::ToMarkdown(*result, options.judgement));
   } else {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "tracker/analysis/gate/gate.h"
 #include "tracker/analysis/result/result.h"
 
 namespace vramtrace::report {
@@ -15,8 +16,7 @@ std::string ToText(const analysis::Result& result, bool in_full, bool has_colour
 std::string ToJson(const analysis::Result& result);
 
 // The same in pieces, since that of a large job runs to hundreds of megabytes.
-// `gate` is the JSON of what a gate concluded.
 void WriteJson(const analysis::Result& result, const std::function<void(std::string_view)>& write,
-               const std::string& gate = "null");
+               const gate::Judgement* judgement = nullptr);
 
 }  // namespace vramtrace::report

@@ -94,7 +94,7 @@ absl::Status BlockGrouper::Run(size_t most, CallTree& tree) {
     tally.live += event.change();
     tally.peak = std::max(tally.peak, tally.live);
   };
-  if (absl::Status status = ForEachEvent(trace_, count); !status.ok()) return status;
+  if (absl::Status status = trace_.Replay({count}); !status.ok()) return status;
   std::vector<std::pair<const Key, Tally>*> order;
   order.reserve(tallies_.size());
   for (auto& entry : tallies_) order.push_back(&entry);

@@ -20,8 +20,7 @@ using format::Block;
 
 constexpr size_t kMostListed = 8;
 constexpr size_t kMostInnerLines = 3;
-constexpr size_t kPeriods =
-    9;  // That a trace is cut into, to measure growth. Three for each third.
+constexpr size_t kPeriods = 9;  // Of a trace, to measure growth: three for each third.
 
 constexpr char kWithoutStack[] =
     "The backward pass runs on a thread with no Python frames, so these may be gradients. They may "
@@ -60,9 +59,7 @@ std::string InnerLines(const SiteGroup& group, trace::Trace& trace) {
     });
     if (inner != frames.end() && !inner->is_user) by_place[PlaceOf(*inner)] += bytes;
   }
-  std::vector<std::pair<std::string, uint64_t>> places(by_place.begin(), by_place.end());
-  std::stable_sort(places.begin(), places.end(),
-                   [](auto& a, auto& b) { return a.second > b.second; });
+  const auto places = LargestFirst(by_place);
   std::string text;
   for (size_t i = 0; i < std::min(places.size(), kMostInnerLines); ++i) {
     absl::StrAppend(&text, i == 0 ? "Inside that call: " : ", ", FormatSize(places[i].second),
@@ -113,7 +110,8 @@ Finding FindingOfSite(const SiteGroup& group, std::string_view distinct_path, bo
     if (!origin.library.empty())
       finding.remarks = {
           absl::StrCat("By their stack, these are ", std::string(origin.library), ".")};
-    if (std::string inner = InnerLines(group, sites.trace()); !inner.empty() && origin.site.is_user)
+    if (std::string inner = origin.site.is_user ? InnerLines(group, sites.trace()) : "";
+        !inner.empty())
       finding.remarks.push_back(std::move(inner));
   }
   if (group.moved_from != nullptr) {

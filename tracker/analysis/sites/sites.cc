@@ -38,6 +38,13 @@ void SortBySize(std::vector<SiteGroup>& groups) {
   });
 }
 
+std::vector<std::pair<std::string, uint64_t>> LargestFirst(
+    const std::map<std::string, uint64_t>& sums) {
+  std::vector<std::pair<std::string, uint64_t>> rows(sums.begin(), sums.end());
+  std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.second > b.second; });
+  return rows;
+}
+
 Sites::StackInfo Sites::InfoOf(uint32_t stack) {
   StackInfo& info = by_stack_[stack];
   if (info.origin != nullptr) return info;

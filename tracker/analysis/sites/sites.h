@@ -1,6 +1,7 @@
 // Groups a trace's blocks by site, which is the line that allocated them.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,6 +29,10 @@ struct SiteGroup {
 };
 
 void SortBySize(std::vector<SiteGroup>& groups);  // Largest first.
+
+// Of equal sums, the lower name comes first.
+std::vector<std::pair<std::string, uint64_t>> LargestFirst(
+    const std::map<std::string, uint64_t>& sums);
 
 class Sites {
  public:

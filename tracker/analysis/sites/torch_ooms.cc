@@ -104,7 +104,7 @@ std::vector<OomResult> ExplainTorchOoms(Sites& sites) {
     if (oom.id + kMostOoms > count)
       results.push_back(ExplainOom(oom, WithoutOverlaps(live[oom.device].OldestFirst()), sites));
   };
-  ForEachEvent(sites.trace(), on_event, on_oom).IgnoreError();  // A snapshot's replay cannot fail.
+  sites.trace().Replay({on_event, on_oom}).IgnoreError();  // A snapshot's replay cannot fail.
   for (OomResult& result : results) result.was_survived = last_tensor >= result.record.end_block;
   return results;
 }

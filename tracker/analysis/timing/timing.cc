@@ -297,8 +297,7 @@ std::vector<bool> FindOverlaps(const std::vector<format::Fold>& folds) {
 }
 
 TimeStretch StretchOf(const Slice& slice, bool has_gpu) {
-  TimeStretch stretch{slice.begin / timing::kMicrosecond, slice.end / timing::kMicrosecond,
-                      timing::IsWarmUp(slice)};
+  TimeStretch stretch{slice.begin / timing::kMicrosecond, slice.end / timing::kMicrosecond};
   stretch.is_of_gpu = has_gpu && slice.watched > slice.time / 2;
   stretch.shares = stretch.is_of_gpu ? GpuShares(slice) : ThreadShares(slice);
   for (const format::DeviceWork& work : slice.devices)

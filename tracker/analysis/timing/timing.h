@@ -80,7 +80,6 @@ struct TimeResult {
 struct TimeStretch {
   uint64_t begin = 0;
   uint64_t end = 0;
-  bool is_warm_up = false;
   Shares shares = {};  // TimeResult's `gpu` if `is_of_gpu`, and else its `thread`.
   bool is_of_gpu = false;
   std::map<format::Device, double> busy;

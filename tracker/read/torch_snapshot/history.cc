@@ -13,6 +13,8 @@
 namespace vramtrace::torch_snapshot {
 namespace {
 
+using Allocation = format::Block;
+
 constexpr uint32_t kNoAllocation = UINT32_MAX;
 
 bool IsFree(const Event& event) {
@@ -27,9 +29,9 @@ Allocation AllocationOf(const Segment& segment) {
   return {.address = segment.address,
           .size = segment.size,
           .stack = segment.stack,
-          .pool = static_cast<uint16_t>(segment.pool),
-          .is_segment = true,
-          .is_expandable = segment.page != 0};
+          .pool = segment.pool,
+          .kind = segment.page != 0 ? format::BlockKind::kVirtual : format::BlockKind::kPlain,
+          .is_segment = true};
 }
 
 class DeviceHistory {
@@ -58,8 +60,9 @@ class DeviceHistory {
     bool awaits_completion = false;
   };
 
-  uint32_t AddAllocation(Allocation allocation) {
-    allocation.device = static_cast<int16_t>(device_.id);
+  uint32_t AddAllocation(Allocation allocation, format::Role role = format::Role::kUnknown) {
+    if (role != format::Role::kUnknown) history_.roles[history_.allocations.size()] = role;
+    allocation.device = device_.id;
     history_.allocations.push_back(allocation);
     return history_.allocations.size() - 1;
   }
@@ -77,14 +80,16 @@ class DeviceHistory {
       const auto [entry, is_first] = slots_.try_emplace(event.address);
       Slot& slot = entry->second;
       const bool is_completion = event.action == Action::kFreeCompleted;
-      const Allocation allocation{event.address, event.size, 0, 0, event.stack, 0, 0, event.role};
+      const Allocation allocation{
+          .address = event.address, .size = event.size, .stack = event.stack};
       if (event.action == Action::kAlloc) {
         if (slot.allocation != kNoAllocation) replaced_[i] = slot.allocation;
-        slot.allocation = allocation_of_event_[i] = AddAllocation(allocation);
+        slot.allocation = allocation_of_event_[i] = AddAllocation(allocation, event.role);
       } else if (slot.allocation != kNoAllocation) {
         allocation_of_event_[i] = std::exchange(slot.allocation, kNoAllocation);
       } else if (is_first && (!is_completion || !has_requests)) {
-        older_than_trace_.push_back(allocation_of_event_[i] = AddAllocation(allocation));
+        older_than_trace_.push_back(allocation_of_event_[i] =
+                                        AddAllocation(allocation, event.role));
       } else if (!is_first && !(is_completion && slot.awaits_completion)) {
         ++mismatches_;
       }
@@ -163,8 +168,10 @@ class DeviceHistory {
 
   void Play(size_t i) {
     const Event& event = device_.events[i];
-    time_ = history_.has_clock ? std::max(event.time, history_.start_time + 1) - history_.start_time
-                               : i + 1;
+    time_ = history_.outline.has_clock
+                ? std::max(event.time, history_.outline.process.start_time + 1) -
+                      history_.outline.process.start_time
+                : i + 1;
     if (event.action == Action::kAlloc) {
       if (const auto found = replaced_.find(i); found != replaced_.end()) End(found->second);
       BeginBlock(allocation_of_event_[i]);
@@ -172,8 +179,8 @@ class DeviceHistory {
       if (allocation_of_event_[i] != kNoAllocation) End(allocation_of_event_[i]);
     } else if (event.action == Action::kOom) {
       history_.changes.push_back(
-          {time_, static_cast<uint32_t>(history_.ooms.size()), Change::kOom});
-      history_.ooms.push_back(
+          {time_, static_cast<uint32_t>(history_.outline.ooms.size()), Change::kOom});
+      history_.outline.ooms.push_back(
           {.time = time_,
            .device = device_.id,
            .requested = event.size,
@@ -194,7 +201,7 @@ class DeviceHistory {
     const bool is_pinned = device_.id < 0;  // Such a block takes its whole segment.
     if (!is_pinned && rounded == allocation.size && rounded <= kLargestSmall) return rounded;
     const Allocation* segment = segments_.At(allocation.address);
-    if (segment == nullptr || segment->is_expandable) return rounded;
+    if (segment == nullptr || segment->kind == format::BlockKind::kVirtual) return rounded;
     uint64_t end = segment->address + segment->size;
     if (const auto next = large_.upper_bound(allocation.address); next != large_.end())
       end = std::min(end, *next);
@@ -270,21 +277,15 @@ void SetClock(const Snapshot& snapshot, History& history) {
                                             [](const Event& event) { return event.time == 0; });
     if (timed != device.events.end()) first = std::min(first, timed->time);
   }
-  history.has_clock = first != UINT64_MAX;
-  history.start_time = history.has_clock ? first - 1 : 0;
+  history.outline.has_clock = first != UINT64_MAX;
+  history.outline.process.start_time = history.outline.has_clock ? first - 1 : 0;
 }
 
 }  // namespace
 
-format::Block Allocation::ToBlock() const {
-  const format::BlockKind kind = !is_segment     ? format::BlockKind::kTensor
-                                 : is_expandable ? format::BlockKind::kVirtual
-                                                 : format::BlockKind::kPlain;
-  return {id, address, size, time, device, stack, pool, kind, is_segment};
-}
-
 History Reconstruct(const Snapshot& snapshot) {
   History history;
+  history.outline.process.program = snapshot.path;
   SetClock(snapshot, history);
   size_t events = 0;
   for (const Device& device : snapshot.devices) events += device.events.size();
@@ -310,13 +311,16 @@ History Reconstruct(const Snapshot& snapshot) {
   for (Change& change : history.changes) {
     if (change.kind == Change::kAllocate) history.allocations[change.index].id = next_id++;
     if (change.kind != Change::kOom) continue;
-    format::Oom& oom = ooms.emplace_back(std::move(history.ooms[change.index]));
+    format::Oom& oom = ooms.emplace_back(std::move(history.outline.ooms[change.index]));
     oom.id = next_oom++;
     oom.end_block = next_id;
     change.index = ooms.size() - 1;
   }
-  history.ooms = std::move(ooms);
-  history.end_time = history.changes.empty() ? 0 : history.changes.back().time;
+  history.outline.ooms = std::move(ooms);
+  for (const auto& [index, role] :
+       std::exchange(history.roles, {}))  // They were by index until now.
+    history.roles[history.allocations[index].id] = role;
+  history.outline.end_time = history.changes.empty() ? 0 : history.changes.back().time;
   return history;
 }
 

@@ -5,14 +5,14 @@
 #include <utility>
 
 #include "absl/container/btree_map.h"
-#include "tracker/read/torch_snapshot/history.h"
+#include "tracker/common/format/records.h"
 
 namespace vramtrace::torch_snapshot {
 
 class SegmentMap {
  public:
   struct Entry {
-    Allocation allocation;
+    format::Block allocation;
     uint32_t index = 0;  // Among the history's allocations.
   };
 
@@ -28,7 +28,7 @@ class SegmentMap {
       by_end_.erase(found);
       remove(entry);
       for (const auto& [from, to] : {std::pair(entry.allocation.address, begin), {end, old_end}}) {
-        Allocation rest = entry.allocation;
+        format::Block rest = entry.allocation;
         rest.address = from;
         rest.size = to - from;
         if (from < to) add(rest);
@@ -36,11 +36,11 @@ class SegmentMap {
     }
   }
 
-  void Insert(const Allocation& allocation, uint32_t index) {
+  void Insert(const format::Block& allocation, uint32_t index) {
     by_end_[allocation.address + allocation.size] = {allocation, index};
   }
 
-  const Allocation* At(uint64_t address) const {
+  const format::Block* At(uint64_t address) const {
     const auto found = by_end_.upper_bound(address);
     return found != by_end_.end() && found->second.allocation.address <= address
                ? &found->second.allocation

@@ -8,26 +8,16 @@ namespace vramtrace::torch_snapshot {
 SnapshotTrace::SnapshotTrace(Snapshot snapshot)
     : snapshot_(std::move(snapshot)), history_(Reconstruct(snapshot_)) {
   for (Device& device : snapshot_.devices) device.events = std::vector<Event>();
-  outline_.process.program = snapshot_.path;
-  outline_.process.start_time = history_.start_time;
-  outline_.ooms = history_.ooms;
-  outline_.end_time = history_.end_time;
-  outline_.has_clock = history_.has_clock;
-  roles_.resize(history_.allocations.size() + 1);
-  for (const Allocation& allocation : history_.allocations) {
-    roles_[allocation.id] = allocation.role;
-    if (allocation.role != format::Role::kUnknown) owners_[allocation.role].role = allocation.role;
-  }
+  for (const auto& [id, role] : history_.roles) owners_[role].role = role;
 }
 
-absl::Status SnapshotTrace::Replay(trace::Observer& observer) {
+absl::Status SnapshotTrace::Replay(const trace::Observer& observer) {
   for (const Change& change : history_.changes) {
     if (change.kind == Change::kOom) {
-      observer.OnOom(history_.ooms[change.index]);
-    } else if (change.kind == Change::kAllocate) {
-      observer.OnAllocate(history_.allocations[change.index].ToBlock());
+      observer.on_oom(outline().ooms[change.index]);
     } else {
-      observer.OnFree(history_.allocations[change.index].ToBlock(), change.time);
+      observer.on_event(
+          {history_.allocations[change.index], change.time, change.kind == Change::kFree});
     }
   }
   return absl::OkStatus();
@@ -51,18 +41,18 @@ const symbols::SourceFrame& SnapshotTrace::SiteAmong(const Frames& frames) const
 }
 
 const format::Owner* SnapshotTrace::OwnerOf(uint64_t block) const {
-  const auto found = block < roles_.size() ? owners_.find(roles_[block]) : owners_.end();
-  return found != owners_.end() ? &found->second : nullptr;
+  const auto found = history_.roles.find(block);
+  return found != history_.roles.end() ? &owners_.at(found->second) : nullptr;
 }
 
 // The marks have a ring buffer of their own, so some may be outside the trace or lack a partner.
 std::vector<trace::Annotation> SnapshotTrace::Annotations() const {
   std::vector<trace::Annotation> annotations;
   std::vector<std::vector<uint64_t>> starts(snapshot_.mark_names.size());
-  const uint64_t begin = history_.start_time;
-  const uint64_t end = begin + history_.end_time;
+  const uint64_t begin = outline().process.start_time;
+  const uint64_t end = begin + outline().end_time;
   const auto add = [&](uint32_t name, uint64_t from, uint64_t to) {
-    if (!history_.has_clock || to < std::max(from, begin) || from > end) return;
+    if (!outline().has_clock || to < std::max(from, begin) || from > end) return;
     annotations.push_back({std::max(from, begin) - begin, to - begin, snapshot_.mark_names[name]});
   };
   for (const Mark& mark : snapshot_.marks) {

@@ -17,8 +17,8 @@ class SnapshotTrace final : public trace::Trace {
   // What the file says beyond its events, which are gone from here.
   const Snapshot& snapshot() const { return snapshot_; }
 
-  const trace::Outline& outline() const override { return outline_; }
-  absl::Status Replay(trace::Observer& observer) override;
+  const trace::Outline& outline() const override { return history_.outline; }
+  absl::Status Replay(const trace::Observer& observer) override;
   const Frames& FramesOf(uint32_t stack) override;
   const symbols::SourceFrame& SiteAmong(const Frames& frames) const override;
   const format::Owner* OwnerOf(uint64_t block) const override;
@@ -28,8 +28,6 @@ class SnapshotTrace final : public trace::Trace {
  private:
   Snapshot snapshot_;
   History history_;
-  trace::Outline outline_;
-  std::vector<format::Role> roles_;  // By id.
   std::map<format::Role, format::Owner> owners_;
   Frames frames_;  // Of the stack that was last asked for.
 };

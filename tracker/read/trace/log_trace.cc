@@ -70,7 +70,7 @@ struct LogIndex {
 
 class LogPlayer {
  public:
-  LogPlayer(const LogIndex& index, Observer& observer)
+  LogPlayer(const LogIndex& index, const Observer& observer)
       : index_(index), thinned_(index.state.thinned()), observer_(observer) {}
 
   bool Take(uint8_t tag, std::string_view body) {
@@ -81,7 +81,7 @@ class LogPlayer {
     }
     if (format::Free free; tag == format::Free::kTag) return Read(body, free) && (Free(free), true);
     if (format::Sample sample; tag == format::Sample::kTag && Read(body, sample))
-      observer_.OnSample(sample);
+      observer_.on_sample(sample);
     if (format::Oom oom; tag == format::Oom::kTag && Read(body, oom)) OnOom(oom);
     if (format::Thinned thinned; tag == format::Thinned::kTag && Read(body, thinned))
       is_replaced_ = thinned.time != thinned_.time;
@@ -119,7 +119,7 @@ class LogPlayer {
     if (is_too_large_) return;
     live_bytes_ += block.size;
     live_.insert({block.id, block});
-    observer_.OnAllocate(block);
+    observer_.on_event({block, block.time});
   }
 
   void Free(const format::Free& free) {
@@ -129,7 +129,7 @@ class LogPlayer {
     const LogIndex::Revision* revision = RevisionOf(found->second);
     if (revision != nullptr && revision->record > record_) return;
     time_ = std::max(time_, free.time);
-    observer_.OnFree(found->second, time_);
+    observer_.on_event({found->second, time_, true});
     live_bytes_ -= found->second.size;
     live_.erase(found);
   }
@@ -143,7 +143,7 @@ class LogPlayer {
   void ReportOoms(uint32_t last_id) {
     const std::vector<format::Oom>& ooms = index_.state.ooms();
     while (ooms_reported_ < ooms.size() && ooms[ooms_reported_].id <= last_id)
-      observer_.OnOom(ooms[ooms_reported_++]);
+      observer_.on_oom(ooms[ooms_reported_++]);
   }
 
   const LogIndex::Revision* RevisionOf(const Block& block) const {
@@ -154,7 +154,7 @@ class LogPlayer {
 
   const LogIndex& index_;
   const format::Thinned& thinned_;
-  Observer& observer_;
+  const Observer& observer_;
   std::vector<Block> inherited_;
   absl::flat_hash_map<uint64_t, Block> live_;
   uint64_t live_bytes_ = 0;
@@ -187,7 +187,7 @@ class LogTrace final : public Trace {
 
   const Outline& outline() const override { return outline_; }
 
-  absl::Status Replay(Observer& observer) override {
+  absl::Status Replay(const Observer& observer) override {
     LogPlayer player(index_, observer);
     const absl::StatusOr<format::FileEnd> read =
         ReadRecords(path_, format::FileKind::kLog, std::bind_front(&LogPlayer::Take, &player));

@@ -27,9 +27,9 @@ class SnapshotTrace final : public Trace {
 
   const Outline& outline() const override { return outline_; }
 
-  absl::Status Replay(Observer& observer) override {
-    for (const format::Block& block : snapshot_.blocks) observer.OnAllocate(block);
-    for (const format::Oom& oom : outline_.ooms) observer.OnOom(oom);
+  absl::Status Replay(const Observer& observer) override {
+    for (const format::Block& block : snapshot_.blocks) observer.on_event({block, block.time});
+    for (const format::Oom& oom : outline_.ooms) observer.on_oom(oom);
     return absl::OkStatus();
   }
 

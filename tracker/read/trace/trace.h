@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <functional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -14,20 +13,24 @@
 
 namespace vramtrace::trace {
 
-// A block is a tensor if its kind is kTensor, a segment if `is_segment`, and otherwise another's
-// block from the driver. Its fields are final, ids rise, and times never go back.
-class Observer {
- public:
-  virtual ~Observer() = default;
+// An allocation or a free. A block is a tensor if its kind is kTensor, a segment if `is_segment`,
+// and otherwise another's block from the driver. Its fields are final, ids rise, and times never
+// go back.
+struct Event {
+  int64_t change() const { return static_cast<int64_t>(is_free ? -block.size : block.size); }
 
-  // These come first, and stand for the time before `events_begin`.
-  virtual void OnSample(const format::Sample& /*sample*/) {}
-  // The blocks that were live at `events_begin` come next, with their own times, or 0.
-  virtual void OnAllocate(const format::Block& block) = 0;
-  // `block` is as OnAllocate got it.
-  virtual void OnFree(const format::Block& block, uint64_t time) = 0;
+  const format::Block& block;
+  uint64_t time = 0;
+  bool is_free = false;
+};
+
+struct Observer {
+  // The blocks that were live at `events_begin` come first, with their own times, or 0.
+  std::function<void(const Event&)> on_event;
   // Each of the outline's, in its place among the events.
-  virtual void OnOom(const format::Oom& /*oom*/) {}
+  std::function<void(const format::Oom&)> on_oom = [](const format::Oom&) {};
+  // These come before any event, and stand for the time before `events_begin`.
+  std::function<void(const format::Sample&)> on_sample = [](const format::Sample&) {};
 };
 
 // What is known of a trace without replaying it. Times are in microseconds.
@@ -55,7 +58,7 @@ class Trace {
   virtual const Outline& outline() const = 0;
 
   // Gives the same events each time, even for a process that still runs.
-  virtual absl::Status Replay(Observer& observer) = 0;
+  virtual absl::Status Replay(const Observer& observer) = 0;
 
   // Innermost first, and empty for 0. The reference lasts until the next call.
   virtual const std::vector<symbols::SourceFrame>& FramesOf(uint32_t stack) = 0;
@@ -77,30 +80,5 @@ class Trace {
   // What keeps frames from having names, as sentences.
   virtual std::vector<std::string> Gaps() { return {}; }
 };
-
-// An allocation or a free.
-struct Event {
-  int64_t change() const { return static_cast<int64_t>(is_free ? -block.size : block.size); }
-
-  const format::Block& block;
-  uint64_t time = 0;
-  bool is_free = false;
-};
-
-// A replay for callers that need no Observer of their own.
-inline absl::Status ForEachEvent(
-    Trace& trace, std::function<void(const Event&)> on_event,
-    std::function<void(const format::Oom&)> on_oom = [](const format::Oom&) {}) {
-  struct Adapter : Observer {
-    void OnAllocate(const format::Block& block) override { event({block, block.time, false}); }
-    void OnFree(const format::Block& block, uint64_t time) override { event({block, time, true}); }
-    void OnOom(const format::Oom& failure) override { oom(failure); }
-    std::function<void(const Event&)> event;
-    std::function<void(const format::Oom&)> oom;
-  } adapter;
-  adapter.event = std::move(on_event);
-  adapter.oom = std::move(on_oom);
-  return trace.Replay(adapter);
-}
 
 }  // namespace vramtrace::trace

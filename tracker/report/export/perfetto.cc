@@ -11,14 +11,13 @@
 namespace vramtrace::exports {
 namespace {
 
-using format::Block;
 using Track = PerfettoWriter::Track;
 
 enum Series : uint8_t { kAllocated, kReserved, kOther, kSampled };
 constexpr std::array kSeriesNames = {"allocated", "reserved", "other allocators", "live, sampled"};
 constexpr uint64_t kPointsOfStretch = 3;
 
-class CounterWriter : public trace::Observer {
+class CounterWriter {
  public:
   // A `stretch` of 0 keeps every value.
   CounterWriter(trace::Trace& trace, PerfettoWriter& writer, Track process, uint64_t stretch)
@@ -28,7 +27,7 @@ class CounterWriter : public trace::Observer {
         process_(process),
         stretch_(stretch) {}
 
-  void OnSample(const format::Sample& sample) override {
+  void OnSample(const format::Sample& sample) {
     for (const format::Usage& usage : sample.usage) {
       const Track track = CounterOf(usage.device, kSampled).track;
       writer_.Count(track, Nanoseconds(outline_, sample_time_), static_cast<int64_t>(usage.peak));
@@ -38,10 +37,26 @@ class CounterWriter : public trace::Observer {
     sample_time_ = sample.time + 1;
   }
 
-  void OnAllocate(const Block& block) override { Change(block, block.size, block.time); }
-  void OnFree(const Block& block, uint64_t time) override { Change(block, -block.size, time); }
+  void OnEvent(const trace::Event& event) {
+    const auto& [block, time, is_free] = event;
+    Counter& counter =
+        CounterOf(block.device, block.is_segment                           ? kReserved
+                                : block.kind == format::BlockKind::kTensor ? kAllocated
+                                                                           : kOther);
+    // The blocks that were there at the start make one step, since their own times are of no use
+    // without the blocks that have gone.
+    const Point point{std::max(time, outline_.events_begin), counter.last.bytes + event.change(),
+                      counter.last.order + 1};
+    const bool is_inherited = time <= outline_.events_begin && (!is_free || block.size == 0);
+    if (!is_inherited && (stretch_ == 0 || point.time / stretch_ != counter.last.time / stretch_))
+      Flush(counter);
+    if (!counter.lowest || is_inherited) counter.lowest = counter.highest = point;
+    if (point.bytes < counter.lowest->bytes) counter.lowest = point;
+    if (point.bytes > counter.highest.bytes) counter.highest = point;
+    counter.last = point;
+  }
 
-  void OnOom(const format::Oom& oom) override {
+  void OnOom(const format::Oom& oom) {
     if (!failures_) failures_ = writer_.AddTrack(process_, "failed allocations");
     PerfettoWriter::Arguments arguments = {{"device", format::DeviceName(oom.device)}};
     if (oom.requested != 0)
@@ -85,24 +100,6 @@ class CounterWriter : public trace::Observer {
                                                PerfettoWriter::Unit::kBytes, name);
     }
     return entry->second;
-  }
-
-  void Change(const Block& block, uint64_t change, uint64_t time) {
-    Counter& counter =
-        CounterOf(block.device, block.is_segment                           ? kReserved
-                                : block.kind == format::BlockKind::kTensor ? kAllocated
-                                                                           : kOther);
-    // The blocks that were there at the start make one step, since their own times are of no use
-    // without the blocks that have gone.
-    const Point point{std::max(time, outline_.events_begin), counter.last.bytes + change,
-                      counter.last.order + 1};
-    const bool is_inherited = time <= outline_.events_begin && change == block.size;
-    if (!is_inherited && (stretch_ == 0 || point.time / stretch_ != counter.last.time / stretch_))
-      Flush(counter);
-    if (!counter.lowest || is_inherited) counter.lowest = counter.highest = point;
-    if (point.bytes < counter.lowest->bytes) counter.lowest = point;
-    if (point.bytes > counter.highest.bytes) counter.highest = point;
-    counter.last = point;
   }
 
   void Flush(Counter& counter) {
@@ -160,7 +157,7 @@ absl::StatusOr<Track> WritePerfetto(trace::Trace& trace, uint64_t most_events,
   const trace::Outline& outline = trace.outline();
   uint64_t events = 0;
   const auto count = [&](const trace::Event&) { ++events; };
-  if (absl::Status status = ForEachEvent(trace, count); !status.ok()) return status;
+  if (absl::Status status = trace.Replay({count}); !status.ok()) return status;
   const uint64_t span = outline.end_time - outline.events_begin;
   uint64_t stretch = 0;
   if (events > most_events && span != 0) {
@@ -187,7 +184,10 @@ absl::StatusOr<Track> WritePerfetto(trace::Trace& trace, uint64_t most_events,
     const format::Fold& fold = outline.folds[i];
     if (fold.has_ended()) counters.OnSample({fold.end_time, fold.usage});
   }
-  if (absl::Status status = trace.Replay(counters); !status.ok()) return status;
+  const trace::Observer observer = {std::bind_front(&CounterWriter::OnEvent, &counters),
+                                    std::bind_front(&CounterWriter::OnOom, &counters),
+                                    std::bind_front(&CounterWriter::OnSample, &counters)};
+  if (absl::Status status = trace.Replay(observer); !status.ok()) return status;
   counters.Finish();
   return process;
 }

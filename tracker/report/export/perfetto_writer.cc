@@ -1,8 +1,6 @@
 #include "tracker/report/export/perfetto_writer.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 
 #include "tracker/common/format/codec.h"
 #include "tracker/report/text/printable.h"
@@ -17,7 +15,7 @@ enum TrackField { kUuid = 1, kTrackName = 2, kProcess = 3, kParent = 5, kCounter
 enum ProcessField { kPid = 1, kProcessName = 6 };
 enum CounterField { kUnit = 3, kAxisKey = 7 };
 enum EventField { kAnnotation = 4, kType = 9, kTrack = 11, kEventName = 23, kCounterValue = 30 };
-enum AnnotationField { kInteger = 4, kDouble = 5, kString = 6, kAnnotationName = 10 };
+enum AnnotationField { kInteger = 4, kString = 6, kAnnotationName = 10 };
 enum EventType { kBegin = 1, kEnd = 2, kInstant = 3, kCount = 4 };
 
 constexpr uint32_t kFirstSparePid = (1 << 22) + 1;  // Linux has none so high.
@@ -26,12 +24,6 @@ constexpr size_t kMostLanes = 64;
 void Number(int field, uint64_t value, std::string& out) {
   format::Encode(static_cast<uint64_t>(field) << 3, out);
   format::Encode(value, out);
-}
-
-void Double(int field, double value, std::string& out) {
-  format::Encode((static_cast<uint64_t>(field) << 3) | 1, out);
-  const auto bytes = std::bit_cast<std::array<char, sizeof value>>(value);
-  out.append(bytes.data(), bytes.size());
 }
 
 void Bytes(int field, const std::string& bytes, std::string& out) {
@@ -54,7 +46,6 @@ std::string Annotation(const PerfettoWriter::Argument& argument) {
   std::string out;
   Text(kAnnotationName, argument.name, out);
   if (const auto* value = std::get_if<int64_t>(&argument.value)) Number(kInteger, *value, out);
-  if (const auto* value = std::get_if<double>(&argument.value)) Double(kDouble, *value, out);
   if (const auto* value = std::get_if<std::string>(&argument.value)) Text(kString, *value, out);
   return out;
 }

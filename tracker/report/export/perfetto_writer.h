@@ -17,11 +17,11 @@ namespace vramtrace::exports {
 class PerfettoWriter {
  public:
   enum class Track : uint64_t {};
-  enum class Unit : uint8_t { kNone, kNanoseconds, kCount, kBytes };
+  enum class Unit : uint8_t { kNone = 0, kBytes = 3 };  // As Perfetto numbers them.
 
   struct Argument {
     std::string name;
-    std::variant<int64_t, double, std::string> value;
+    std::variant<int64_t, std::string> value;
   };
   using Arguments = std::vector<Argument>;
 

@@ -80,9 +80,9 @@ class Writer {
     const auto on_event = [&](const trace::Event& event) {
       if (SegmentLayout* layout = layout_of(event.block.device)) layout->OnEvent(event);
     };
-    return ForEachEvent(trace_, on_event, [&](const format::Oom& oom) {
-      if (SegmentLayout* layout = layout_of(oom.device)) layout->OnOom(oom);
-    });
+    return trace_.Replay({on_event, [&](const format::Oom& oom) {
+                            if (SegmentLayout* layout = layout_of(oom.device)) layout->OnOom(oom);
+                          }});
   }
 
   absl::Status LayOutDevices() {

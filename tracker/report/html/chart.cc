@@ -34,9 +34,7 @@ std::vector<uint32_t> MakeBands(DeviceChart& chart) {
   for (const analysis::BlockGroup& group : chart.grouped.groups) {
     if (!group.is_remainder) weights[group.owner] += group.peaks;
   }
-  std::vector<std::pair<std::string, uint64_t>> owners(weights.begin(), weights.end());
-  std::stable_sort(owners.begin(), owners.end(),
-                   [](auto& a, auto& b) { return a.second > b.second; });
+  auto owners = analysis::LargestFirst(weights);
   owners.resize(std::min(owners.size(), kOwners));
   std::map<std::pair<std::string, std::string>, uint32_t> keys;
   std::vector<uint32_t> key_of_group;
@@ -65,7 +63,7 @@ class DevicePlotter {
   DevicePlotter(DeviceChart& chart, analysis::BlockGrouper& groups, size_t most_segments)
       : chart_(chart), grouper_(groups), most_segments_(most_segments), keys_(MakeBands(chart)) {}
 
-  void Take(const trace::Event& event) {
+  void OnEvent(const trace::Event& event) {
     const Block& block = event.block;
     now_.Apply(event);
     if (chart_.grouped.level.has_segments) {
@@ -117,7 +115,7 @@ class DevicePlotter {
   uint64_t thinned_ = 0;
 };
 
-class Plotter : public trace::Observer {
+class Plotter {
  public:
   Plotter(const trace::Outline& outline, std::map<format::Device, DevicePlotter> plotters,
           std::vector<Mark> marks)
@@ -126,13 +124,19 @@ class Plotter : public trace::Observer {
                      [](auto& a, auto& b) { return a.time < b.time; });
   }
 
-  void OnSample(const format::Sample& sample) override {
+  void OnSample(const format::Sample& sample) {
     for (const format::Usage& usage : sample.usage)
       levels_.push_back({last_sample_, usage.device, usage.peak});
     last_sample_ = std::max(last_sample_, sample.time);
   }
-  void OnAllocate(const Block& block) override { Take({block, block.time, false}); }
-  void OnFree(const Block& block, uint64_t time) override { Take({block, time, true}); }
+
+  void OnEvent(const trace::Event& event) {
+    AdvanceTo(event.time);
+    DevicePlotter& plotter = plotters_.at(event.block.device);
+    plotter.OnEvent(event);
+    if (plotter.is_at_peak())
+      plotter.KeepMoment({event.time, "at the peak"}, event.time > outline_.events_begin);
+  }
 
   void Finish() {
     AdvanceTo(UINT64_MAX);
@@ -142,14 +146,6 @@ class Plotter : public trace::Observer {
   }
 
  private:
-  void Take(const trace::Event& event) {
-    AdvanceTo(event.time);
-    DevicePlotter& plotter = plotters_.at(event.block.device);
-    plotter.Take(event);
-    if (plotter.is_at_peak())
-      plotter.KeepMoment({event.time, "at the peak"}, event.time > outline_.events_begin);
-  }
-
   // Without samples, the folds still say how high each went.
   void CompleteLevels() {
     has_levels_ = true;
@@ -239,7 +235,9 @@ absl::StatusOr<std::vector<DeviceChart>> Chart(trace::Trace& trace,
                          Part(kSegments, std::max(share, kLeastShareOfSegments)));
   }
   Plotter plotter(trace.outline(), std::move(plotters), std::move(marks));
-  if (absl::Status status = trace.Replay(plotter); !status.ok()) return status;
+  const trace::Observer observer = {.on_event = std::bind_front(&Plotter::OnEvent, &plotter),
+                                    .on_sample = std::bind_front(&Plotter::OnSample, &plotter)};
+  if (absl::Status status = trace.Replay(observer); !status.ok()) return status;
   plotter.Finish();
   for (DeviceChart& chart : charts) {
     chart.outline.Finish();

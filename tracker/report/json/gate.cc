@@ -1,6 +1,4 @@
 // What a gate concluded, in the JSON report.
-#include "tracker/report/text/gate.h"
-
 #include "tracker/report/json/json_parts.h"
 #include "tracker/report/text/gaps.h"
 
@@ -21,15 +19,14 @@ Json EntryJson(const gate::Entry& entry) {
 
 }  // namespace
 
-std::string ToJson(const gate::Judgement& judgement) {
-  const Json json = {{"outcome", gate::kOutcomeNames[static_cast<size_t>(judgement.outcome)]},
-                     {"limit_bytes", judgement.limit},
-                     {"growth_per_fold", judgement.growth},
-                     {"leaked_bytes", judgement.leaked},
-                     {"findings", Array(judgement.entries, EntryJson)},
-                     {"gaps", GapTexts(judgement.gaps)},
-                     {"notes", GapTexts(judgement.notes)}};
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
+Json GateJson(const gate::Judgement& judgement) {
+  return {{"outcome", gate::kOutcomeNames[static_cast<size_t>(judgement.outcome)]},
+          {"limit_bytes", judgement.limit},
+          {"growth_per_fold", judgement.growth},
+          {"leaked_bytes", judgement.leaked},
+          {"findings", Array(judgement.entries, EntryJson)},
+          {"gaps", GapTexts(judgement.gaps)},
+          {"notes", GapTexts(judgement.notes)}};
 }
 
 }  // namespace vramtrace::report

@@ -224,7 +224,7 @@ Json FindingJson(const analysis::Finding& finding) {
 }
 
 void WriteJson(const analysis::Result& result, const std::function<void(std::string_view)>& write,
-               const std::string& gate) {
+               const gate::Judgement* judgement) {
   write("{\n  \"schema\": " + std::to_string(kSchema) + ",\n  \"processes\": [");
   for (const analysis::ProcessResult& process : result.processes) {
     write(&process == &result.processes.front() ? "\n    " : ",\n    ");
@@ -234,7 +234,7 @@ void WriteJson(const analysis::Result& result, const std::function<void(std::str
   const std::optional<analysis::Job> job = analysis::MergeRanks(result);
   const std::string rest = Dump({{"merged", job ? JobJson(*job) : Json()},
                                  {"unreadable", Array(result.unreadable, UnreadableJson)},
-                                 {"gate", Json::parse(gate)},
+                                 {"gate", judgement != nullptr ? GateJson(*judgement) : Json()},
                                  {"notes", NoteTexts(result.notes)}});
   write(rest.substr(1) + "\n");
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "tracker/analysis/gate/gate.h"
 #include "tracker/analysis/result/result.h"
 
 namespace vramtrace::report {
@@ -40,6 +41,9 @@ Json TimeJson(const analysis::ProcessResult& process, const format::Fold* fold);
 Json PinJson(const analysis::Pin& pin);
 Json OomJson(const analysis::OomResult& oom);
 void AddOutlook(const analysis::DeviceResult& device, Json& json);
+
+// gate.cc
+Json GateJson(const gate::Judgement& judgement);
 
 // imported.cc
 void AddImported(const analysis::Imported& imported, Json& process);

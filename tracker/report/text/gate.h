@@ -14,6 +14,5 @@ std::string GateSentence(const gate::Judgement& judgement);
 std::string HolderOrSite(const analysis::Finding& finding);
 
 std::string ToText(const gate::Judgement& judgement, bool in_full, bool has_colour);
-std::string ToJson(const gate::Judgement& judgement);
 
 }  // namespace vramtrace::report

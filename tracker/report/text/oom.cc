@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "tracker/analysis/advice/oom_advice.h"
+#include "tracker/analysis/sites/sites.h"
 #include "tracker/common/base/size.h"
 #include "tracker/report/text/finding.h"
 #include "tracker/report/text/headlines.h"
@@ -103,8 +104,7 @@ void Breakdown(Page& page, std::string label, const OomResult& oom, NameOf name_
   std::map<std::string, uint64_t> sums;
   for (const analysis::WorkingPart& part : oom.working_set) sums[name_of(part)] += part.bytes;
   sums.erase("");
-  std::vector<std::pair<std::string, uint64_t>> rows(sums.begin(), sums.end());
-  std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.second > b.second; });
+  const auto rows = analysis::LargestFirst(sums);
   for (size_t i = 0; i < rows.size() && (page.in_full() || i <= kMostRows); ++i) {
     if (!page.in_full() && rows[i].second < oom.working_bytes / kWorkingSetPerRow) break;
     page.Line(Sized(std::exchange(label, ""), rows[i].second) + rows[i].first);

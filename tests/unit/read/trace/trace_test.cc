@@ -16,26 +16,26 @@ using format::Oom;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-struct Story : Observer {
-  void OnSample(const format::Sample& sample) override {
-    lines.push_back(absl::StrCat("sample at ", sample.time));
-  }
-  void OnAllocate(const Block& block) override {
-    lines.push_back(
-        absl::StrCat(block.is_segment ? "segment " : "block ", block.address, " at ", block.time));
-  }
-  void OnFree(const Block& block, uint64_t time) override {
-    lines.push_back(absl::StrCat("free ", block.address, " at ", time));
-  }
-  void OnOom(const Oom& oom) override {
-    lines.push_back(absl::StrCat(oom.is_retry ? "retry " : "oom ", oom.id));
+struct Story {
+  Observer observer() {
+    const auto on_event = [this](const Event& event) {
+      const char* kind = event.is_free ? "free " : event.block.is_segment ? "segment " : "block ";
+      lines.push_back(absl::StrCat(kind, event.block.address, " at ", event.time));
+    };
+    const auto on_oom = [this](const Oom& oom) {
+      lines.push_back(absl::StrCat(oom.is_retry ? "retry " : "oom ", oom.id));
+    };
+    const auto on_sample = [this](const format::Sample& sample) {
+      lines.push_back(absl::StrCat("sample at ", sample.time));
+    };
+    return {on_event, on_oom, on_sample};
   }
   std::vector<std::string> lines;
 };
 
 std::vector<std::string> StoryOf(Trace& trace) {
   Story story;
-  EXPECT_TRUE(trace.Replay(story).ok());
+  EXPECT_TRUE(trace.Replay(story.observer()).ok());
   return story.lines;
 }
 
@@ -60,7 +60,7 @@ TEST(LogTrace, RefusesBlocksWhoseSumsWouldOverflow) {
   for (uint64_t id = 1; id <= 1 + format::kMaxLiveBytes / format::kMaxBlockBytes; ++id)
     log.Append(Block{.id = id, .size = format::kMaxBlockBytes});
   Story story;
-  EXPECT_FALSE(log.Open()->Replay(story).ok());
+  EXPECT_FALSE(log.Open()->Replay(story.observer()).ok());
   log.Clear();
   log.Append(Block{.id = 1, .size = uint64_t{1} << 63});
   log.Save();
@@ -91,7 +91,8 @@ TEST(LogTrace, IgnoresWhatIsAppendedAndRefusesALogThatIsReplaced) {
   log.Append(format::Thinned{.time = 5, .end_block = 2});
   log.Save();
   Story story;
-  EXPECT_THAT(std::string(trace->Replay(story).message()), HasSubstr("thinned while it was read"));
+  EXPECT_THAT(std::string(trace->Replay(story.observer()).message()),
+              HasSubstr("thinned while it was read"));
 }
 
 TEST(LogTrace, NamesTheStacksAndOwnersOfFreedBlocks) {
