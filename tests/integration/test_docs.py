@@ -44,8 +44,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_manuals_source_paths_exist():
     pattern = r"`((?:examples|hooks|tests|tools|tracker)/[\w./]+)[` ]"
-    pages = [page for page in PAGES if page.name not in ("design.md", "format.md")]
-    paths = {path for page in pages for path in re.findall(pattern, prose(page))}
+    paths = {path for page in PAGES for path in re.findall(pattern, prose(page))}
     assert sorted(path for path in paths if not (ROOT / path).exists()) == []
 
 

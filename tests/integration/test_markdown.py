@@ -87,7 +87,7 @@ def test_a_name_cannot_leave_its_cell_or_its_block():
     """)
     page = render("report", run.folder)
     ((*_, place, _),) = rows(page)
-    assert place == f"__main__.kept > {name}.items[*]"
+    assert place == "__main__.kept.items[*]"
     assert "@all" not in re.sub("<code.*?</code>", "", page, flags=re.DOTALL)
 
 
