@@ -78,7 +78,7 @@ LiveAtEnd SummarizeLive(const format::Snapshot& snapshot) {
   uint64_t first_new = 0;
   std::map<format::Device, LiveDevice> devices;
   for (const format::Fold& fold : snapshot.folds) {
-    if (fold.end_block == 0) ending.open_folds.push_back(fold);
+    if (!fold.has_ended()) ending.open_folds.push_back(fold);
     first_new = std::max(first_new, fold.end_block);
   }
   const Batches batches = BatchBlocks(snapshot, first_new);

@@ -25,7 +25,7 @@ uint64_t Since(uint64_t time) { return std::max(run::WallTime(), time) - time; }
 
 const format::Fold* LastEnded(const format::LogState& state) {
   const auto found = std::find_if(state.folds().rbegin(), state.folds().rend(),
-                                  [](const format::Fold& fold) { return fold.end_block != 0; });
+                                  [](const format::Fold& fold) { return fold.has_ended(); });
   return found != state.folds().rend() ? &*found : nullptr;
 }
 

@@ -31,7 +31,8 @@ bool HasLog(const fs::path& folder) { return Exists(folder / format::kLogFile); 
 // Adds what the snapshots have and a log with no end lacks.
 void Recover(ProcessFolder& process, Traits& traits) {
   RecoverFolds(process.path, process.log);
-  traits.has_folds |= !process.log.folds.empty() && !process.log.folds.front().is_whole_run;
+  traits.has_folds |=
+      !process.log.folds.empty() && process.log.folds.front().kind() != format::FoldKind::kWholeRun;
   if (!IsCut(process.log)) return;
   RecoverOoms(process.path, process.log);
   traits.has_failed |= !traits.is_loader;

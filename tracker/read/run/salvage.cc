@@ -64,7 +64,7 @@ absl::StatusOr<format::Process> IdentifyProcess(const fs::path& folder) {
 
 void RecoverFolds(const fs::path& folder, format::LogSummary& log) {
   std::vector<format::Fold>& folds = log.folds;
-  const auto has_ended = [&](size_t i) { return i < folds.size() && folds[i].end_block != 0; };
+  const auto has_ended = [&](size_t i) { return i < folds.size() && folds[i].has_ended(); };
   // The last lists all the others, but on another thread an earlier fold may have outlasted it.
   for (const auto& [number, file] : Numbered(folder, "fold")) {
     if (has_ended(number)) continue;

@@ -20,7 +20,7 @@ Traits CommonTraits(const format::Process& process, const std::vector<format::Fo
                     const std::vector<format::Oom>& ooms) {
   Traits traits{.process = process};
   for (const format::Fold& fold : folds) {
-    (fold.is_whole_run ? traits.has_whole_run : traits.has_folds) = true;
+    (fold.kind() == format::FoldKind::kWholeRun ? traits.has_whole_run : traits.has_folds) = true;
     traits.held = 0;
     for (const format::Usage& usage : fold.usage) {
       traits.held += usage.live;

@@ -83,7 +83,7 @@ void BoundedLog::AppendNote(const std::string& text) {
 void BoundedLog::AppendCard(const format::Card& card) { Append(cards_[card.device] = card); }
 
 void BoundedLog::AppendFold(const format::Fold& fold) {
-  if (fold.id == 1 && fold.end_block == 0) folds_.clear();  // An open fold 1 withdraws all folds.
+  if (fold.id == 1 && !fold.has_ended()) folds_.clear();  // An open fold 1 withdraws all folds.
   folds_.resize(std::max<size_t>(folds_.size(), fold.id));
   folds_[fold.id - 1] = fold;
   RewriteIfLost();  // Reserve() checks too, but a quiet program may take hours to fill a window.
