@@ -124,10 +124,10 @@ def test_a_run_that_dies_is_judged_only_as_far_as_its_graphs_go():
         for f in run.report.findings(CARD)
     ]
     assert found == [
-        ("retained", "__main__.late", 80, 8),
+        ("retained", "__main__.late", 80, 80 // 34),  # The mean over all folds after the first.
         ("retained", "__main__.kept", 70, 2),
         ("retained", "__main__.latest", 2, 0),
-        ("unknown", None, 1, 1),
+        ("unknown", None, 1, 0),
     ]
     assert "too short" in run.report.findings(CARD)[-1]["remarks"][0]
 
