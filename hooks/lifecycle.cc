@@ -28,7 +28,7 @@
 #include "tracker/shim/runtime/private_heap.h"
 #include "tracker/shim/runtime/safe_read.h"
 #include "tracker/shim/runtime/settings.h"
-#include "tracker/shim/session/found_folds.h"
+#include "tracker/shim/session/fold_detection.h"
 #include "tracker/shim/session/listener.h"
 #include "tracker/shim/session/session.h"
 #include "tracker/shim/stack/capture.h"

@@ -16,7 +16,7 @@ add_dependencies(vramtrace_common vramtrace_layers)
 
 # These take effect in whatever links them, so only libvramtrace.so does.
 set(private_heap shim/runtime/operator_new.cc)
-set(api shim/arch/trampolines.cc shim/session/analyze.cc shim/session/c_api.cc)
+set(api shim/arch/trampolines.cc shim/session/run_analysis.cc shim/session/c_api.cc)
 vramtrace_layer(shim DEPS vramtrace_common EXCEPT ${private_heap} ${api})
 vramtrace_module(private_heap OBJECT SOURCES ${private_heap} DEPS vramtrace_shim)
 vramtrace_module(api OBJECT SOURCES ${api} DEPS vramtrace_shim deps::json)

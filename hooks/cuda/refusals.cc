@@ -10,8 +10,8 @@
 #include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/settings.h"
+#include "tracker/shim/session/capacity.h"
 #include "tracker/shim/session/post_mortem.h"
-#include "tracker/shim/session/room.h"
 
 namespace vramtrace::cuda {
 namespace {
@@ -53,7 +53,7 @@ CUresult Attempt(const Call& call, const Request& request, const std::function<v
   bool is_admitted = true;
   Guarded([&] {
     if (GetSettings().budget != 0 && request.takes_budget)
-      is_admitted = session::Admit(device(), format::RoundedByDriver(request.bytes));
+      is_admitted = session::ReserveBudget(device(), format::RoundedByDriver(request.bytes));
   });
   const CUresult result = is_admitted ? call() : CUDA_ERROR_OUT_OF_MEMORY;
   Guarded([&] {
@@ -61,7 +61,7 @@ CUresult Attempt(const Call& call, const Request& request, const std::function<v
       record();
       NoteSuccess(request);
     }
-    session::Settle();
+    session::ReleaseReservation();
     if (result == CUDA_ERROR_OUT_OF_MEMORY) NoteRefusal(device(), request.bytes);
   });
   return result;
@@ -88,7 +88,7 @@ CUresult GetMemoryInfo(const Call& call, size_t* free, size_t* total) {
     const auto or_most = [](const size_t* size) {
       return size != nullptr ? static_cast<int64_t>(*size) : INT64_MAX;
     };
-    const session::Room room =
+    const session::Capacity room =
         session::UnderBudget(CurrentDevice(), {or_most(total), or_most(free)});
     if (free != nullptr) *free = room.free;
     if (total != nullptr) *total = std::min<size_t>(*total, room.total);

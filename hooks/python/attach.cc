@@ -15,6 +15,7 @@
 #include "tracker/shim/runtime/settings.h"
 #include "tracker/shim/session/listener.h"
 #include "tracker/shim/session/session.h"
+#include "tracker/shim/session/snapshot_jobs.h"
 
 namespace vramtrace::python {
 namespace {
@@ -25,7 +26,7 @@ constexpr int kNoArguments = 4;
 Object* AtExit(Object* /*self*/, Object* /*arguments*/) {
   Guarded([] {
     session::EndOfProgram();
-    if (!MayExitBesideCopy()) session::FinishSnapshots();
+    if (!MayExitBesideCopy()) session::AwaitSnapshots();
   });
   CloseToOtherThreads();
   py.Py_IncRef(py._Py_NoneStruct);
@@ -113,6 +114,7 @@ void Attach() {
   if (status == ApiStatus::kLoaded && !WatchCodeObjects()) status = ApiStatus::kUnsupported;
   if (status != ApiStatus::kLoaded) {
     if (status == ApiStatus::kUnsupported) unsupported_version = new std::string(version);
+    heap::is_python_unsupported = status == ApiStatus::kUnsupported;
     heap::with_python_heap = ExplainUnreadable;
     return;
   }

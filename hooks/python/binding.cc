@@ -13,11 +13,10 @@
 #include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/recorder/snapshot_recorder.h"
-#include "tracker/shim/session/analyze.h"
-#include "tracker/shim/session/footprint.h"
-#include "tracker/shim/session/found_folds.h"
+#include "tracker/shim/session/fold_detection.h"
+#include "tracker/shim/session/run_analysis.h"
 #include "tracker/shim/session/session.h"
-#include "tracker/shim/session/take.h"
+#include "tracker/shim/session/take_snapshot.h"
 
 namespace vramtrace::python {
 namespace {
@@ -27,22 +26,22 @@ using recorder::Recorder;
 using recorder::SnapshotRecorder;
 
 // A snapshot that has only these blocks, and the graph that leads to them and to the object.
-session::Question AboutObject(uintptr_t object, std::span<const uint64_t> addresses) {
+session::AnalysisRequest AboutObject(uintptr_t object, std::span<const uint64_t> addresses) {
   const std::set<uint64_t> wanted(addresses.begin(), addresses.end());
-  session::Request request{.snapshot = SnapshotRecorder::Get().Begin(0), .subject = object};
+  session::SnapshotRequest request{.snapshot = SnapshotRecorder::Get().Begin(0), .subject = object};
   request.snapshot.info.name = "why";
+  request.snapshot.info.occasion = format::Occasion::kRequest;
   request.snapshot.info.thread = gettid();
-  request.select = [&](format::Snapshot& snapshot) {
+  request.select_blocks = [&](format::Snapshot& snapshot) {
     std::erase_if(snapshot.blocks, [&](const format::Block& block) {
       return block.is_segment || !wanted.contains(block.address);
     });
     snapshot.totals.clear();
   };
-  request.finish = [](format::Snapshot& /*snapshot*/, heap::NodeId node) {
-    return node != heap::kNoNode ? std::to_string(node) : "";
-  };
-  const std::shared_ptr<session::PendingSnapshot> pending = session::Take(std::move(request));
-  return {.arguments = {pending->Await(), "why", pending->Answer(true).value_or("")},
+  const std::shared_ptr<session::SnapshotJob> job = session::TakeSnapshot(std::move(request));
+  const std::string& path = job->Await();
+  const heap::NodeId node = job->Subject();
+  return {.arguments = {path, "why", node != heap::kNoNode ? std::to_string(node) : ""},
           .removes_file = true};
 }
 
@@ -61,7 +60,7 @@ int vramtrace_py_attach_late(int is_temporary) {
     // for.
     if (is_temporary != 0) {
       session::wants_last_snapshot = false;
-      session::found::GiveWay();
+      session::found::StopAndWithdraw();
     }
     must_ask = late::Attach();
   });
@@ -101,7 +100,7 @@ uint64_t vramtrace_py_live_bytes(uint64_t first, uint64_t end) {
 const char* vramtrace_py_fold_end(uint32_t fold, int with_holders) {
   static std::string& path = *new std::string;  // The GIL guards it.
   std::string ended;
-  Guarded([&] { ended = session::EndMinorFold(fold, with_holders != 0); });
+  Guarded([&] { ended = session::EndCell(fold, with_holders != 0); });
   return (path = ended).c_str();
 }
 
@@ -120,18 +119,18 @@ void vramtrace_py_end_returned_fold() { EndReturnedFold(); }
 // reported on as the command would.
 const vramtrace_report* vramtrace_py_analyze(const char* snapshot, const uint64_t* bounds,
                                              size_t count) {
-  return session::Answer([&] {
-    session::Question question{{snapshot}};
-    if (count != 0) question.arguments.emplace_back("blocks");
+  return session::RunAnalysis([&] {
+    session::AnalysisRequest request{{snapshot}};
+    if (count != 0) request.arguments.emplace_back("blocks");
     for (const uint64_t bound : std::span(bounds, count))
-      question.arguments.push_back(std::to_string(bound));
-    return question;
+      request.arguments.push_back(std::to_string(bound));
+    return request;
   });
 }
 
 const vramtrace_report* vramtrace_py_why(uintptr_t object, const uint64_t* addresses,
                                          size_t count) {
-  return session::Answer([&] { return AboutObject(object, {addresses, count}); });
+  return session::RunAnalysis([&] { return AboutObject(object, {addresses, count}); });
 }
 
 // For a recording that is about to be deleted: nothing more is written to it.

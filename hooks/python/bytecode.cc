@@ -26,7 +26,7 @@ using Opcodes = std::array<Opcode, 256>;
 
 struct CachedFlow {
   uint32_t epoch = 0;
-  std::shared_ptr<const folds::Flow> flow;
+  std::shared_ptr<const folds::ControlFlow> flow;
 };
 
 struct Attribute {
@@ -71,7 +71,7 @@ std::span<const uint8_t> BytesOf(const Object* object) {
 }
 
 // From 3.11. Each entry is a start, a length, a handler and a depth, in groups of six bits.
-void AddHandlers(std::span<const uint8_t> table, folds::Flow& flow) {
+void AddHandlers(std::span<const uint8_t> table, folds::ControlFlow& flow) {
   std::vector<uint32_t> numbers;
   uint32_t number = 0;
   for (const uint8_t byte : table) {
@@ -110,7 +110,7 @@ class Decoder {
         for (at += 2; at + 1 < bytes.size() && name_at(at) == "CACHE";) at += 2;
       } while (at + 1 < bytes.size() &&
                (opcode->name == "EXTENDED_ARG" || opcode->name == "PRECALL"));
-      instruction.goes_on = FallsThrough(opcode->name);
+      instruction.falls_through = FallsThrough(opcode->name);
       instruction.collects =
           opcode->name == "LIST_APPEND" || opcode->name == "SET_ADD" || opcode->name == "MAP_ADD";
       if (opcode->is_absolute_jump) instruction.target = 2 * argument;
@@ -152,14 +152,14 @@ class Decoder {
   size_t first_cell_ = 0;
 };
 
-std::shared_ptr<const folds::Flow> Read(const Opcodes& opcodes, Object* code) {
+std::shared_ptr<const folds::ControlFlow> Read(const Opcodes& opcodes, Object* code) {
   const Attribute attribute(code, "co_code");
   const std::span<const uint8_t> bytes = BytesOf(attribute.value);
-  auto flow = std::make_shared<folds::Flow>(
-      folds::Flow{.function = FunctionNameOf(code),
-                  .file = FileOf(code),
-                  .is_resumable = (FlagsOf(code) & kIsResumable) != 0,
-                  .instructions = Decoder(opcodes, code).Decode(bytes)});
+  auto flow = std::make_shared<folds::ControlFlow>(
+      folds::ControlFlow{.function = FunctionNameOf(code),
+                         .file = FileOf(code),
+                         .is_resumable = (FlagsOf(code) & kIsResumable) != 0,
+                         .instructions = Decoder(opcodes, code).Decode(bytes)});
   if (flow->instructions.empty()) return nullptr;
   if (py.layout.minor > 10) AddHandlers(BytesOf(Attribute(code, "co_exceptiontable").value), *flow);
   flow->id = std::hash<std::string>()(flow->function + flow->file);
@@ -169,7 +169,7 @@ std::shared_ptr<const folds::Flow> Read(const Opcodes& opcodes, Object* code) {
 
 }  // namespace
 
-std::shared_ptr<const folds::Flow> FlowOf(Object* code) {
+std::shared_ptr<const folds::ControlFlow> FlowOf(Object* code) {
   // The GIL guards these.
   static constinit const Opcodes* opcodes = nullptr;
   static constinit std::unordered_map<const Object*, CachedFlow>* flows = nullptr;

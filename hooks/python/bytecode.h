@@ -5,15 +5,15 @@
 #include <memory>
 
 #include "hooks/python/frames.h"
-#include "tracker/shim/folds/flow.h"
+#include "tracker/shim/folds/control_flow.h"
 
 namespace vramtrace::python {
 
 // It needs the GIL and a QuietScope. Null if the code cannot be read.
-std::shared_ptr<const folds::Flow> FlowOf(Object* code);
+std::shared_ptr<const folds::ControlFlow> FlowOf(Object* code);
 
 // The index in `flow` of the instruction that the frame is at. It needs no GIL.
-inline size_t PositionIn(const folds::Flow& flow, const Frame& frame) {
+inline size_t PositionIn(const folds::ControlFlow& flow, const Frame& frame) {
   return flow.IndexAt(frame.Offset());
 }
 

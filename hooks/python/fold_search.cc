@@ -13,7 +13,7 @@
 #include "hooks/python/type_slots.h"
 #include "tracker/shim/runtime/guard.h"
 #include "tracker/shim/runtime/word_map.h"
-#include "tracker/shim/session/found_folds.h"
+#include "tracker/shim/session/fold_detection.h"
 #include "tracker/shim/stack/capture.h"
 
 namespace vramtrace::python {
@@ -31,7 +31,7 @@ struct WatchedLoop {
   uintptr_t caller = 0;
   const Object* code = nullptr;
   folds::Call call;
-  folds::Flow::Set beyond;
+  folds::ControlFlow::Set beyond;
 };
 constinit thread_local WatchedLoop* watched_loop = nullptr;
 
@@ -68,13 +68,13 @@ bool IsLibrary(std::string_view file) {
          file.find("/lib/python3") != std::string_view::npos || file.starts_with("<frozen");
 }
 
-std::optional<folds::Place> PlaceOf(const std::vector<Object*>& frames) {
-  folds::Place place;
+std::optional<folds::CallPath> CallPathOf(const std::vector<Object*>& frames) {
+  folds::CallPath path;
   std::string model;
   Frame site = Frame::In(frames.front());
   for (Object* object : frames) {
     const Frame frame = Frame::In(object);
-    std::shared_ptr<const folds::Flow> flow = FlowOf(frame.code());
+    std::shared_ptr<const folds::ControlFlow> flow = FlowOf(frame.code());
     if (flow == nullptr) return std::nullopt;
     const bool is_constructor = flow->function.ends_with("__init__");
     if (model.empty() && (is_constructor || (InfoOf(frame.code()).flags & kRunsModule) != 0) &&
@@ -83,14 +83,14 @@ std::optional<folds::Place> PlaceOf(const std::vector<Object*>& frames) {
     }
     if (model.empty() && !IsLibrary(flow->file)) site = frame;
     const size_t position = PositionIn(*flow, frame);
-    place.calls.push_back({position, std::move(flow), InvocationOf(object),
-                           TextOf(FindItem(frame.Reference(py.layout.frame.globals), "__name__")),
-                           !model.empty()});
+    path.calls.push_back({position, std::move(flow), InvocationOf(object),
+                          TextOf(FindItem(frame.Reference(py.layout.frame.globals), "__name__")),
+                          !model.empty()});
   }
   const std::string file = FileOf(site.code());
-  place.text = (model.empty() ? "a model is copied or loaded" : model + " is built") + " at " +
-               file.substr(file.rfind('/') + 1) + ":" + std::to_string(site.Line());
-  return place;
+  path.text = (model.empty() ? "a model is copied or loaded" : model + " is built") + " at " +
+              file.substr(file.rfind('/') + 1) + ":" + std::to_string(site.Line());
+  return path;
 }
 
 // A frame's object dies as the call returns, just before its variables do, unless a traceback has
@@ -128,7 +128,7 @@ bool WatchFrames() {
   return dealloc_frame != nullptr;
 }
 
-void WatchLoop(const std::vector<Object*>& frames, const folds::Place& place, folds::Loop loop) {
+void WatchLoop(const std::vector<Object*>& frames, const folds::CallPath& path, folds::Loop loop) {
   const std::unique_ptr<WatchedLoop> old(std::exchange(watched_loop, nullptr));
   if (!loop.call) return;
   // A generator that makes the models leaves the stack between them, and its consumer does not.
@@ -137,12 +137,13 @@ void WatchLoop(const std::vector<Object*>& frames, const folds::Place& place, fo
     return old != nullptr && old->call.flow == call.flow && old->call.position == call.position;
   };
   const auto is_passing = [&](const folds::Call& call) {
-    return !is_known(call) && (call.flow->is_resumable || call.flow->HandsOnResult(call.position));
+    return !is_known(call) &&
+           (call.flow->is_resumable || call.flow->ReturnsResultDirectly(call.position));
   };
   size_t index = *loop.call;
-  while (index > 0 && is_passing(place.calls[index])) --index;
+  while (index > 0 && is_passing(path.calls[index])) --index;
   const Frame frame = Frame::In(frames[index]);
-  const folds::Call& call = place.calls[index];
+  const folds::Call& call = path.calls[index];
   watched_loop =
       new WatchedLoop{frames[index],
                       frame.address(),
@@ -169,10 +170,10 @@ void NoteIfParameter(uintptr_t tensor) {
     return;
   const QuietScope quiet;
   const std::vector<Object*> frames = FrameObjects();
-  const std::optional<folds::Place> place = frames.empty() ? std::nullopt : PlaceOf(frames);
-  if (!place) return;
-  if (const std::optional<folds::Loop> loop = found::AddParameter(tensor, *place))
-    WatchLoop(frames, *place, *loop);
+  const std::optional<folds::CallPath> path = frames.empty() ? std::nullopt : CallPathOf(frames);
+  if (!path) return;
+  if (const std::optional<folds::Loop> loop = found::AddParameter(tensor, *path))
+    WatchLoop(frames, *path, *loop);
 }
 
 void NoticeNewStack() {

@@ -8,7 +8,7 @@
 #include "hooks/python/models.h"
 #include "hooks/python/objects.h"
 #include "tracker/shim/runtime/hash.h"
-#include "tracker/shim/session/found_folds.h"
+#include "tracker/shim/session/fold_detection.h"
 
 namespace vramtrace::python {
 namespace {

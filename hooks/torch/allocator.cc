@@ -12,7 +12,7 @@
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/settings.h"
-#include "tracker/shim/session/room.h"
+#include "tracker/shim/session/capacity.h"
 
 namespace vramtrace::torch {
 
@@ -23,7 +23,8 @@ VRAMTRACE_SYMBOL(free_cpu, "_ZN3c108free_cpuEPv");
 VRAMTRACE_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
   static const bool is_limited = GetSettings().budget != 0;
   const bool has_budget = is_limited && size != 0 && size <= PTRDIFF_MAX;
-  if (has_budget) Guarded([&] { refuse_next_aligned = !session::Admit(format::kCpu, size); });
+  if (has_budget)
+    Guarded([&] { refuse_next_aligned = !session::ReserveBudget(format::kCpu, size); });
   cpu_request = size;
   void* data = VRAMTRACE_REAL(AllocCpu)(size);
   if (std::exchange(refuse_next_aligned, false)) [[unlikely]] {
@@ -35,7 +36,7 @@ VRAMTRACE_HOOK(void*, AllocCpu, "_ZN3c109alloc_cpuEm", size_t size) {
   if (data == nullptr) return data;
   Guarded([&] {
     Recorder::Get().AddTensor(AddressOf(data), size, format::kCpu);
-    if (has_budget) session::Settle();
+    if (has_budget) session::ReleaseReservation();
     loader::RetryAttach();
   });
   return data;

@@ -11,7 +11,7 @@
 #include "tracker/shim/arch/calls.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/address.h"
-#include "tracker/shim/session/found_folds.h"
+#include "tracker/shim/session/fold_detection.h"
 #include "tracker/shim/stack/capture.h"
 #include "tracker/shim/timing/signs.h"
 

@@ -18,7 +18,7 @@
 namespace vramtrace::torch {
 namespace {
 
-using session::Failure;
+using session::FailedAllocation;
 
 // What LibTorch's messages say when CUDA or one of its libraries runs out of memory.
 constexpr std::array<std::string_view, 7> kLibraryErrors = {
@@ -26,7 +26,7 @@ constexpr std::array<std::string_view, 7> kLibraryErrors = {
     "CUDNN_STATUS_ALLOC_FAILED",   "DEVICE_ALLOCATION_FAILED",         "CUFFT_ALLOC_FAILED",
     "CUSOLVER_STATUS_ALLOC_FAILED"};
 
-constinit thread_local std::optional<Failure> pending_failure;
+constinit thread_local std::optional<FailedAllocation> pending_failure;
 
 // The start of the std::string there. Some constructors have another argument in its place.
 std::string MessageAt(uintptr_t string) {
@@ -43,22 +43,22 @@ std::optional<uint64_t> AllowedIn(const std::string& message) {
   return ParseSize(std::string_view(message).substr(begin, end - begin));
 }
 
-std::optional<Failure> FailureBehind(const std::string& message) {
+std::optional<FailedAllocation> FailureBehind(const std::string& message) {
   if (const size_t size = std::exchange(cpu_request, 0); size != 0 && size <= PTRDIFF_MAX)
-    return Failure{format::kCpu, size};
+    return FailedAllocation{format::kCpu, size};
   const std::optional<cuda::Request> refused = cuda::TakeRefusalOfTorch();
-  if (std::optional<Failure> failure = std::exchange(pending_failure, {})) {
+  if (std::optional<FailedAllocation> failure = std::exchange(pending_failure, {})) {
     if (!refused) failure->allowed = AllowedIn(message);
     return failure;
   }
   // backend:cudaMallocAsync reports nothing, and nor does the allocator with its cache turned off.
   if (refused && (message.starts_with("Allocation on device") ||
                   message.find("out of memory") != std::string::npos)) {
-    return Failure{*refused->device, refused->bytes};
+    return FailedAllocation{*refused->device, refused->bytes};
   }
   for (const std::string_view error : kLibraryErrors) {
     if (message.find(error) != std::string::npos)
-      return Failure{cuda::CurrentDevice(), 0, format::OomSource::kLibrary};
+      return FailedAllocation{cuda::CurrentDevice(), 0, format::OomSource::kLibrary};
   }
   return std::nullopt;
 }
@@ -68,7 +68,7 @@ std::optional<Failure> FailureBehind(const std::string& message) {
 VRAMTRACE_HOOK(void, ReportOutOfMemory, "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
                int64_t size, size_t allocated, size_t reserved, Device device) {
   if (device.type == Device::kCuda) {
-    pending_failure = Failure{device.index, static_cast<uint64_t>(size)};
+    pending_failure = FailedAllocation{device.index, static_cast<uint64_t>(size)};
     loader::NoticeModules();  // This may be the library's first call.
   }
   VRAMTRACE_REAL(ReportOutOfMemory)(size, allocated, reserved, device);

@@ -7,7 +7,7 @@
 #include "hooks/python/fold_search.h"
 #include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/guard.h"
-#include "tracker/shim/session/found_folds.h"
+#include "tracker/shim/session/fold_detection.h"
 #include "tracker/shim/stack/capture.h"
 
 namespace vramtrace::torch_nn {
@@ -27,7 +27,7 @@ uint32_t VersionOf(uintptr_t tensor) {
 void AddNativeParameter(uintptr_t tensor) {
   const stack::DescribedStack stack = stack::Describe();
   if (!stack.python.frames.empty()) return;  // Python's loops all look alike from here.
-  found::AddParameter(tensor, folds::NativePlace(stack.return_addresses));
+  found::AddParameter(tensor, folds::NativeCallPath(stack.return_addresses));
 }
 
 // The TensorImpl that register_parameter is about to pass to set_requires_grad.

@@ -1,5 +1,6 @@
 """Folds that nobody marked, in Python: where they begin, and what is held against them."""
 
+import itertools
 import textwrap
 from pathlib import Path
 
@@ -274,6 +275,28 @@ OTHERS = {
                     best = model
         main()
     """,
+    "five_leaky_folds": """
+        kept = []
+        for k in range(5):
+            model = Net()
+            print(f"fold {k} trains", file=sys.stderr, flush=True)
+            fit(model)
+            kept.append(mebibyte())
+    """,
+    "ever_larger_models": """
+        for k in range(8):
+            model = Net(512 * (k + 1))
+            loss = fit(model)
+    """,
+    "two_best_models": """
+        for k in range(8):
+            model = Net()
+            fit(model)
+            if k <= 1:
+                most_accurate = model
+            if k <= 2:
+                lowest_loss = model
+    """,
     "leak_after_the_loop": """
         for k in range(2):
             fit(Net())
@@ -308,6 +331,11 @@ def scripts():
     return track_scripts(PRELUDE, CLEAN | LEAKY | ONE_FOLD | OTHERS)
 
 
+def rises_of(script):
+    levels = [fold["devices"][DEVICE]["live_bytes"] for fold in script.folds]
+    return [after - before for before, after in itertools.pairwise(levels)]
+
+
 @pytest.mark.parametrize("name", CLEAN)
 def test_a_clean_loop_has_its_folds_and_leaves_nothing(scripts, name):
     script = scripts[name]
@@ -325,7 +353,26 @@ def test_a_leak_is_held_against_its_container_alone(scripts, name):
     (finding,) = script.report.findings(DEVICE)
     assert (finding["bytes"], finding["bytes_per_fold"]) == (3 * MIB, MIB), script.report.text
     assert [path[0] for path in finding["holders"] if "kept" not in path[0]] == []
-    assert "each fold leaves 1.0 MiB more" in script.stderr
+    assert rises_of(script) == [MIB, MIB]
+
+
+def test_a_leak_is_told_while_the_program_runs(scripts):
+    before, after = scripts["five_leaky_folds"].stderr.split("fold 4 trains")
+    assert "each fold leaves 1.0 MiB more" in before
+    assert "each fold leaves" not in after
+
+
+@pytest.mark.parametrize("name", ["ever_larger_models", "two_best_models"])
+def test_a_healthy_loop_gets_no_warning_however_its_memory_rises(scripts, name):
+    script = scripts[name]
+    assert len(script.folds) == 8
+    assert "each fold leaves" not in script.stderr
+    assert script.report.process["devices"][DEVICE]["growth_per_fold"] == 0, script.report.text
+
+
+def test_a_long_loops_levels_leave_out_its_variables(scripts):
+    assert rises_of(scripts["ever_larger_models"]) == [0] * 7
+    assert rises_of(scripts["many_in_variables"]) == [4096] * 29
 
 
 def test_the_report_names_the_boundaries(scripts):

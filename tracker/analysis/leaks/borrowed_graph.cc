@@ -5,7 +5,6 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "tracker/common/format/brief.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -34,7 +33,8 @@ bool IsOfFolds(const Snapshot& snapshot, const Block& block) {
 note::Moment MomentOf(const Snapshot& lender) {
   if (lender.info.fold != 0)
     return {note::Moment::kFoldEnd, static_cast<int>(lender.info.fold) - 1};
-  return {lender.info.name == "exit" ? note::Moment::kExit : note::Moment::kOnRequest};
+  return {lender.info.occasion == format::Occasion::kExit ? note::Moment::kExit
+                                                          : note::Moment::kOnRequest};
 }
 
 // A leak either gathers blocks from fold to fold, or has places that each fold fills anew, as a
@@ -139,7 +139,8 @@ BorrowedGraph::BorrowedGraph(const Snapshot& snapshot, const NearbyGraphs& nearb
 
 BorrowedGraph::Trust BorrowedGraph::TrustIn(const Lender& lender, const Block& block) {
   const format::SnapshotInfo& info = lender.heap.snapshot.info;
-  const bool is_prompt = info.name != "exit" && info.end_block == snapshot_.info.end_block;
+  const bool is_prompt =
+      info.occasion != format::Occasion::kExit && info.end_block == snapshot_.info.end_block;
   if (!IsLater(lender) || is_prompt || lender.rooted[lender.heap.graph.NodeOfBlock(block.id)])
     return Trust::kFull;
   if (!earlier_) return Trust::kDoubtful;
@@ -172,7 +173,7 @@ void BorrowedGraph::Graft() {
   // Of two records for one block, the later counts.
   grafted_.owners.insert(grafted_.owners.begin(), from.owners.begin(), from.owners.end());
   note_ = {static_cast<int>(snapshot_.info.fold) - 1, MomentOf(from),
-           snapshot_.info.native_gap == format::kSpacedOut};
+           snapshot_.info.omission == format::GraphOmission::kToSaveTime};
 
   // With nothing allocated or freed in between, the lender also says what is garbage.
   const bool is_same_state =
@@ -186,6 +187,7 @@ void BorrowedGraph::Graft() {
   if (!is_same_state) return;
   grafted_.info.python_gap = from.info.python_gap;
   grafted_.info.native_gap = from.info.native_gap;
+  grafted_.info.omission = from.info.omission;
   if (!grafted_.cards.empty()) return;
   grafted_.cards = from.cards;
   for (format::Card& card : grafted_.cards) card.context_stack = 0;

@@ -69,10 +69,10 @@ std::optional<Swing> SwingOf(std::span<const uint64_t> levels) {
 
 }  // namespace
 
-std::vector<DeviceResult> SumDevices(HeapModel& heap) {
+std::vector<DeviceResult> SumDevices(HeapModel& heap, std::span<const format::Fold> folds) {
   const format::Snapshot& snapshot = heap.snapshot;
   std::map<format::Device, DeviceResult> devices;
-  for (const format::Fold& fold : snapshot.folds) {
+  for (const format::Fold& fold : folds) {
     for (const format::Usage& usage : fold.usage) devices[usage.device];
   }
   for (const format::Card& card : snapshot.cards)
@@ -98,8 +98,8 @@ std::vector<DeviceResult> SumDevices(HeapModel& heap) {
   std::vector<DeviceResult> results;
   for (auto& [id, device] : devices) {
     device.device = id;
-    device.swing = SwingOf(forecast::LevelsOf(snapshot.folds, id));
-    device.overlap = forecast::FindOverlap(snapshot.folds, id);
+    device.swing = SwingOf(forecast::LevelsOf(folds, id));
+    device.overlap = forecast::FindOverlap(folds, id);
     device.by_empty_cache = Returnable(heap, segments, id, everything);
     if (heap.Gap().empty() || device.allocated == 0) {
       device.by_gc_and_empty_cache = Returnable(heap, segments, id, collected);

@@ -8,22 +8,21 @@
 namespace vramtrace::analysis {
 namespace {
 
-// A variable that has gathered several folds' blocks is a holder after all. It may belong to an
-// outer loop, or to no loop.
-EdgeSet VariablesOfOneFold(const HeapModel& heap, const Blocks& blocks) {
-  const HolderGraph& graph = heap.graph;
-  EdgeSet variables = heap.liveness->NoCut();
-  for (EdgeId id = 0; id < variables.size(); ++id) variables[id] = graph.edge(id).is_loop_variable;
-  const NodeSet held = heap.liveness->Rooted(variables);
+// A program may well keep one final model or its predictions, so a smaller rise gets no note.
+constexpr uint64_t kLeastRiseAfterLoop = uint64_t{16} << 20;
 
-  // For each node, the one fold whose blocks it leads to. Each changes twice at most.
-  constexpr int kNoFold = -1;
-  constexpr int kSeveral = -2;
+constexpr int kNoFold = -1;
+constexpr int kSeveralFolds = -2;
+
+// For each node that is not `held`, the one fold whose blocks it leads to. Each changes twice at
+// most.
+std::vector<int> FoldsReached(const HeapModel& heap, const Blocks& blocks, const NodeSet& held) {
+  const HolderGraph& graph = heap.graph;
   std::vector<int> folds(graph.node_count(), kNoFold);
   std::vector<NodeId> work;
   const auto meet = [&](NodeId node, int fold) {
-    if (node == kNone || held[node] || folds[node] == fold || folds[node] == kSeveral) return;
-    folds[node] = folds[node] == kNoFold ? fold : kSeveral;
+    if (node == kNone || held[node] || folds[node] == fold || folds[node] == kSeveralFolds) return;
+    folds[node] = folds[node] == kNoFold ? fold : kSeveralFolds;
     work.push_back(node);
   };
   for (const format::Block* block : blocks)
@@ -33,9 +32,68 @@ EdgeSet VariablesOfOneFold(const HeapModel& heap, const Blocks& blocks) {
     work.pop_back();
     for (const EdgeId id : graph.Incoming(node)) meet(graph.edge(id).from, folds[node]);
   }
-  for (EdgeId id = 0; id < variables.size(); ++id)
-    variables[id] = variables[id] && folds[graph.edge(id).to] != kSeveral;
-  return variables;
+  return folds;
+}
+
+// Those of the `edges` that lead to a block which no root reaches without them.
+EdgeSet SoleHolders(const HeapModel& heap, const Blocks& blocks, EdgeSet edges) {
+  const HolderGraph& graph = heap.graph;
+  const NodeSet rooted = heap.liveness->Rooted(edges);
+  NodeSet leading(graph.node_count());
+  for (const format::Block* block : blocks) {
+    if (const NodeId node = graph.NodeOfBlock(block->id); node != kNone)
+      leading[node] = !rooted[node];
+  }
+  Spread(
+      graph, leading, [](EdgeId /*id*/) { return true; }, /*forwards=*/false);
+  for (EdgeId id = 0; id < edges.size(); ++id) edges[id] = edges[id] && leading[graph.edge(id).to];
+  return edges;
+}
+
+// The edges that the shim marked, by what they hold.
+struct LoopVariables {
+  EdgeSet marked;
+  // Those that hold one fold's blocks at most. A variable that has gathered several folds' is an
+  // ordinary holder: it may belong to an outer loop, or to no loop.
+  EdgeSet of_one_fold;
+  // Of those, the ones that a pass has left with an earlier fold's blocks, as with the best model
+  // so far. They are reported as holders, but do not count towards the fold's level.
+  EdgeSet keepers;
+};
+
+LoopVariables FindLoopVariables(const HeapModel& heap, const Blocks& blocks) {
+  const HolderGraph& graph = heap.graph;
+  EdgeSet marked = heap.liveness->NoCut();
+  EdgeSet of_one_fold = marked;
+  EdgeSet stale = marked;
+  for (EdgeId id = 0; id < marked.size(); ++id) marked[id] = graph.edge(id).is_loop_variable;
+  const std::vector<int> folds = FoldsReached(heap, blocks, heap.liveness->Rooted(marked));
+  const int this_fold = static_cast<int>(heap.snapshot.info.fold) - 1;
+  for (EdgeId id = 0; id < marked.size(); ++id) {
+    const int fold = folds[graph.edge(id).to];
+    of_one_fold[id] = marked[id] && fold != kSeveralFolds;
+    stale[id] =
+        of_one_fold[id] && graph.edge(id).is_conditional && fold != kNoFold && fold != this_fold;
+  }
+  // A stale variable keeps nothing if it is only a view of data that is still in use.
+  return {std::move(marked), std::move(of_one_fold), SoleHolders(heap, blocks, std::move(stale))};
+}
+
+// Returns a test of whether a block is rooted only through the `edges`.
+auto HeldOnlyBy(const HeapModel& heap, const EdgeSet& edges) {
+  return [&graph = heap.graph, with = heap.liveness->Rooted(heap.liveness->NoCut()),
+          without = heap.liveness->Rooted(edges)](const format::Block* block) {
+    const NodeId node = graph.NodeOfBlock(block->id);
+    return node != kNone && with[node] && !without[node];
+  };
+}
+
+// All that was live as the fold ended.
+BytesByDevice WholeLevelOf(const format::Fold& provisional) {
+  BytesByDevice level;
+  for (const format::Usage& usage : provisional.usage)
+    level[usage.device] = usage.live + usage.own_live;
+  return level;
 }
 
 }  // namespace
@@ -48,28 +106,79 @@ const format::Fold* FoundFoldOf(const format::Snapshot& snapshot) {
   return &snapshot.folds[id - 1];
 }
 
-Blocks LeftoversOfFoundFolds(HeapModel& heap) {
+Leftovers LeftoversOfFoundFolds(HeapModel& heap, const Leftovers& later) {
   const format::Snapshot& snapshot = heap.snapshot;
+  const format::Fold& fold = *FoundFoldOf(snapshot);
   Blocks blocks;
   for (const format::Block& block : snapshot.blocks) {
     if (!block.is_segment && block.id >= snapshot.folds.front().first_block &&
-        block.id < FoundFoldOf(snapshot)->end_block)
+        block.id < fold.end_block)
       blocks.push_back(&block);
   }
-  const EdgeSet variables = VariablesOfOneFold(heap, blocks);
-  const NodeSet rooted = heap.liveness->Rooted(heap.liveness->NoCut());
-  const NodeSet rooted_otherwise = heap.liveness->Rooted(variables);
-  std::erase_if(blocks, [&](const format::Block* block) {
-    const NodeId node = heap.graph.NodeOfBlock(block->id);
-    return node != kNone && rooted[node] && !rooted_otherwise[node];
-  });
-  std::vector<EdgeId> edges;
-  for (EdgeId id = 0; id < variables.size(); ++id) {
-    if (variables[id]) edges.push_back(id);
+  const LoopVariables variables = FindLoopVariables(heap, blocks);
+  EdgeSet transient = heap.liveness->NoCut();
+  std::vector<EdgeId> rejected;
+  for (EdgeId id = 0; id < transient.size(); ++id) {
+    transient[id] = variables.of_one_fold[id] && !variables.keepers[id];
+    if (transient[id]) rejected.push_back(id);
   }
-  heap.graph.Reject(edges);
+
+  Leftovers leftovers;
+  if (fold.is_provisional && !snapshot.info.is_graph_omitted())
+    leftovers.level = WholeLevelOf(fold);
+  const auto is_in_marked = HeldOnlyBy(heap, variables.marked);
+  const auto is_in_one_fold = HeldOnlyBy(heap, variables.of_one_fold);
+  const auto is_in_transient = HeldOnlyBy(heap, transient);
+  for (const format::Block* block : blocks) {
+    const bool is_gathered =
+        later.gathered.contains(block->id) || (is_in_marked(block) && !is_in_one_fold(block));
+    if (is_gathered) leftovers.gathered.insert(block->id);
+    if (is_gathered || !is_in_transient(block)) leftovers.blocks.push_back(block);
+    const auto level = leftovers.level.find(block->device);
+    if (!is_gathered && is_in_one_fold(block) && level != leftovers.level.end())
+      level->second -= std::min(level->second, block->size);
+  }
+  heap.graph.Reject(rejected);
   heap.liveness.emplace(heap.graph);
-  return blocks;
+  return leftovers;
+}
+
+// A fold whose graph was not read has the bytes that outlived the next fold. That leaves out what a
+// holder replaces in each fold, such as `self.model`, which is taken to be as at the last graph.
+std::vector<format::Fold> WithJudgedLevels(std::vector<format::Fold> folds,
+                                           const std::map<uint32_t, BytesByDevice>& levels) {
+  BytesByDevice replaced;
+  for (format::Fold& fold : folds) {
+    const auto judged = levels.find(fold.id);
+    const bool is_judged = judged != levels.end() && !judged->second.empty();
+    if (is_judged) fold.is_provisional = false;
+    for (format::Usage& usage : fold.usage) {
+      if (is_judged && judged->second.contains(usage.device)) {
+        const uint64_t level = judged->second.at(usage.device);
+        replaced[usage.device] = level - std::min(level, usage.live);
+        usage.live = level;
+      } else {
+        usage.live += replaced[usage.device];
+      }
+    }
+  }
+  return folds;
+}
+
+void NoteRiseAfterLoop(const format::Fold& last, std::vector<Note>& notes) {
+  const format::AfterLoop& after = last.after_loop;
+  BytesByDevice before = WholeLevelOf(last);
+  for (const format::Usage& usage : after.at_exit) {
+    if (usage.live >= before[usage.device] + kLeastRiseAfterLoop)
+      notes.emplace_back(note::LiveAfterLoop{usage.device, usage.live - before[usage.device]});
+  }
+  // What a function piled up is gone by exit. Its first step made the gradients and the
+  // optimizer's state, so the rise counts from the second.
+  if (!HasNote<note::LiveAfterLoop>(notes) &&
+      after.live_at_last_step >= after.live_at_second_step + kLeastRiseAfterLoop) {
+    notes.emplace_back(
+        note::RiseAfterLoop{after.live_at_last_step - after.live_at_second_step, after.steps});
+  }
 }
 
 void RemarkOnLoopVariables(const HeapModel& heap, std::vector<Suspect>& suspects) {

@@ -36,10 +36,9 @@ uint64_t FirstBlockOfFolds(const Snapshot& snapshot) {
   return snapshot.folds.empty() ? 0 : snapshot.folds.front().first_block;
 }
 
-// What the folds so far have left behind.
-Blocks Leftovers(HeapModel& heap) {
-  if (FoundFoldOf(heap.snapshot) != nullptr) return LeftoversOfFoundFolds(heap);
-  return BlocksSince(heap.snapshot, FirstBlockOfFolds(heap.snapshot));
+Leftovers LeftoversOf(HeapModel& heap, const Leftovers& later = {}) {
+  if (FoundFoldOf(heap.snapshot) != nullptr) return LeftoversOfFoundFolds(heap, later);
+  return {BlocksSince(heap.snapshot, FirstBlockOfFolds(heap.snapshot))};
 }
 
 int64_t BytesOn(format::Device device, const Blocks& blocks) {
@@ -77,12 +76,12 @@ std::vector<ModelResult> SumModels(Owners& owners, std::span<const Suspect> susp
 }
 
 // `growths` is in step with `suspects`, or is empty if they are not known.
-ProcessResult Conclude(BorrowedGraph& source, const std::vector<Suspect>& suspects,
-                       std::span<const Growth> growths) {
+ProcessResult Conclude(BorrowedGraph& source, std::span<const format::Fold> folds,
+                       const std::vector<Suspect>& suspects, std::span<const Growth> growths) {
   HeapModel& heap = source.heap();
   const Snapshot& snapshot = heap.snapshot;
-  ProcessResult result{.process = snapshot.process, .devices = SumDevices(heap)};
-  std::ranges::copy_if(snapshot.folds, std::back_inserter(result.folds), &format::Fold::has_ended);
+  ProcessResult result{.process = snapshot.process, .devices = SumDevices(heap, folds)};
+  std::ranges::copy_if(folds, std::back_inserter(result.folds), &format::Fold::has_ended);
   NameBoundaries(heap, result.folds);
   result.steps = snapshot.info.steps;
 
@@ -195,18 +194,20 @@ ProcessResult AnalyzeFolds(const Snapshot& last, std::span<const Snapshot> earli
                            const NearbyGraphs& nearby) {
   BorrowedGraph source(last, nearby);
   HeapModel& heap = source.heap();
-  const Blocks leftovers = Leftovers(heap);
-  Blocks rest = leftovers;
+  const Leftovers leftovers = LeftoversOf(heap);
+  Blocks rest = leftovers.blocks;
   std::vector<Suspect> suspects = FindSuspectsOfSteps(heap, rest, kExplainedInDepth);
   std::ranges::move(source.FindSuspects(rest, kExplainedInDepth), std::back_inserter(suspects));
   if (FoundFoldOf(last) != nullptr) RemarkOnLoopVariables(heap, suspects);
 
   std::vector<EarlierState> states;
-  Blocks previous_leftovers;
+  std::map<uint32_t, BytesByDevice> levels = {{last.info.fold, leftovers.level}};
+  Leftovers previous;
   for (const Snapshot& snapshot : earlier) {
     HeapModel then(snapshot);
-    previous_leftovers = Leftovers(then);
-    states.push_back(LookBack(then, previous_leftovers, suspects));
+    previous = LeftoversOf(then, leftovers);
+    levels[snapshot.info.fold] = previous.level;
+    states.push_back(LookBack(then, previous.blocks, suspects));
   }
   const auto folds = std::ranges::count_if(last.folds, &format::Fold::has_ended);
   const bool is_only_fold =
@@ -218,7 +219,7 @@ ProcessResult AnalyzeFolds(const Snapshot& last, std::span<const Snapshot> earli
     growths = GrowthOfOneFold(suspects);
   }
 
-  ProcessResult result = Conclude(source, suspects, growths);
+  ProcessResult result = Conclude(source, WithJudgedLevels(last.folds, levels), suspects, growths);
   if (!earlier.empty() || is_only_fold) {
     SumGrowth(suspects, growths, result);
   } else if (folds > 1) {
@@ -226,7 +227,7 @@ ProcessResult AnalyzeFolds(const Snapshot& last, std::span<const Snapshot> earli
   }
   for (DeviceResult& device : result.devices) {
     device.has_shrunk =
-        BytesOn(device.device, leftovers) < BytesOn(device.device, previous_leftovers);
+        BytesOn(device.device, leftovers.blocks) < BytesOn(device.device, previous.blocks);
   }
   return result;
 }
@@ -243,7 +244,8 @@ ProcessResult AnalyzeRanges(const Snapshot& snapshot, std::span<const BlockRange
   const std::vector<Suspect> suspects = source.FindSuspects(blocks, kExplainedInDepth);
   const bool is_everything = !ranges.empty() && ranges.front().first == 0;
   ProcessResult result =
-      Conclude(source, suspects, is_everything ? std::vector<Growth>() : GrowthOfOneFold(suspects));
+      Conclude(source, snapshot.folds, suspects,
+               is_everything ? std::vector<Growth>() : GrowthOfOneFold(suspects));
   result.is_diff = !is_everything;
   std::erase_if(result.folds, [&](const format::Fold& fold) {
     return is_everything || fold.id != snapshot.info.fold;
@@ -277,7 +279,7 @@ ProcessResult AnalyzeDifference(const Snapshot& before, const Snapshot& after,
     }
   }
 
-  ProcessResult result = Conclude(source, suspects, growths);
+  ProcessResult result = Conclude(source, after.folds, suspects, growths);
   result.is_diff = true;
   if (folds <= 0) return result;
   for (DeviceResult& device : result.devices) {

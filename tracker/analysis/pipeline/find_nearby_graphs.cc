@@ -20,7 +20,7 @@ NearbyGraphs FindNearbyGraphs(run::Loader& loader, const std::string& path,
                               const format::Snapshot& snapshot) {
   NearbyGraphs nearby;
   const uint32_t fold = snapshot.info.fold;
-  if (!format::IsGraphLeftOut(snapshot.info) || fold == 0 || fold > snapshot.folds.size() ||
+  if (!snapshot.info.is_graph_omitted() || fold == 0 || fold > snapshot.folds.size() ||
       FoundFoldOf(snapshot) != nullptr)
     return nearby;
   const fs::path folder = fs::path(path).parent_path();

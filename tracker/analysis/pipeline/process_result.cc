@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tracker/analysis/leaks/found_folds.h"
 #include "tracker/analysis/leaks/live_at_end.h"
 #include "tracker/analysis/pipeline/ooms.h"
 #include "tracker/analysis/pipeline/snapshot_result.h"
@@ -76,6 +77,7 @@ void AddNotesOfLog(const run::ProcessFolder& process, std::vector<Note>& notes) 
     if (!HasNote<note::Message>(notes, [&](const auto& known) { return known.text == said.text; }))
       notes.emplace_back(note::Message{said.text});
   }
+  if (!process.log.folds.empty()) NoteRiseAfterLoop(process.log.folds.back(), notes);
   if (process.log.end == format::FileEnd::kCut)
     notes.emplace_back(note::LogCut{process.path / format::kLogFile});
   if (const absl::Status& error = process.log_error; !error.ok())

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 
-#include "absl/strings/match.h"
 #include "tracker/analysis/growth/by_step.h"
 #include "tracker/analysis/leaks/found_folds.h"
 #include "tracker/analysis/pipeline/conclude.h"
 #include "tracker/analysis/pipeline/find_nearby_graphs.h"
 #include "tracker/analysis/pipeline/ooms.h"
-#include "tracker/common/format/brief.h"
 #include "tracker/read/records/cut.h"
 #include "tracker/read/run/files.h"
 #include "tracker/read/run/fold_files.h"
@@ -17,6 +15,7 @@ namespace vramtrace::analysis {
 namespace {
 
 namespace fs = std::filesystem;
+using format::EndReason;
 using format::Snapshot;
 
 // Growth is measured from the first fold's snapshot and from so many before the last. The ages of
@@ -25,10 +24,10 @@ constexpr size_t kRecentSnapshots = 3;
 
 // Only its graph tells a found fold's leftovers from the model that the loop still uses.
 bool LacksLoopVariables(const Snapshot& snapshot) {
-  return FoundFoldOf(snapshot) != nullptr && format::IsGraphLeftOut(snapshot.info);
+  return FoundFoldOf(snapshot) != nullptr && snapshot.info.is_graph_omitted();
 }
 
-// The snapshots that `last` is set against, in order of time.
+// The snapshots that `last` is compared with, in order of time.
 class EarlierSnapshots {
  public:
   EarlierSnapshots(run::Loader& loader, fs::path folder, const Snapshot& last)
@@ -37,7 +36,8 @@ class EarlierSnapshots {
     std::erase_if(folds_, [&](const format::Fold* fold) { return fold->id == last.info.fold; });
   }
 
-  // Finds none unless the latest is whole. Only damage to that one is an error.
+  // Loads none if the latest is missing or cut short. Other damage to that one is an error, and
+  // damaged older ones are skipped.
   absl::Status Load() {
     size_t next = folds_.size();
     while (next > 0 && snapshots_.size() < kRecentSnapshots) {
@@ -64,7 +64,7 @@ class EarlierSnapshots {
     if (!loaded.ok()) return loaded.status();
     if (!loaded->process.IsSame(last_.process) || loaded->info.fold != fold.id)
       return absl::NotFoundError("");
-    // One that still counts the loop's own model cannot be set against one that does not.
+    // One that still counts the loop's own model cannot be compared with one that does not.
     if (LacksLoopVariables(*loaded) == LacksLoopVariables(last_))
       snapshots_.push_back(*std::move(loaded));
     return absl::OkStatus();
@@ -90,9 +90,9 @@ absl::Status AddGrowthOfSteps(run::Loader& loader, ProcessResult& result) {
 // then tells more.
 absl::Status PreferFoldBefore(run::Loader& loader, const format::Fold& last,
                               const format::Fold& before, ProcessResult& result) {
-  if (last.ending == format::Ending::kNextModel || before.ending != format::Ending::kNextModel)
+  if (last.end_reason == EndReason::kNextModel || before.end_reason != EndReason::kNextModel)
     return absl::OkStatus();
-  if (before.id == 1 && last.ending == format::Ending::kExit)
+  if (before.id == 1 && last.end_reason == EndReason::kExit)
     result.notes.emplace_back(note::TooFewFoundFolds{});
   if (before.id == 1 || std::ranges::none_of(result.devices, &DeviceResult::has_shrunk))
     return absl::OkStatus();
@@ -124,8 +124,8 @@ absl::StatusOr<ProcessResult> ResultOfSnapshot(run::Loader& loader, const fs::pa
   result.lacks_loop_variables = LacksLoopVariables(*last);
   result.folder = path.parent_path();
   AddOom(*last, result);
-  if (const std::string& gap = last->info.python_gap; absl::StrContains(gap, "is not supported"))
-    result.notes.emplace_back(note::PythonUnsupported{gap});
+  if (last->info.is_python_unsupported)
+    result.notes.emplace_back(note::PythonUnsupported{last->info.python_gap});
   if (const format::Fold* missing = earlier.missing())
     result.notes.emplace_back(note::GrowthUnknown{missing->snapshot});
 

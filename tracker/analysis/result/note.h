@@ -98,20 +98,34 @@ struct NearbyGraphFiles {
   std::string file;
   std::vector<std::string> lenders;
 };
+
+// Found folds.
+
 // Two folds were found, and the second ended only at exit.
 struct TooFewFoundFolds {};
 // The result is as this fold ended, since what piled up was gone by the last fold's snapshot.
 struct ReleasedBeforeLastFold {
   std::string fold_name;
 };
+// This much more was live at exit than as the last fold ended.
+struct LiveAfterLoop {
+  format::Device device = 0;
+  uint64_t bytes = 0;
+};
+// Memory rose by this much over the steps after the last fold, and was released before exit.
+struct RiseAfterLoop {
+  uint64_t bytes = 0;
+  uint64_t steps = 0;
+};
 
 }  // namespace note
 
-using Note = std::variant<note::Message, note::LogCut, note::LogLost, note::SnapshotUnusable,
-                          note::GrowthUnknown, note::TimingIncomplete, note::NothingRecorded,
-                          note::TrackingStopped, note::Drift, note::PythonUnsupported,
-                          note::MarkUnmatched, note::GraphBorrowed, note::NearbyGraphFiles,
-                          note::TooFewFoundFolds, note::ReleasedBeforeLastFold>;
+using Note =
+    std::variant<note::Message, note::LogCut, note::LogLost, note::SnapshotUnusable,
+                 note::GrowthUnknown, note::TimingIncomplete, note::NothingRecorded,
+                 note::TrackingStopped, note::Drift, note::PythonUnsupported, note::MarkUnmatched,
+                 note::GraphBorrowed, note::NearbyGraphFiles, note::TooFewFoundFolds,
+                 note::ReleasedBeforeLastFold, note::LiveAfterLoop, note::RiseAfterLoop>;
 
 // Whether there is a note of that type, and with `test` one that passes it.
 template <class Kind, class Test>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <vector>
 
 #include "tracker/common/base/size.h"
@@ -18,6 +19,9 @@ constexpr uint64_t kLeastBytes = 1 << 20;
 // it does so by a hundredth.
 constexpr uint64_t kOverlapDivisor = 20;
 constexpr uint64_t kRaisedPeakDivisor = 100;
+// Until a graph has been judged, found folds' levels include what a variable keeps once, such as
+// the best model so far. Each of those is a gain, and a loop may well have two.
+constexpr int kLeastGainsOfFoundFolds = 3;
 
 // The device's usage in each fold, in the order that they ended.
 std::vector<Usage> SeriesOf(std::span<const format::Fold> folds, format::Device device) {
@@ -41,6 +45,12 @@ uint64_t RiseAfter(uint64_t folds, uint64_t growth, const Usage& last) {
          (beyond + per_segment - 1) / per_segment * last.segment;
 }
 
+bool EndsProvisionally(std::span<const format::Fold> folds) {
+  const auto last =
+      std::find_if(folds.rbegin(), folds.rend(), std::mem_fn(&format::Fold::has_ended));
+  return last != folds.rend() && last->is_provisional;
+}
+
 std::string Size(uint64_t bytes) { return FormatSize(static_cast<int64_t>(bytes)); }
 
 }  // namespace
@@ -57,6 +67,7 @@ std::vector<const format::Fold*> InOrderOfEnd(std::span<const format::Fold> fold
 std::vector<uint64_t> LevelsOf(std::span<const format::Fold> folds, format::Device device) {
   std::vector<uint64_t> levels;
   for (const Usage& usage : SeriesOf(folds, device)) levels.push_back(usage.live);
+  if (EndsProvisionally(folds)) levels.pop_back();
   return levels;
 }
 
@@ -84,6 +95,7 @@ std::optional<Forecast> Predict(std::span<const format::Fold> folds, format::Dev
   const Growth growth = MeasureGrowth(levels, FirstPeriod::kHasOneTimeCosts);
   // A device that only the last fold used has not grown.
   if (!growth.piles_up || !growth.is_recent || levels.end()[-2] == 0) return std::nullopt;
+  if (EndsProvisionally(folds) && growth.gains < kLeastGainsOfFoundFolds) return std::nullopt;
   return Predict(folds, device, growth.mean);
 }
 

@@ -28,7 +28,7 @@ struct Overlap {
 // Those that have ended, in the order that they did.
 std::vector<const format::Fold*> InOrderOfEnd(std::span<const format::Fold> folds);
 
-// The device's live bytes as each of those ended.
+// The device's live bytes as each of those ended, but for a last one whose level is provisional.
 std::vector<uint64_t> LevelsOf(std::span<const format::Fold> folds, format::Device device);
 
 // When the device will be full if it gains `growth` in each fold. Nothing if that is negligible.

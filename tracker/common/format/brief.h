@@ -19,18 +19,7 @@ struct Basis {
   VRAMTRACE_RECORD(44, file, time, freed_blocks)
 };
 
-// Both gaps of a snapshot whose graph was left out: to save time, to save memory, or because the
-// copy of the process that was searching for it did not get to the end.
-inline constexpr char kSpacedOut[] = "the folds were too short for each to have a holder graph";
-inline constexpr char kNoRoom[] = "the host had too little free memory to search for holders";
-inline constexpr char kUnfinished[] = "the search for holders was stopped before its end";
-
-inline bool IsGraphLeftOut(const SnapshotInfo& info) {
-  return info.native_gap == kSpacedOut || info.native_gap == kNoRoom ||
-         info.native_gap == kUnfinished;
-}
-
-// The snapshot that has the graph which was taken for such a fold after all.
+// The file of the graph that was taken later for a fold whose own snapshot has none.
 inline std::string LateGraphFile(const std::string& fold_file) { return "after-" + fold_file; }
 
 // As WriteSnapshot. `basis` is null for one that stands alone.

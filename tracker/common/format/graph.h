@@ -80,8 +80,9 @@ struct Edge {
   std::string name;  // From Python: ".attribute", "[key]", a variable, or "(a description)".
   uint8_t in_register = kNoRegister;  // Set in place of `offset` for a frame's saved register.
   bool is_loop_variable = false;      // The loop over the found folds assigns it anew in each.
+  bool is_conditional = false;        // A loop variable that a pass may leave as it was.
   VRAMTRACE_RECORD(21, from, to, evidence, offset, target_offset, name, in_register,
-                   is_loop_variable)
+                   is_loop_variable, is_conditional)
 };
 
 }  // namespace vramtrace::format

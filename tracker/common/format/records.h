@@ -120,22 +120,31 @@ struct Free {
 // Bytes of blocks on one device. Segments are not counted: the tensors in them are.
 struct Usage {
   Device device = 0;
-  uint64_t live = 0;
+  uint64_t live = 0;  // For a found fold, see Fold::is_provisional.
   uint64_t peak = 0;
   uint64_t capacity = 0;  // How high `live` could go, as the fold ended. 0 if it is not known.
-  uint64_t own_peak = 0;  // Had the older blocks that it freed been freed before it began.
-  uint64_t overlap = 0;   // Earlier folds' blocks that were freed only after as much was new.
-  // Of the segment that has most of what the fold left: that much, its size, and what is free in
-  // it.
+  uint64_t own_peak = 0;  // The peak, had the fold freed older blocks before allocating.
+  uint64_t overlap = 0;   // Earlier folds' blocks, freed after their replacements were made.
+  // The segment that holds most of what the fold left: those bytes, its size, and its free bytes.
   uint64_t carved = 0;
   uint64_t segment = 0;
   uint64_t segment_free = 0;
+  uint64_t own_live = 0;  // Found folds only: the bytes of the fold's own blocks, as it ended.
   VRAMTRACE_RECORD(8, device, live, peak, capacity, own_peak, overlap, carved, segment,
-                   segment_free)
+                   segment_free, own_live)
 };
 
-// What ended a fold that nobody marked.
-enum class Ending : uint8_t { kNone, kNextModel, kEndOfLoop, kExit };
+// What ended a found fold.
+enum class EndReason : uint8_t { kNone, kNextModel, kEndOfLoop, kExit };
+
+// What the program did after leaving its loop over found folds, which is in no fold.
+struct AfterLoop {
+  std::vector<Usage> at_exit;  // Only `live` is set.
+  uint64_t steps = 0;
+  uint64_t live_at_second_step = 0;  // On all devices together.
+  uint64_t live_at_last_step = 0;
+  VRAMTRACE_RECORD(56, at_exit, steps, live_at_second_step, live_at_last_step)
+};
 
 enum class FoldKind : uint8_t {
   kMarked,    // By the API, --fold or --fold-range.
@@ -164,9 +173,14 @@ struct Fold {
   uint32_t retries = 0;       // So far: how often LibTorch emptied its cache to make room.
   std::string boundary;       // What the tracker took for its start, if nobody marked it.
   uint32_t stack = 0;         // Where its model was built, if `boundary` could not say.
-  Ending ending = Ending::kNone;
+  EndReason end_reason = EndReason::kNone;
+  // As a found fold ends, the loop's variables still hold its model, so its `live` leaves out its
+  // own blocks for now. As the next fold ends, the record is replaced by one that is not
+  // provisional, and counts the blocks that are still live then.
+  bool is_provisional = false;
+  AfterLoop after_loop;  // Set at exit, in the last found fold.
   VRAMTRACE_RECORD(9, id, name, begin_time, end_time, first_block, end_block, usage, snapshot,
-                   is_whole_run, retries, boundary, stack, ending)
+                   is_whole_run, retries, boundary, stack, end_reason, is_provisional, after_loop)
 };
 
 // Something that limits the recording, as a sentence for the report.
@@ -243,20 +257,44 @@ struct Steps {
   VRAMTRACE_RECORD(35, count, stride, first_blocks, is_forward)
 };
 
+// Why a snapshot was taken.
+enum class Occasion : uint8_t {
+  kUnknown,  // Only on disk, in a file that is older than the field.
+  kMarkedFold,
+  kFoundFold,
+  kStep,
+  kOom,
+  kRequest,  // By the program, or by `vramtrace snapshot`.
+  kExit,     // For the graph that the last fold did not get.
+};
+
+// Why a snapshot lacks a holder graph that its blocks need.
+enum class GraphOmission : uint8_t {
+  kNone,
+  kToSaveTime,
+  kLowMemory,   // On the host.
+  kUnfinished,  // The copy of the process that was searching has not got to the end.
+};
+
 struct SnapshotInfo {
+  bool is_graph_omitted() const { return omission != GraphOmission::kNone; }
+
   std::string name;
   uint64_t time = 0;
   uint64_t end_block = 0;    // Every block so far has a lower id.
   uint32_t fold = 0;         // The fold that ended here, or 0.
-  std::string python_gap;    // Why Python's holders could not be read, or empty.
+  std::string python_gap;    // Why Python's holders could not be read, for display, or empty.
   std::string native_gap;    // The same for the native heap.
   bool is_resolved = false;  // It carries the names in names.h.
   uint32_t thread = 0;       // The one that took it.
   bool is_partial = false;   // Some memory that may hold a block was not searched.
   Steps steps;
   bool is_late = false;  // The shim came after the program's start, so the heap has old words.
+  Occasion occasion = Occasion::kUnknown;
+  GraphOmission omission = GraphOmission::kNone;
+  bool is_python_unsupported = false;  // `python_gap` names its version.
   VRAMTRACE_RECORD(15, name, time, end_block, fold, python_gap, native_gap, is_resolved, thread,
-                   is_partial, steps, is_late)
+                   is_partial, steps, is_late, occasion, omission, is_python_unsupported)
 };
 
 }  // namespace vramtrace::format

@@ -33,3 +33,41 @@ void MaskKeys(format::Snapshot& snapshot) {
 }
 
 }  // namespace vramtrace::privacy
+
+namespace vramtrace::format {
+namespace {
+
+// The strings below are the release's, and must not follow any change in the shim's wording.
+
+GraphOmission OmissionOf(std::string_view gap) {
+  if (gap == "the folds were too short for each to have a holder graph")
+    return GraphOmission::kToSaveTime;
+  if (gap == "the host had too little free memory to search for holders")
+    return GraphOmission::kLowMemory;
+  if (gap == "the search for holders was stopped before its end") return GraphOmission::kUnfinished;
+  return GraphOmission::kNone;
+}
+
+Occasion OccasionOf(const Snapshot& snapshot) {
+  const SnapshotInfo& info = snapshot.info;
+  if (info.fold != 0) {
+    const bool is_found = !snapshot.folds.empty() && snapshot.folds[0].kind() == FoldKind::kFound;
+    return is_found ? Occasion::kFoundFold : Occasion::kMarkedFold;
+  }
+  if (!snapshot.ooms.empty()) return Occasion::kOom;
+  if (info.name == "step " + std::to_string(info.steps.count - 1)) return Occasion::kStep;
+  return info.name == "exit" ? Occasion::kExit : Occasion::kRequest;
+}
+
+}  // namespace
+
+void Migrate(Snapshot& snapshot) {
+  privacy::MaskKeys(snapshot);
+  SnapshotInfo& info = snapshot.info;
+  if (info.occasion != Occasion::kUnknown) return;
+  info.occasion = OccasionOf(snapshot);
+  info.omission = OmissionOf(info.native_gap);
+  info.is_python_unsupported = info.python_gap.find("is not supported") != std::string::npos;
+}
+
+}  // namespace vramtrace::format

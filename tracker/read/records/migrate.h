@@ -1,4 +1,4 @@
-// Release 0.1.0 recorded any short key. This takes them out again, so that no report repeats them.
+// Brings what release 0.1.0 wrote up to date, so that no other module need know of older files.
 #pragma once
 
 #include <string>
@@ -6,9 +6,17 @@
 
 #include "tracker/common/format/snapshot.h"
 
+namespace vramtrace::format {
+
+// Sets the typed fields of SnapshotInfo that the release expressed only in words, and masks keys.
+void Migrate(Snapshot& snapshot);
+
+}  // namespace vramtrace::format
+
 namespace vramtrace::privacy {
 
-// Leaves the names of edges, parameters and layers as the shim now records them.
+// The release recorded any short key. This masks the names of edges, parameters and layers as the
+// shim now does, so that no report repeats a user's data.
 void MaskKeys(format::Snapshot& snapshot);
 
 // The same for one parameter's or layer's name, such as "encoder.0.weight".

@@ -41,8 +41,8 @@ bool Define(T record, absl::flat_hash_map<uint32_t, T>& table) {
 
 bool Place(Fold fold, std::vector<Fold>& folds) {
   const size_t id = fold.id;
-  if (id == 0 || id > folds.size() + 1 || fold.ending > Ending::kExit) return false;
-  if (id == 1 && fold.end_block == 0) folds.clear();
+  if (id == 0 || id > folds.size() + 1 || fold.end_reason > EndReason::kExit) return false;
+  if (id == 1 && !fold.has_ended()) folds.clear();
   folds.resize(std::max(folds.size(), id));
   folds[id - 1] = std::move(fold);
   return true;

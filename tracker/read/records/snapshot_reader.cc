@@ -32,7 +32,7 @@ absl::Status ReadInto(const std::string& path, SnapshotFile& file) {
         return std::apply([&](auto&... list) { return (AppendIfMatches(tag, body, list) && ...); },
                           ListsOf(snapshot));
       });
-  privacy::MaskKeys(snapshot);
+  Migrate(snapshot);
   return ended.ok() && *ended != FileEnd::kComplete ? CutShort(path) : ended.status();
 }
 
@@ -70,7 +70,7 @@ const char* FindBadReference(const Snapshot& s) {
       return "block";
   }
   for (const Fold& fold : s.folds) {
-    if (!stacks.Has(fold.stack) || fold.ending > Ending::kExit) return "fold";
+    if (!stacks.Has(fold.stack) || fold.end_reason > EndReason::kExit) return "fold";
   }
   for (const Owner& owner : s.owners) {
     if (owner.role > Role::kInput) return "owner";

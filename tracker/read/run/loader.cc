@@ -25,7 +25,7 @@ absl::StatusOr<format::Snapshot> Loader::Load(const std::string& path) {
   Resolve(*snapshot);
   // With a binary missing, a later reader on the right machine may do better, unless this is it.
   // A failure to save costs only time. On another host, a copy may yet replace an unfinished one.
-  const bool is_final = snapshot->info.native_gap != format::kUnfinished;
+  const bool is_final = snapshot->info.omission != format::GraphOmission::kUnfinished;
   if (((snapshot->notes.size() == notes && is_final) || snapshot->process.host == ThisHost()) &&
       access(path.c_str(), W_OK) == 0) {
     format::WriteSnapshot(*snapshot, path);

@@ -50,7 +50,8 @@ Json FoldJson(const format::Fold& fold, const analysis::ProcessResult& process) 
                        ? Json()
                        : Json((std::filesystem::path(process.folder) / fold.snapshot).string())},
       {"boundary", OrNull(fold.boundary)},
-      {"ending", OrNull(std::string(kEndings[static_cast<size_t>(fold.ending) % kEndings.size()]))},
+      {"ending",
+       OrNull(std::string(kEndings[static_cast<size_t>(fold.end_reason) % kEndings.size()]))},
       {"peak_bytes", peak.second},
       {"time", TimeJson(process, &fold)},
       {"devices", devices}};

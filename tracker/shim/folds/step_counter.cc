@@ -4,10 +4,14 @@
 #include <bit>
 #include <utility>
 
+#include "tracker/common/forecast/growth.h"
+
 namespace vramtrace::folds {
 namespace {
 
+// Every snapshot lists the marks, so every other one is dropped at this many.
 constexpr size_t kMostMarks = 1024;
+// The first steps make gradients and optimizer state, and the report needs six to give a rate.
 constexpr uint64_t kFirstTrend = 8;
 
 }  // namespace
@@ -24,10 +28,11 @@ StepCounter::Trend StepCounter::Add(uint64_t next_block, uint64_t live_bytes) {
   }
   low_ = std::min(low_, live_bytes);
   if (!std::has_single_bit(steps_.count)) return Trend::kNotDue;
-  const bool has_grown = low_ > earlier_low_;
+  const uint64_t lows[] = {earlier_low_, low_};
   earlier_low_ = std::exchange(low_, UINT64_MAX);
   if (steps_.count < kFirstTrend) return Trend::kNotDue;
-  return has_grown ? Trend::kGrowing : Trend::kLevel;
+  const forecast::Growth growth = MeasureGrowth(lows, forecast::FirstPeriod::kHasOneTimeCosts);
+  return growth.piles_up ? Trend::kGrowing : Trend::kLevel;
 }
 
 }  // namespace vramtrace::folds

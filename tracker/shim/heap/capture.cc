@@ -111,6 +111,7 @@ NodeId CaptureHolders(const StillProcess& process, format::Snapshot& snapshot, u
   const std::vector<NodeId> raw_ids = KeepHolders(graph, rtti, snapshot, raw_subject);
   if (python != nullptr) python->Describe(raw_ids, snapshot);
   info.python_gap = process.python_gap;
+  info.is_python_unsupported = is_python_unsupported;
   info.is_partial = graph.is_partial;
   info.is_late = is_attached_late;
   for (format::Node& node : snapshot.nodes) {

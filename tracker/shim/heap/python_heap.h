@@ -41,5 +41,7 @@ class PythonHeap {
 // Set where the process has an interpreter. It calls `work` on a thread that holds the GIL.
 using WithPythonHeap = void (*)(const PythonHeap::Work& work);
 inline constinit WithPythonHeap with_python_heap = nullptr;
+// Whether the interpreter's version is why it cannot be read.
+inline constinit bool is_python_unsupported = false;
 
 }  // namespace vramtrace::heap

@@ -1,6 +1,7 @@
 #include "tracker/shim/recorder/fold_recorder.h"
 
 #include <algorithm>
+#include <numeric>
 #include <span>
 
 #include "tracker/shim/recorder/process_folder.h"
@@ -10,14 +11,18 @@ namespace vramtrace::recorder {
 // Folds on different threads may overlap, so each boundary hands the peak so far to all open ones.
 void FoldRecorder::UpdateOpenFolds() {
   const std::vector<format::Usage> now = recorder_.tables_.blocks.TakeUsage();
-  while (first_open_ < folds_.size() && folds_[first_open_].end_block != 0) ++first_open_;
+  while (first_open_ < folds_.size() && folds_[first_open_].has_ended()) ++first_open_;
   for (format::Fold& fold : std::span(folds_).subspan(first_open_)) {
-    if (fold.end_block != 0) continue;
+    if (fold.has_ended()) continue;
     fold.usage.resize(now.size());
     for (size_t i = 0; i < now.size(); ++i) {
       fold.usage[i] = {now[i].device, now[i].live, std::max(fold.usage[i].peak, now[i].peak)};
     }
   }
+}
+
+void FoldRecorder::Log(const format::Fold& fold) {
+  if (recorder_.log_.is_open()) recorder_.log_.AppendFold(fold);
 }
 
 uint32_t FoldRecorder::Begin(format::Fold fold) {
@@ -86,25 +91,43 @@ void FoldRecorder::BeginFoundFold(format::Fold fold) {
   Begin(std::move(fold));
 }
 
-format::Fold FoldRecorder::EndFoundFold(std::optional<uint64_t> end_block,
-                                        const Surroundings& surroundings,
-                                        std::map<format::Device, uint64_t>& late) {
+format::Fold FoldRecorder::EndFoundFold(format::EndReason reason, std::optional<uint64_t> end_block,
+                                        bool has_snapshot, const Surroundings& surroundings) {
   const Recorder::Lock lock(recorder_);
+  BlockTable& blocks = recorder_.tables_.blocks;
   format::Fold& fold = folds_.at(folds_.size() - 1);
+  format::Fold* previous = folds_.size() > 1 ? &folds_.end()[-2] : nullptr;
   const uint64_t end = std::max(end_block.value_or(recorder_.tables_.next_block), fold.first_block);
-  if (end < recorder_.tables_.next_block) {
-    for (const format::Block& block : recorder_.tables_.blocks.BlocksSince(end))
-      late[block.device] += block.size;
-  }
+  std::map<format::Device, uint64_t> own, late;
+  for (const format::Block& block :
+       blocks.BlocksSince(previous != nullptr ? previous->end_block : fold.first_block))
+    (block.id < end ? own : late)[block.device] += block.size;
   End(fold, end, surroundings);
-  for (const auto& [device, bytes] : late) recorder_.tables_.blocks.CountAsYoung(device, bytes);
+  for (const auto& [device, bytes] : late) blocks.CountAsYoung(device, bytes);
+
+  fold.end_reason = reason;
+  fold.is_provisional = true;
+  if (!has_snapshot) fold.snapshot.clear();
+  std::map<format::Device, uint64_t> older;
+  for (format::Usage& usage : fold.usage) {
+    usage.own_live = own[usage.device];
+    usage.live -= std::min(usage.live, usage.own_live + late[usage.device]);
+    older[usage.device] = usage.live;
+  }
+  if (previous != nullptr) {
+    for (format::Usage& usage : previous->usage) usage.live = older[usage.device];
+    previous->is_provisional = false;
+    Log(*previous);
+  }
+  if (!has_snapshot) Log(fold);
   return fold;
 }
 
-void FoldRecorder::ReviseFoundFold(const format::Fold& fold, bool is_logged) {
+void FoldRecorder::RecordAfterLoop(format::AfterLoop after_loop) {
   const Recorder::Lock lock(recorder_);
-  folds_.at(fold.id - 1) = fold;
-  if (is_logged && recorder_.log_.is_open()) recorder_.log_.AppendFold(fold);
+  format::Fold& last = folds_.at(folds_.size() - 1);
+  last.after_loop = std::move(after_loop);
+  Log(last);
 }
 
 void FoldRecorder::WithdrawFoundFolds() {
@@ -113,8 +136,7 @@ void FoldRecorder::WithdrawFoundFolds() {
   first_open_ = 0;
   recorder_.tables_.blocks.ForgetGenerations();
   // An open fold 1 withdraws the log's records, and whatever comes next takes its place.
-  if (recorder_.log_.is_open())
-    recorder_.log_.AppendFold(format::Fold{.id = 1, .first_block = 1, .is_whole_run = true});
+  Log({.id = 1, .first_block = 1, .is_whole_run = true});
 }
 
 FoldRecorder::Sites FoldRecorder::SitesOfFirstStacks(uint32_t count) {
@@ -135,6 +157,23 @@ uint64_t FoldRecorder::FirstBlockFrom(const Sites& sites, uint64_t begin, uint64
     if (used != nullptr) used->insert(site);
   }
   return first;
+}
+
+std::map<std::pair<format::Device, uint32_t>, std::vector<uint64_t>>
+FoldRecorder::SurvivorsBySite() {
+  const Recorder::Lock lock(recorder_);
+  std::map<std::pair<format::Device, uint32_t>, std::vector<uint64_t>> sites;
+  if (folds_.empty()) return sites;
+  const auto earlier = std::span(folds_).first(folds_.size() - 1);
+  for (const format::Block& block : recorder_.tables_.blocks.BlocksSince(folds_[0].first_block)) {
+    const auto fold = std::ranges::upper_bound(earlier, block.id, {}, &format::Fold::end_block);
+    if (fold == earlier.end()) continue;
+    auto& levels = sites[{block.device, recorder_.tables_.stacks.SiteOf(block.stack)}];
+    levels.resize(earlier.size());
+    levels[fold - earlier.begin()] += block.size;
+  }
+  for (auto& [site, levels] : sites) std::partial_sum(levels.begin(), levels.end(), levels.begin());
+  return sites;
 }
 
 }  // namespace vramtrace::recorder

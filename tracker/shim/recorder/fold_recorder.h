@@ -43,12 +43,12 @@ class FoldRecorder {
   // Call once the snapshot's file is written, or readers can wait for it. It may end no fold.
   void LogEndOfFold(const format::Snapshot& snapshot);
 
-  // Found folds follow one another, and may begin and end in the past. `late` gets the live bytes
-  // from `end_block` on. The log learns of the end from LogEndOfFold or ReviseFoundFold.
+  // Found folds follow one another, and may begin and end in the past. The log learns of the end
+  // of one that has a snapshot from LogEndOfFold.
   void BeginFoundFold(format::Fold fold);
-  format::Fold EndFoundFold(std::optional<uint64_t> end_block, const Surroundings& surroundings,
-                            std::map<format::Device, uint64_t>& late);
-  void ReviseFoundFold(const format::Fold& fold, bool is_logged);
+  format::Fold EndFoundFold(format::EndReason reason, std::optional<uint64_t> end_block,
+                            bool has_snapshot, const Surroundings& surroundings);
+  void RecordAfterLoop(format::AfterLoop after_loop);
   void WithdrawFoundFolds();
 
   // These place a found fold's start by where blocks were allocated. See StackTable::SiteOf.
@@ -57,6 +57,9 @@ class FoldRecorder {
   // The first live block in [begin, end) from one of the sites, or `end`. The sites that have such
   // a block are added to `used`.
   uint64_t FirstBlockFrom(const Sites& sites, uint64_t begin, uint64_t end, Sites* used = nullptr);
+  // For each device and site, how many of the bytes that are live now it had allocated by the end
+  // of each found fold but the last.
+  std::map<std::pair<format::Device, uint32_t>, std::vector<uint64_t>> SurvivorsBySite();
 
  private:
   friend class SnapshotRecorder;
@@ -64,6 +67,7 @@ class FoldRecorder {
   // Tells the compiler's analysis that the caller's lock is this one too.
   void AssertLocked() const ABSL_ASSERT_EXCLUSIVE_LOCK(recorder_.mutex_) {}
 
+  void Log(const format::Fold& fold) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_.mutex_);
   uint32_t Begin(format::Fold fold) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_.mutex_);
   void End(format::Fold& fold, uint64_t end_block, const Surroundings& surroundings)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_.mutex_);

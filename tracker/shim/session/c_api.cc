@@ -5,7 +5,6 @@
 
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/address.h"
-#include "tracker/shim/session/footprint.h"
 #include "tracker/shim/session/session.h"
 
 namespace {
@@ -42,7 +41,8 @@ void vramtrace_fold_end(uint32_t fold) {
 
 const char* vramtrace_snapshot(const char* name) {
   const std::string* path = nullptr;
-  Guarded([&] { path = new std::string(vramtrace::session::TakeSnapshot(OrEmpty(name))); });
+  Guarded(
+      [&] { path = new std::string(vramtrace::session::TakeRequestedSnapshot(OrEmpty(name))); });
   return path != nullptr ? path->c_str() : nullptr;
 }
 

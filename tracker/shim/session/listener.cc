@@ -16,8 +16,8 @@
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/own_thread.h"
 #include "tracker/shim/runtime/settings.h"
-#include "tracker/shim/session/pending.h"
 #include "tracker/shim/session/session.h"
+#include "tracker/shim/session/snapshot_jobs.h"
 
 namespace vramtrace::session {
 namespace {
@@ -26,8 +26,8 @@ using format::Control;
 
 // Nobody can wake a thread that sleeps on a truncated file, so it looks up this often.
 constexpr std::chrono::seconds kLongestSleep(1);
-// Rings the bell for a dismissal, and leaves the askers' count in it for the next thread.
-constexpr uint32_t kDismissalBit = 30;
+// Wakes the thread so that it exits, and leaves the count of requests in `bell` for the next one.
+constexpr uint32_t kExitBit = 30;
 
 // Only whoever moves the phase to kChanging may touch the other fields.
 struct Listener {
@@ -54,7 +54,7 @@ void WriteControl(const std::string& path, size_t offset, const void* bytes, siz
   OpenControl(path).WriteAt(offset, {static_cast<const char*>(bytes), size});
 }
 
-void Answer(const Listener& listener) {
+void ServeRequest(const Listener& listener) {
   Control control{};
   if (!OpenControl(listener.path).ReadAt(0, &control, sizeof control) ||
       control.asked == control.served)
@@ -63,7 +63,7 @@ void Answer(const Listener& listener) {
   WriteControl(listener.path, offsetof(Control, accepted), &ticket, sizeof ticket);
   std::string file;
   Guarded([&] {
-    const std::string path = TakeSnapshot("on request");
+    const std::string path = TakeRequestedSnapshot("on request");
     file = path.substr(path.rfind('/') + 1);
   });
   std::snprintf(control.file, sizeof control.file, "%s", file.c_str());
@@ -72,7 +72,7 @@ void Answer(const Listener& listener) {
   format::ChangeAndWake(&listener.control->served, FUTEX_OP_ADD, 0);
 }
 
-void* Body(void* argument) {
+void* ListenerMain(void* argument) {
   NameOwnThread();
   Listener& listener = *static_cast<Listener*>(argument);
   listener.thread_id = gettid();
@@ -86,7 +86,7 @@ void* Body(void* argument) {
       continue;
     }
     const bool is_asked = outcome == EAGAIN && format::ChangeAndWake(bell, FUTEX_OP_SET, 0);
-    if (is_asked) Answer(listener);
+    if (is_asked) ServeRequest(listener);
     listener.Move(Listener::kBusy, Listener::kAsleep);
     // The file was truncated, and the next asker gives it its size back.
     if (!is_asked) WaitWhile(listener.must_leave, 0, kLongestSleep);
@@ -105,10 +105,10 @@ Control* MapControl(const std::string& path) {
   return static_cast<Control*>(mapped);
 }
 
-void Dismiss(Listener& listener) {
+void AskToExit(Listener& listener) {
   listener.must_leave = 1;
   WakeAll(listener.must_leave);
-  format::ChangeAndWake(&listener.control->bell, FUTEX_OP_OR | FUTEX_OP_OPARG_SHIFT, kDismissalBit);
+  format::ChangeAndWake(&listener.control->bell, FUTEX_OP_OR | FUTEX_OP_OPARG_SHIFT, kExitBit);
 }
 
 }  // namespace
@@ -139,14 +139,13 @@ void Listen() {
   listening_process = getpid();
   listener.must_leave = 0;
   if (listener.control != nullptr) {
-    format::ChangeAndWake(&listener.control->bell, FUTEX_OP_ANDN | FUTEX_OP_OPARG_SHIFT,
-                          kDismissalBit);
+    format::ChangeAndWake(&listener.control->bell, FUTEX_OP_ANDN | FUTEX_OP_OPARG_SHIFT, kExitBit);
   }
   const std::optional<pthread_t> thread =
-      listener.control != nullptr ? StartOwnThread(Body, &listener) : std::nullopt;
+      listener.control != nullptr ? StartOwnThread(ListenerMain, &listener) : std::nullopt;
   listener.thread = thread.value_or(0);
   if (!listener.Move(Listener::kChanging, thread ? Listener::kAsleep : Listener::kEnded) && thread)
-    Dismiss(listener);
+    AskToExit(listener);
 }
 
 bool PauseListening() {
@@ -155,7 +154,7 @@ bool PauseListening() {
   Listener& listener = PerProcess<Listener>();
   if (!listener.Move(Listener::kAsleep, Listener::kChanging)) return false;
   const int saved_errno = errno;
-  Dismiss(listener);
+  AskToExit(listener);
   pthread_join(listener.thread, nullptr);
   AwaitEndOfThread(listener.thread_id);
   listener.Move(Listener::kChanging, Listener::kAbsent);
@@ -168,7 +167,7 @@ void StopListening() {
   const Listener::Phase phase = listener.phase.exchange(Listener::kEnded);
   if (phase == Listener::kEnded || phase == Listener::kChanging || listener.control == nullptr)
     return;
-  Dismiss(listener);
+  AskToExit(listener);
   unlink(listener.path.c_str());
 }
 

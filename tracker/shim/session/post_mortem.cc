@@ -6,15 +6,14 @@
 
 #include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/recorder.h"
-#include "tracker/shim/runtime/allowance.h"
-#include "tracker/shim/session/pending.h"
-#include "tracker/shim/session/room.h"
+#include "tracker/shim/session/capacity.h"
 #include "tracker/shim/session/session.h"
+#include "tracker/shim/session/take_snapshot.h"
+#include "tracker/shim/timing/signs.h"
 
 namespace vramtrace::session {
 namespace {
 
-using namespace std::chrono_literals;
 using recorder::BlockTable;
 using recorder::FoldRecorder;
 using recorder::Recorder;
@@ -23,21 +22,11 @@ using recorder::Recorder;
 constexpr size_t kFirstKept = 2;
 constexpr size_t kLatestKept = 6;
 
-class Series {
+class OomHistory {
  public:
-  bool IsEcho(const Failure& failure, uint64_t end_block) {
+  bool IsPassedOn(const FailedAllocation& failure, uint64_t end_block) {
     const MutexLock lock(mutex_);
     return std::exchange(last_end_block_, end_block) == end_block && failure.requested == 0;
-  }
-
-  // A failure in a later fold is likelier to have a new cause, so it may cost more.
-  bool DeservesSnapshot(size_t folds) {
-    const MutexLock lock(mutex_);
-    const bool is_deserved = taken_ < kFirstKept || allowance.IsWithin(1s, 50) ||
-                             (folds != last_folds_ && allowance.IsWithin(10s, 10));
-    if (is_deserved) ++taken_;
-    if (is_deserved) last_folds_ = folds;
-    return is_deserved;
   }
 
   void Keep(const std::string& path) {
@@ -48,24 +37,20 @@ class Series {
     kept_.erase(kept_.begin() + kFirstKept);
   }
 
-  Allowance allowance;
-
  private:
   Mutex mutex_;
   uint64_t last_end_block_ ABSL_GUARDED_BY(mutex_) = 0;
-  size_t last_folds_ ABSL_GUARDED_BY(mutex_) = 0;
-  size_t taken_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<std::string> kept_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
-std::optional<format::Oom> RecordOom(const Failure& failure) {
+std::optional<format::Oom> RecordOom(const FailedAllocation& failure) {
   Recorder& recorder = Recorder::Get();
-  Settle();
-  Series& series = PerProcess<Series>();
+  ReleaseReservation();
+  OomHistory& history = PerProcess<OomHistory>();
   const FoldRecorder::Progress progress = FoldRecorder::Get().ProgressSoFar();
-  if (series.IsEcho(failure, progress.end_block)) return std::nullopt;
+  if (history.IsPassedOn(failure, progress.end_block)) return std::nullopt;
   format::Oom oom{.device = failure.device,
                   .requested = failure.requested,
                   .stack = recorder.CurrentStack(),
@@ -73,23 +58,28 @@ std::optional<format::Oom> RecordOom(const Failure& failure) {
   if (failure.device >= 0 && probes.read_card != nullptr) {
     if (const auto card = probes.read_card(failure.device)) oom.cards = {*card};
   }
-  Room room = RoomOn(failure.device, oom.cards);
+  Capacity capacity = CapacityOf(failure.device, oom.cards);
   if (failure.allowed) {
     const uint64_t reserved =
         std::min(*failure.allowed, recorder.Query(&BlockTable::SegmentBytesOn, failure.device));
-    room = {static_cast<int64_t>(*failure.allowed),
-            static_cast<int64_t>(*failure.allowed - reserved), format::OomLimit::kFraction};
+    capacity = {static_cast<int64_t>(*failure.allowed),
+                static_cast<int64_t>(*failure.allowed - reserved), format::OomLimit::kFraction};
   }
-  oom.total = room.total;
-  oom.free = room.free;
-  oom.limit = room.limit;
+  oom.total = capacity.total;
+  oom.free = capacity.free;
+  oom.limit = capacity.limit;
   // The log comes first, so that the failure is known even if the snapshot is never finished.
-  const bool has_snapshot = series.DeservesSnapshot(progress.folds);
+  const bool has_snapshot =
+      SnapshotPolicy::Get().Decide(
+          {.occasion = Occasion::kOom, .fold = static_cast<uint32_t>(progress.folds)}) !=
+      SnapshotKind::kNone;
   recorder.AddOom(oom, has_snapshot);
   if (has_snapshot) {
-    const auto begin = Allowance::Clock::now();
-    series.Keep(TakePostMortem(oom));
-    series.allowance.ChargeSince(begin, RecentSearchTime());
+    const timing::Pause pause;
+    SnapshotRequest request{
+        .snapshot = BeginSnapshot(Occasion::kOom, {{oom.cards, {}, {oom}}, LivePools()})};
+    request.snapshot.info.name = "out of memory";
+    history.Keep(TakeSnapshot(std::move(request))->path());
   }
   return oom;
 }

@@ -9,7 +9,7 @@
 
 namespace vramtrace::session {
 
-struct Failure {
+struct FailedAllocation {
   format::Device device = 0;
   uint64_t requested = 0;  // 0 if it is not known.
   format::OomSource source = format::OomSource::kTorch;
@@ -18,6 +18,6 @@ struct Failure {
 
 // A failure of unknown size that follows another with no allocation between them is that one being
 // passed on, and is not recorded again.
-std::optional<format::Oom> RecordOom(const Failure& failure);
+std::optional<format::Oom> RecordOom(const FailedAllocation& failure);
 
 }  // namespace vramtrace::session

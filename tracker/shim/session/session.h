@@ -29,13 +29,15 @@ uint32_t BeginFold(const std::string& name);
 // Takes the fold's snapshot. Does nothing for 0 or for a fold that has ended. Any thread may call.
 void EndFold(uint32_t fold);
 
-// Each returns the file's path. The first waits until it is written.
-std::string TakeSnapshot(const std::string& name);
-std::string TakePostMortem(const format::Oom& oom);
+// Returns the file's path, once it is written.
+std::string TakeRequestedSnapshot(const std::string& name);
 
-// Ends a fold that is one of many unlike ones, such as a notebook's cell. Returns the snapshot's
-// path, or "" if the fold was not open.
-std::string EndMinorFold(uint32_t fold, bool with_holders);
+// The bytes that the process has from the driver and as CPU tensors. Call it outside Guarded().
+uint64_t Footprint();
+
+// Ends a fold that is not compared with the others, such as a notebook's cell. Returns the
+// snapshot's path, or "" if the fold was not open.
+std::string EndCell(uint32_t fold, bool with_holders);
 
 // Cleared where nobody will read the recording once the process has gone.
 inline constinit bool wants_last_snapshot = true;
@@ -43,9 +45,7 @@ inline constinit bool wants_last_snapshot = true;
 // Ends the open folds. If none was marked, the whole run becomes one. Only the first call counts.
 void EndOfProgram();
 
-// Returns when every snapshot is written.
-void FinishSnapshots();
-// Does both, and closes the log.
+// Does the same, waits until every snapshot is written, and closes the log.
 void EndRecording();
 
 }  // namespace vramtrace::session

@@ -18,20 +18,20 @@ enum Line : uint32_t { kBefore, kFor, kIf, kThen, kSkip, kElse, kLater, kAgain, 
 //       else: model = ...        kElse
 //       total += f(model)        kLater, kAgain
 //   ...                          kAfter
-std::shared_ptr<const Flow> Script() {
+std::shared_ptr<const ControlFlow> Script() {
   const Variable model{"model"};
   const Variable total{"total"};
-  return std::make_shared<Flow>(
-      Flow{.id = 1,
-           .instructions = {{kBefore, true, {}, {{total, true}}},
-                            {kFor, true, kAfter, {{{"k"}, true}}},
-                            {kIf, true, kElse},
-                            {kThen, true, {}, {{model, true}}},
-                            {kSkip, false, kLater},
-                            {kElse, true, {}, {{model, true}}},
-                            {kLater, true, {}, {{total, false}, {model, false}, {total, true}}},
-                            {kAgain, false, kFor},
-                            {kAfter, false}}});
+  return std::make_shared<ControlFlow>(ControlFlow{
+      .id = 1,
+      .instructions = {{kBefore, true, {}, {{total, true}}},
+                       {kFor, true, kAfter, {{{"k"}, true}}},
+                       {kIf, true, kElse},
+                       {kThen, true, {}, {{model, true}}},
+                       {kSkip, false, kLater},
+                       {kElse, true, {}, {{model, true}}},
+                       {kLater, true, {}, {{total, false}, {model, false}, {total, true}}},
+                       {kAgain, false, kFor},
+                       {kAfter, false}}});
 }
 
 class RecogniserTest : public ::testing::Test {
@@ -53,17 +53,17 @@ class RecogniserTest : public ::testing::Test {
   std::vector<std::pair<uintptr_t, uintptr_t>> folds_;  // From one parameter to another.
 
  private:
-  const std::shared_ptr<const Flow> script_ = Script();
+  const std::shared_ptr<const ControlFlow> script_ = Script();
   uintptr_t tensor_ = 0;
 };
 
-TEST(FlowTest, ALoopOwnsWhatItAssignsBeforeItReads) {
+TEST(ControlFlowTest, ALoopOwnsWhatItAssignsBeforeItReads) {
   EXPECT_THAT(Script()->VariablesOfLoop(kThen), ElementsAre(Variable{"k"}, Variable{"model"}));
   EXPECT_THAT(Script()->VariablesOfLoop(kBefore), ElementsAre());
 }
 
-TEST(FlowTest, OnlyWhatCannotComeBackIsBeyondALoop) {
-  Flow::Set beyond(kAfter + 1);
+TEST(ControlFlowTest, OnlyWhatCannotComeBackIsBeyondALoop) {
+  ControlFlow::Set beyond(kAfter + 1);
   beyond[kAfter] = true;
   EXPECT_EQ(Script()->Beyond(kThen), beyond);
 }
@@ -124,15 +124,15 @@ TEST_F(RecogniserTest, WithNoTrainingACallDoesUnlessTheModuleIsSmall) {
   EXPECT_EQ(folds_.size(), 1);
 }
 
-TEST(PlaceTest, NativeCallsMustBeTheSame) {
-  const Place place{{{0x100}, {0x200}}};
-  EXPECT_TRUE(FindLoop(place, place));
-  EXPECT_FALSE(FindLoop(place, {{{0x108}, {0x200}}}));
+TEST(CallPathTest, NativeCallsMustBeTheSame) {
+  const CallPath path{{{0x100}, {0x200}}};
+  EXPECT_TRUE(FindLoop(path, path));
+  EXPECT_FALSE(FindLoop(path, {{{0x108}, {0x200}}}));
 }
 
-TEST(PlaceTest, AnUnrolledLoopCallsAFunctionThatBothBuildsAndTrains) {
-  Place first{{{0x100}, {0x200}, {0x300}}};
-  const Place second{{{0x100}, {0x208}, {0x300}}};
+TEST(CallPathTest, AnUnrolledLoopCallsAFunctionThatBothBuildsAndTrains) {
+  CallPath first{{{0x100}, {0x200}, {0x300}}};
+  const CallPath second{{{0x100}, {0x208}, {0x300}}};
   first.shared_with_training = SharedCalls(first, {{{0x100}, {0x200}, {0x340}}});
   EXPECT_TRUE(FindLoop(first, second));
   EXPECT_FALSE(FindLoop(first, {{{0x100}, {0x208}, {0x400}}}));
@@ -140,10 +140,12 @@ TEST(PlaceTest, AnUnrolledLoopCallsAFunctionThatBothBuildsAndTrains) {
   EXPECT_FALSE(FindLoop(first, second));
 }
 
-TEST(PlaceTest, AShellsCellsAreNotPassesOfALoop) {
+TEST(CallPathTest, AShellsCellsAreNotPassesOfALoop) {
   const auto cell = [](uint64_t id, uint64_t invocation) {
-    return Place{{{kThen, Script(), 1},
-                  {0, std::make_shared<Flow>(Flow{.id = id, .function = "<module>"}), invocation}}};
+    return CallPath{
+        {{kThen, Script(), 1},
+         {0, std::make_shared<ControlFlow>(ControlFlow{.id = id, .function = "<module>"}),
+          invocation}}};
   };
   EXPECT_FALSE(FindLoop(cell(2, 2), cell(3, 3)));
   EXPECT_TRUE(FindLoop(cell(2, 2), cell(2, 3)));

@@ -1,6 +1,6 @@
 // vramtrace_analyze. The CLI does the work in a process of its own, so that reading DWARF can
 // neither harm the program nor add to the heap that later snapshots search.
-#include "tracker/shim/session/analyze.h"
+#include "tracker/shim/session/run_analysis.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -17,8 +17,8 @@
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/address.h"
 #include "tracker/shim/session/marked_folds.h"
-#include "tracker/shim/session/pending.h"
 #include "tracker/shim/session/session.h"
+#include "tracker/shim/session/snapshot_jobs.h"
 
 namespace vramtrace::session {
 namespace {
@@ -104,33 +104,33 @@ void AddFinding(const json& finding, OwnedReport& report) {
       report.Keep(SiteOf(finding)), report.Keep(finding.at("fix")), paths.size(), paths.data()}));
 }
 
-Question AboutProcess() {
+AnalysisRequest AboutProcess() {
   recorder::Recorder& recorder = recorder::Recorder::Get();
   const std::vector<format::Fold> folds = recorder::FoldRecorder::Get().Folds();
   const bool has_ended_fold = std::any_of(folds.begin(), folds.end(), [](auto& fold) {
-    return fold.end_block != 0 && fold.boundary.empty();
+    return fold.has_ended() && fold.kind() != format::FoldKind::kFound;
   });
-  TakeLateGraph("analysis");
+  TakeLateGraph(format::Occasion::kRequest);
   AwaitSnapshots();
-  return {{has_ended_fold ? recorder.Folder() : TakeSnapshot("analysis")}};
+  return {{has_ended_fold ? recorder.Folder() : TakeRequestedSnapshot("analysis")}};
 }
 
-Question AboutFold(uint32_t id) {
+AnalysisRequest AboutFold(uint32_t id) {
   recorder::Recorder& recorder = recorder::Recorder::Get();
   const std::vector<format::Fold> folds = recorder::FoldRecorder::Get().Folds();
   if (id == 0) return {.error = "this fold began inside another, and is part of that one"};
   if (id > folds.size()) return {.error = "there is no fold " + std::to_string(id)};
   const format::Fold& fold = folds[id - 1];
-  if (fold.end_block == 0) return {.error = "the fold '" + fold.name + "' has not ended"};
-  TakeLateGraph("analysis", id);
+  if (!fold.has_ended()) return {.error = "the fold '" + fold.name + "' has not ended"};
+  TakeLateGraph(format::Occasion::kRequest, id);
   AwaitSnapshots();
   return {{recorder.Folder() + "/" + fold.snapshot, "blocks", std::to_string(fold.first_block),
            std::to_string(fold.end_block)}};
 }
 
-void Analyze(const Question& question, OwnedReport& report) {
-  std::string output = question.error.empty() ? RunCli(question.arguments) : question.error;
-  if (question.removes_file) unlink(question.arguments.front().c_str());
+void Analyze(const AnalysisRequest& request, OwnedReport& report) {
+  std::string output = request.error.empty() ? RunCli(request.arguments) : request.error;
+  if (request.removes_file) unlink(request.arguments.front().c_str());
   const size_t split = output.find('\0');
   if (split == std::string::npos) {
     output.erase(output.find_last_not_of('\n') + 1);
@@ -154,12 +154,12 @@ void Analyze(const Question& question, OwnedReport& report) {
 
 }  // namespace
 
-const vramtrace_report* Answer(const std::function<Question()>& ask) {
+const vramtrace_report* RunAnalysis(const std::function<AnalysisRequest()>& prepare) {
   auto* report = new (std::nothrow) OwnedReport;
   if (report == nullptr) return nullptr;
   bool is_done = false;
   Guarded([&] {
-    Analyze(ask(), *report);
+    Analyze(prepare(), *report);
     is_done = true;
   });
   if (!is_done) report->text = report->error = "tracking has stopped in this process";
@@ -169,11 +169,11 @@ const vramtrace_report* Answer(const std::function<Question()>& ask) {
 }  // namespace vramtrace::session
 
 const vramtrace_report* vramtrace_analyze() {
-  return vramtrace::session::Answer(vramtrace::session::AboutProcess);
+  return vramtrace::session::RunAnalysis(vramtrace::session::AboutProcess);
 }
 
 const vramtrace_report* vramtrace_analyze_fold(uint32_t fold) {
-  return vramtrace::session::Answer([fold] { return vramtrace::session::AboutFold(fold); });
+  return vramtrace::session::RunAnalysis([fold] { return vramtrace::session::AboutFold(fold); });
 }
 
 void vramtrace_report_free(const vramtrace_report* report) {

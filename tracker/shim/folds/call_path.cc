@@ -1,4 +1,4 @@
-#include "tracker/shim/folds/place.h"
+#include "tracker/shim/folds/call_path.h"
 
 #include <algorithm>
 
@@ -16,7 +16,7 @@ bool IsAlike(const Call& a, const Call& b) {
 bool IsTopLevel(const Call& call) { return call.flow && call.flow->function == "<module>"; }
 
 // A compiler that unrolls a loop leaves several calls of the function that builds and trains.
-bool IsUnrolled(const Place& earlier, const Place& now) {
+bool IsUnrolled(const CallPath& earlier, const CallPath& now) {
   const size_t shared = SharedCalls(earlier, now);
   return shared < earlier.shared_with_training && earlier.calls.size() == now.calls.size() &&
          shared < now.calls.size() &&
@@ -26,20 +26,20 @@ bool IsUnrolled(const Place& earlier, const Place& now) {
 
 }  // namespace
 
-Place NativePlace(std::span<const uintptr_t> return_addresses) {
-  Place place{.text = "a torch::nn::Module is built"};
+CallPath NativeCallPath(std::span<const uintptr_t> return_addresses) {
+  CallPath path{.text = "a torch::nn::Module is built"};
   for (auto at = return_addresses.rbegin(); at != return_addresses.rend(); ++at)
-    place.calls.push_back({*at});
-  return place;
+    path.calls.push_back({*at});
+  return path;
 }
 
-size_t SharedCalls(const Place& a, const Place& b) {
+size_t SharedCalls(const CallPath& a, const CallPath& b) {
   return std::mismatch(a.calls.begin(), a.calls.end(), b.calls.begin(), b.calls.end(), IsAlike)
              .first -
          a.calls.begin();
 }
 
-uint64_t Place::Key() const {
+uint64_t CallPath::Key() const {
   uint64_t key = 0;
   for (const Call& call : calls) {
     key = Mix(key, FunctionOf(call));
@@ -49,7 +49,7 @@ uint64_t Place::Key() const {
   return key;
 }
 
-std::optional<Loop> FindLoop(const Place& earlier, const Place& now) {
+std::optional<Loop> FindLoop(const CallPath& earlier, const CallPath& now) {
   const std::vector<Call>& before = earlier.calls;
   const auto [then, here] = std::mismatch(
       before.begin(), before.end(), now.calls.begin(), now.calls.end(),

@@ -1,4 +1,4 @@
-#include "tracker/shim/session/abridger.h"
+#include "tracker/shim/session/delta_encoder.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -11,13 +11,13 @@ namespace vramtrace::session {
 namespace {
 
 template <class T>
-void Mix(uint64_t& digest, const T& value) {
+void MixInto(uint64_t& digest, const T& value) {
   digest = (digest ^ std::hash<T>()(value)) * kHashMultiplier;
   digest ^= digest >> 32;
 }
 
-// Returns whether it was known before.
-bool Learn(uint32_t id, std::vector<bool>& known) {
+// Returns whether it had been written before.
+bool MarkWritten(uint32_t id, std::vector<bool>& known) {
   if (id >= known.size()) known.resize(id + 1);
   const bool was_known = known[id];
   known[id] = true;
@@ -26,39 +26,39 @@ bool Learn(uint32_t id, std::vector<bool>& known) {
 
 }  // namespace
 
-std::vector<Abridger::Known> Abridger::Digest(const format::Snapshot& snapshot) {
-  std::vector<Known> blocks;
+std::vector<DeltaEncoder::BlockDigest> DeltaEncoder::Digest(const format::Snapshot& snapshot) {
+  std::vector<BlockDigest> blocks;
   blocks.reserve(snapshot.blocks.size());
   const auto mix_all = [](uint64_t& digest, const auto& record) {
-    std::apply([&](const auto&... field) { (Mix(digest, field), ...); }, record.Fields());
+    std::apply([&](const auto&... field) { (MixInto(digest, field), ...); }, record.Fields());
   };
   for (const format::Block& block : snapshot.blocks)
-    mix_all(blocks.emplace_back(Known{block.id}).digest, block);
+    mix_all(blocks.emplace_back(BlockDigest{block.id}).digest, block);
   for (const format::Owner& owner : snapshot.owners) {
-    const auto known = std::partition_point(blocks.begin(), blocks.end(),
-                                            [&](const Known& k) { return k.block < owner.block; });
+    const auto known = std::partition_point(
+        blocks.begin(), blocks.end(), [&](const BlockDigest& k) { return k.block < owner.block; });
     if (known != blocks.end() && known->block == owner.block) mix_all(known->digest, owner);
   }
   return blocks;
 }
 
-void Abridger::NoteFolds(const format::Snapshot& snapshot) {
+void DeltaEncoder::NoteFolds(const format::Snapshot& snapshot) {
   const std::vector<format::Fold>& folds = snapshot.folds;
   const auto open =
-      std::find_if(folds.begin(), folds.end(), [](auto& fold) { return fold.end_block == 0; });
-  settled_folds_ = open != folds.end() ? open->id - 1 : folds.back().id;
+      std::find_if(folds.begin(), folds.end(), [](auto& fold) { return !fold.has_ended(); });
+  final_folds_ = open != folds.end() ? open->id - 1 : folds.back().id;
   file_ = folds.at(snapshot.info.fold - folds.front().id).snapshot;
   time_ = snapshot.info.time;
   notes_ = snapshot.notes.size();
 }
 
-std::optional<format::Basis> Abridger::Abridge(format::Snapshot& snapshot) {
+std::optional<format::Basis> DeltaEncoder::Encode(format::Snapshot& snapshot) {
   format::Basis basis{file_, time_};
   const auto old_notes = static_cast<std::ptrdiff_t>(std::min(notes_, snapshot.notes.size()));
   NoteFolds(snapshot);
   snapshot.notes.erase(snapshot.notes.begin(), snapshot.notes.begin() + old_notes);
 
-  const std::vector<Known> before = std::exchange(blocks_, Digest(snapshot));
+  const std::vector<BlockDigest> before = std::exchange(blocks_, Digest(snapshot));
   std::vector<format::Block> changed;
   auto old = before.begin();
   for (size_t i = 0; i < blocks_.size(); ++i) {
@@ -75,8 +75,8 @@ std::optional<format::Basis> Abridger::Abridge(format::Snapshot& snapshot) {
   });
   snapshot.blocks = std::move(changed);
 
-  std::erase_if(snapshot.stacks, [&](auto& stack) { return Learn(stack.id, stacks_); });
-  std::erase_if(snapshot.frames, [&](auto& frame) { return Learn(frame.id, frames_); });
+  std::erase_if(snapshot.stacks, [&](auto& stack) { return MarkWritten(stack.id, stacks_); });
+  std::erase_if(snapshot.frames, [&](auto& frame) { return MarkWritten(frame.id, frames_); });
   // Only frames have names to look up.
   snapshot.info.is_resolved = snapshot.frames.empty();
   if (snapshot.frames.empty()) snapshot.codes.clear();

@@ -10,13 +10,13 @@
 namespace vramtrace::session {
 
 // The arguments of `vramtrace analyze`, or why there are none.
-struct Question {
+struct AnalysisRequest {
   std::vector<std::string> arguments;
   std::string error;
-  bool removes_file = false;  // The snapshot was taken for this question alone.
+  bool removes_file = false;  // The snapshot was taken for this request alone.
 };
 
-// Calls `ask` inside Guarded(). Returns null only if memory runs out.
-const vramtrace_report* Answer(const std::function<Question()>& ask);
+// Calls `prepare` inside Guarded(). Returns null only if memory runs out.
+const vramtrace_report* RunAnalysis(const std::function<AnalysisRequest()>& prepare);
 
 }  // namespace vramtrace::session

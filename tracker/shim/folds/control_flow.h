@@ -1,4 +1,4 @@
-// How control moves through one function, and which variables it reads and assigns on the way.
+// One function's control-flow graph, and the variables that each instruction reads and assigns.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +22,7 @@ struct Instruction {
     bool is_store = false;
   };
   uint32_t offset = 0;
-  bool goes_on = true;             // To the next instruction.
+  bool falls_through = true;       // To the next instruction.
   std::optional<uint32_t> target;  // The offset that it may jump to.
   std::vector<Use> uses;
   std::optional<uint32_t> handler;  // The offset that an exception goes to.
@@ -30,7 +30,7 @@ struct Instruction {
 };
 
 // Instructions are known by their index.
-struct Flow {
+struct ControlFlow {
   using Set = std::vector<bool>;
 
   // The instruction that covers the offset.
@@ -43,7 +43,7 @@ struct Flow {
   Set Beyond(size_t at) const;
 
   // Whether the two are in one loop, and `to` can follow `from` only in a later pass. Its answers
-  // are kept, so it is not thread-safe.
+  // are cached, so it is not thread-safe.
   bool NeedsAnotherPass(size_t from, size_t to) const;
 
   // What the loop around `at` assigns before it reads, so that no pass hands it to the next.
@@ -54,14 +54,14 @@ struct Flow {
 
   // Whether the call at `at`, or a comprehension around it, is returned with no variable to hold
   // it.
-  bool HandsOnResult(size_t at) const;
+  bool ReturnsResultDirectly(size_t at) const;
 
   uint64_t id = 0;  // The same for the same source.
   std::string function;
   std::string file;
   bool is_resumable = false;  // A generator or a coroutine.
   std::vector<Instruction> instructions;
-  mutable std::map<std::pair<size_t, size_t>, bool> answers;
+  mutable std::map<std::pair<size_t, size_t>, bool> needs_another_pass_cache;
 };
 
 }  // namespace vramtrace::folds

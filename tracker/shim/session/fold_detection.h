@@ -1,13 +1,13 @@
-// Folds that nobody marked, and the steps of a run that has none. Call these inside Guarded().
-// Those that may take a snapshot say so, and must not be called under an allocator's lock.
+// What the hooks report so that folds and steps can be found where nobody marked them. The events
+// go to the Recogniser, the ModelLoop and the StepTracker. Call these inside Guarded(). Those that
+// may take a snapshot say so, and must not be called under an allocator's lock.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 #include <optional>
 
-#include "tracker/common/format/records.h"
-#include "tracker/shim/folds/place.h"
+#include "tracker/shim/folds/call_path.h"
 
 namespace vramtrace::session::found {
 
@@ -26,11 +26,8 @@ inline bool WantsModelCalls() {
 }
 
 // If the parameter begins a fold, takes the snapshot of the one before and returns their loop.
-std::optional<folds::Loop> AddParameter(uintptr_t tensor, const folds::Place& place);
+std::optional<folds::Loop> AddParameter(uintptr_t tensor, const folds::CallPath& path);
 void AddGradient(uintptr_t tensor, uint32_t (*version_of)(uintptr_t tensor));
-
-// Revises the folds whose snapshots have been written since, and warns of what they foretell.
-void SettleFolds();
 
 // Call as the program starts a backward pass.
 void AddBackwardPass(bool may_snapshot);
@@ -48,9 +45,6 @@ void EndLoop();
 bool EndAtExit();
 
 // Ends the search, and withdraws what it has found, so that a marked fold is the first.
-void GiveWay();
-
-// Empty if there are folds.
-format::Steps StepsSoFar();
+void StopAndWithdraw();
 
 }  // namespace vramtrace::session::found

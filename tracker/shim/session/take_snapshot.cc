@@ -1,4 +1,4 @@
-#include "tracker/shim/session/take.h"
+#include "tracker/shim/session/take_snapshot.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -14,8 +14,11 @@
 #include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/snapshot_recorder.h"
 #include "tracker/shim/runtime/host_memory.h"
+#include "tracker/shim/runtime/own_thread.h"
 #include "tracker/shim/runtime/room_watch.h"
 #include "tracker/shim/runtime/settings.h"
+#include "tracker/shim/session/omission.h"
+#include "tracker/shim/session/step_tracker.h"
 
 namespace vramtrace::session {
 namespace {
@@ -29,10 +32,11 @@ using recorder::SnapshotRecorder;
 
 // Enough for a small graph. A search that needs more watches the room as it goes.
 constexpr int64_t kLeastRoom = 64 << 20;
+// A clone copies the page tables. This allows for them to be half full.
 constexpr int64_t kBytesPerByteOfPageTables = 256;
 
-struct TakeState {
-  std::atomic<uint64_t> first_compared = UINT64_MAX;
+struct RequestedSnapshots {
+  std::atomic<uint64_t> first_reportable = UINT64_MAX;
 };
 
 bool HasRoom(const HostMemory& memory) {
@@ -41,33 +45,28 @@ bool HasRoom(const HostMemory& memory) {
          memory.Physical().Has(RoomWatch::kReserve + kLeastRoom + page_tables);
 }
 
-void LeaveOutGraph(format::Snapshot& snapshot, const char* reason) {
-  snapshot.nodes = {};
-  snapshot.edges = {};
-  snapshot.info.python_gap = snapshot.info.native_gap = reason;
+void AddBlocks(SnapshotRequest& request) {
+  SnapshotRecorder::Get().AddBlocks(request.snapshot, request.reportable.first);
+  if (request.select_blocks) request.select_blocks(request.snapshot);
 }
 
-void AddBlocks(Request& request) {
-  SnapshotRecorder::Get().AddBlocks(request.snapshot, request.interest.first);
-  if (request.select) request.select(request.snapshot);
-}
-
-// Returns the answer, or nothing if the host's memory ran low.
-std::optional<std::string> Search(const StillProcess& process, const HostMemory& memory,
-                                  Request& request) {
+// Returns the subject's node, or nothing if the host's memory ran low.
+std::optional<heap::NodeId> Search(const StillProcess& process, const HostMemory& memory,
+                                   SnapshotRequest& request) {
   try {
     const RoomWatch watch(memory);
     const heap::NodeId subject = CaptureHolders(process, request.snapshot, request.subject);
     SnapshotRecorder::Get().Refresh(request.snapshot);
-    return request.finish ? request.finish(request.snapshot, subject) : "";
+    if (request.annotate_graph) request.annotate_graph(request.snapshot);
+    return subject;
   } catch (const std::bad_alloc&) {
-    LeaveOutGraph(request.snapshot, format::kNoRoom);
+    OmitGraph(request.snapshot, GraphOmission::kLowMemory);
     return std::nullopt;
   }
 }
 
 // The program then writes to its CPU tensors without their pages being copied.
-void LetGoOfTensorData() {
+void DiscardTensorPages() {
   Recorder::Get().ForEachBlock([](const format::Block& block) {
     const uintptr_t begin =
         (block.address + arch::kPageBytes - 1) / arch::kPageBytes * arch::kPageBytes;
@@ -78,23 +77,24 @@ void LetGoOfTensorData() {
 }
 
 // The file is first written with no graph, so that the bytes are known whatever ends the copy.
-Reply WorkInCopy(const StillProcess& process, const HostMemory& memory,
-                 const EarlierCopies& earlier, Request& request, const std::string& path) {
+CopyReply WorkInCopy(const StillProcess& process, const HostMemory& memory,
+                     const EarlierJobs& earlier, SnapshotRequest& request,
+                     const std::string& path) {
   format::Snapshot& snapshot = request.snapshot;
   const auto write = [&] {
     heap::WriteUndisturbed([&] { SnapshotRecorder::Get().Write(snapshot, path); });
   };
-  Reply reply;
+  CopyReply reply;
   try {
-    LetGoOfTensorData();
+    DiscardTensorPages();
     AddBlocks(request);
-    LeaveOutGraph(snapshot, format::kUnfinished);
+    OmitGraph(snapshot, GraphOmission::kUnfinished);
     if (access(path.c_str(), F_OK) != 0) write();
-    LeaveOutGraph(snapshot, "");
-    earlier.CatchUp();  // One search at a time takes one core, and one search's memory.
-    const std::optional<std::string> answer = Search(process, memory, request);
-    reply.has_no_room = !answer;
-    reply.answer = answer.value_or("");
+    OmitGraph(snapshot, GraphOmission::kNone);
+    earlier.Await();  // One search at a time takes one core, and one search's memory.
+    const std::optional<heap::NodeId> subject = Search(process, memory, request);
+    reply.has_no_room = !subject;
+    reply.subject = subject.value_or(heap::kNoNode);
     write();
   } catch (const std::system_error& error) {
     reply.error = error.what();
@@ -105,46 +105,58 @@ Reply WorkInCopy(const StillProcess& process, const HostMemory& memory,
 
 }  // namespace
 
-void WidenInterest(uint64_t first_block) {
-  std::atomic<uint64_t>& first = PerProcess<TakeState>().first_compared;
+format::Snapshot BeginSnapshot(Occasion occasion, const DeviceReadings& readings,
+                               uint32_t ending_fold, size_t skipped_folds) {
+  format::Snapshot snapshot =
+      SnapshotRecorder::Get().Begin(ending_fold, readings.surroundings, skipped_folds);
+  snapshot.info.occasion = occasion;
+  snapshot.info.thread = IsOwnThread(gettid()) ? getpid() : gettid();
+  if (snapshot.folds.empty() || snapshot.folds.front().kind() == format::FoldKind::kWholeRun)
+    snapshot.info.steps = StepTracker::Get().Steps();
+  snapshot.pools = readings.pools;
+  return snapshot;
+}
+
+void MakeReportableFrom(uint64_t first_block) {
+  std::atomic<uint64_t>& first = PerProcess<RequestedSnapshots>().first_reportable;
   for (uint64_t known = first;
        first_block < known && !first.compare_exchange_weak(known, first_block);)
     continue;
 }
 
-Interest Widened(Interest interest) {
-  const uint64_t first = PerProcess<TakeState>().first_compared;
-  return first != UINT64_MAX ? Interest{std::min(first, interest.first)} : interest;
+BlockRange Reportable(BlockRange range) {
+  const uint64_t first = PerProcess<RequestedSnapshots>().first_reportable;
+  return first != UINT64_MAX ? BlockRange{std::min(first, range.first)} : range;
 }
 
 // Older blocks need a graph only if they may be garbage that keeps a segment.
-bool NeedsHolders(Interest interest) {
-  if (PerProcess<TakeState>().first_compared != UINT64_MAX) interest = {};
-  return Recorder::Get().Query(&BlockTable::HasCardTensorOrBlockIn, interest.first, interest.end);
+bool NeedsGraph(BlockRange range) {
+  if (PerProcess<RequestedSnapshots>().first_reportable != UINT64_MAX) range = {};
+  return Recorder::Get().Query(&BlockTable::HasCardTensorOrBlockIn, range.first, range.end);
 }
 
-std::shared_ptr<PendingSnapshot> Take(Request request) {
+std::shared_ptr<SnapshotJob> TakeSnapshot(SnapshotRequest request) {
   Recorder& recorder = Recorder::Get();
   format::Snapshot& snapshot = request.snapshot;
   const std::string path = request.file.empty() ? SnapshotRecorder::Get().ChoosePath(snapshot)
                                                 : recorder.Folder() + "/" + request.file;
-  request.interest = Widened(request.interest);
+  request.reportable = Reportable(request.reportable);
   const bool needs_graph =
-      request.wants_holders && (request.subject != 0 || NeedsHolders(request.interest));
+      request.wants_graph && (request.subject != 0 || NeedsGraph(request.reportable));
   const HostMemory memory;
-  if (needs_graph) MakeWayForCopy([&] { return HasRoom(memory); });
+  if (needs_graph) AwaitRoomForCopy([&] { return HasRoom(memory); });
 
   std::unique_ptr<ProcessCopy> copy;
-  std::optional<std::string> answer;
+  std::optional<heap::NodeId> subject;
   if (!needs_graph) {
     AddBlocks(request);
-    answer = request.finish ? request.finish(snapshot, heap::kNoNode) : "";
+    subject = heap::kNoNode;
   } else if (!HasRoom(memory)) {
     AddBlocks(request);
-    LeaveOutGraph(snapshot, format::kNoRoom);
+    OmitGraph(snapshot, GraphOmission::kLowMemory);
   } else {
     heap::WhileStill([&](const StillProcess& process) {
-      const EarlierCopies earlier;
+      const EarlierJobs earlier;
       const heap::CopyWork work{
           [&] {
             recorder.ContinueInCopy();
@@ -154,18 +166,22 @@ std::shared_ptr<PendingSnapshot> Take(Request request) {
       if (GetSettings().may_copy && CopiesHaveHadRoom() && heap::IsSafeToCopy())
         recorder.WhileLocked([&] { copy = ProcessCopy::Start(memory, work); });
       if (copy) return;
-      earlier.CatchUp();
+      earlier.Await();
       AddBlocks(request);
-      answer = Search(process, memory, request);
+      subject = Search(process, memory, request);
     });
   }
   if (!copy) {
-    if (!answer) NoteMissingGraph(format::kNoRoom);
+    if (!subject) NoteOmission(GraphOmission::kLowMemory);
     SnapshotRecorder::Get().Write(snapshot, path);
   }
   FoldRecorder::Get().LogEndOfFold(snapshot);
-  return copy ? PendingSnapshot::Of(path, std::move(copy))
-              : std::make_shared<PendingSnapshot>(path, answer.value_or(""));
+  std::shared_ptr<SnapshotJob> job =
+      copy ? SnapshotJob::Of(path, std::move(copy))
+           : std::make_shared<SnapshotJob>(path, subject.value_or(heap::kNoNode));
+  SnapshotPolicy::Get().Charge(snapshot.info.occasion, Clock::now() - request.start,
+                               needs_graph ? RecentSearchTime() : Clock::duration());
+  return job;
 }
 
 }  // namespace vramtrace::session
