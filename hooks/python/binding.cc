@@ -9,6 +9,7 @@
 
 #include "hooks/late/late.h"
 #include "hooks/python/fold_function.h"
+#include "hooks/python/greenlets.h"
 #include "hooks/python/heap.h"
 #include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/recorder.h"
@@ -50,7 +51,7 @@ session::AnalysisRequest AboutObject(uintptr_t object, std::span<const uint64_t>
 #pragma GCC visibility push(default)
 extern "C" {
 
-int vramtrace_py_version() { return 2; }
+int vramtrace_py_version() { return 3; }
 
 // Returns whether the cards' memory must be asked of PyTorch.
 int vramtrace_py_attach_late(int is_temporary) {
@@ -94,6 +95,15 @@ uint64_t vramtrace_py_live_bytes(uint64_t first, uint64_t end) {
     }
   });
   return bytes;
+}
+
+// As vramtrace_fold_begin, but the folds of different greenlets may overlap.
+uint32_t vramtrace_py_fold_begin(const char* name) {
+  uint32_t fold = 0;
+  Guarded([&] {
+    fold = session::BeginFold(name, heap::with_python_heap == WithHeap ? CurrentGreenlet() : 0);
+  });
+  return fold;
 }
 
 // Returns the snapshot's path, valid until the next call, or "" if the fold was not open.

@@ -10,6 +10,7 @@
 
 #include "hooks/python/code_info.h"
 #include "hooks/python/frames.h"
+#include "hooks/python/greenlets.h"
 #include "hooks/python/models.h"
 #include "tracker/shim/runtime/guard.h"
 #include "tracker/shim/session/session.h"
@@ -29,6 +30,7 @@ struct ReturnedFold {
   const Object* result = nullptr;         // Null if it raised.
   const Object* exception = nullptr;      // Being handled when the fold was called.
   TraceFunction program_trace = nullptr;  // A debugger's or a coverage tool's.
+  uintptr_t greenlet = 0;                 // The caller's, if the program has greenlets.
   int depth = 0;                          // Of the running frame, below the caller.
   const Object* wrapper = nullptr;        // The code of the one that is being waited for.
   int wrapper_lines = 0;
@@ -88,8 +90,18 @@ bool IsTimeToEnd(const Object* code, int event, const Object* value) {
   return returned.result != nullptr || HandledException() == returned.exception;
 }
 
-int Trace(Object* argument, Object* frame, int event, Object* value) {
-  const TraceFunction program_trace = returned.program_trace;
+// Whether the event is of another greenlet, while the caller's is in a wrapper or a call that has
+// the result. Any other switch, and the greenlet's end, hand on the result as a return would.
+bool IsCallerSuspended(const Object* frame) {
+  if (returned.greenlet == 0) return false;
+  const uintptr_t running = GreenletOf(Frame::In(frame));
+  if (running != returned.greenlet && (returned.depth > 0 || returned.wrapper != nullptr))
+    return true;
+  returned.greenlet = running;
+  return false;
+}
+
+void Follow(const Object* frame, int event, const Object* value) {
   if (event == kCall) {
     ++returned.depth;
   } else if (event == kReturn && returned.depth > 0) {
@@ -100,6 +112,11 @@ int Trace(Object* argument, Object* frame, int event, Object* value) {
              IsTimeToEnd(Frame::In(frame).code(), event, value)) {
     EndReturnedFold();
   }
+}
+
+int Trace(Object* argument, Object* frame, int event, Object* value) {
+  const TraceFunction program_trace = returned.program_trace;
+  if (!IsCallerSuspended(frame)) Follow(frame, event, value);
   return program_trace != nullptr ? program_trace(argument, frame, event, value) : 0;
 }
 
@@ -128,25 +145,44 @@ bool IsAlone(const Thread* thread) {
   return true;
 }
 
+// Counts again, since `hooked_calls` may include those of suspended greenlets, which take no stack.
+[[gnu::noinline]] int CountCalls(const Thread* thread) {
+  int calls = 0;
+  for (Frame frame = Frame::InnermostOf(thread); frame && calls < kDeepestHookedCall;
+       frame = frame.Caller())
+    ++calls;
+  return calls;
+}
+
 Object* EvaluateCall(Thread* thread, void* frame, int is_throwing) {
-  const bool is_too_deep = ++hooked_calls > kDeepestHookedCall && py.layout.minor > 10;
+  if (py.layout.minor == 10) return next_eval(thread, frame, is_throwing);
+  const int outer_calls = hooked_calls < kDeepestHookedCall ? hooked_calls : CountCalls(thread);
+  hooked_calls = outer_calls + 1;
+  const bool is_too_deep = outer_calls == kDeepestHookedCall;
   Object* result = (is_too_deep ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
-  --hooked_calls;
+  hooked_calls = outer_calls;
   return result;
 }
 
 [[gnu::noinline]] Object* EvaluateFold(Thread* thread, void* frame, int is_throwing) {
-  if (returned.wrapper != nullptr) loop_code = returned.wrapper;
+  // A wrapper that is only suspended while another greenlet calls the function is no loop.
+  if (returned.wrapper != nullptr &&
+      (returned.greenlet == 0 || returned.greenlet == GreenletOf(Frame::InnermostOf(thread))))
+    loop_code = returned.wrapper;
   EndReturnedFold();
   uint32_t fold = 0;
-  Guarded([&] { fold = session::BeginFold(""); });
+  uintptr_t greenlet = 0;
+  Guarded([&] {
+    const Frame caller = Frame::InnermostOf(thread);
+    if (HasGreenlets()) greenlet = caller ? GreenletOf(caller) : AddressOf(frame);
+    fold = session::BeginFold("", greenlet);
+  });
   if (fold == 0) return EvaluateCall(thread, frame, is_throwing);
   ForgetModels();
   const Object* exception = HandledException();
-  Object* result = (IsAlone(thread) ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
-  if (!IsRunning()) return result;
-  returned = {fold, result, exception, CurrentTrace()};
-  SetTrace(Trace);
+  const bool is_alone = greenlet == 0 && IsAlone(thread);  // Any greenlet may begin a fold.
+  Object* result = (is_alone ? EvaluateUnhooked : next_eval)(thread, frame, is_throwing);
+  if (IsRunning()) EndFoldAfterReturn(fold, result, exception);
   return result;
 }
 
@@ -167,8 +203,13 @@ Object* Evaluate(Thread* thread, void* frame, int is_throwing) {
 }
 
 void EndFoldAfterReturn(uint32_t fold, const Object* result, const Object* exception) {
-  EndReturnedFold();
+  // Another greenlet's may still be waiting. Ending it must leave the pending exception alone.
+  if (returned.fold != 0) {
+    const QuietScope quiet;
+    EndReturnedFold();
+  }
   returned = {fold, result, exception, CurrentTrace()};
+  Guarded([] { returned.greenlet = CurrentGreenlet(); });
   SetTrace(Trace);
 }
 

@@ -8,10 +8,12 @@
 
 #include "hooks/python/bytecode.h"
 #include "hooks/python/code_info.h"
+#include "hooks/python/greenlets.h"
 #include "hooks/python/models.h"
 #include "hooks/python/objects.h"
 #include "hooks/python/type_slots.h"
 #include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/safe_read.h"
 #include "tracker/shim/runtime/word_map.h"
 #include "tracker/shim/session/fold_detection.h"
 #include "tracker/shim/stack/capture.h"
@@ -153,6 +155,17 @@ void WatchLoop(const std::vector<Object*>& frames, const folds::CallPath& path, 
                       is_known(call) ? std::move(old->beyond) : call.flow->Beyond(call.position)};
 }
 
+// Whether the loop's call, which is not on the running stack, is in a suspended greenlet. If not,
+// it has yielded, or has ended and left its object to a traceback, which any thread may have freed.
+bool IsInSuspendedGreenlet(const WatchedLoop& loop) {
+  if (!HasGreenlets()) return false;
+  if (py.layout.minor == 10)
+    return SafeLoad<int8_t>(loop.frame + py.layout.frame.state) == kExecutingFrameState;
+  // As a call ends, its frame is moved into its object. One that yields is parted from its caller.
+  return SafeWord(AddressOf(loop.object) + py.layout.frame_object.frame) == loop.frame &&
+         (!loop.call.flow->is_resumable || SafeWord(loop.frame + py.layout.frame.previous) != 0);
+}
+
 template <void (*work)()>
 int RunGuarded(void* /*argument*/) {
   Guarded(work);
@@ -182,6 +195,7 @@ void NoticeNewStack() {
   if (!frame) return;
   while (frame && (frame.address() != watched_loop->frame || frame.code() != watched_loop->code))
     frame = frame.Caller();
+  if (!frame && IsInSuspendedGreenlet(*watched_loop)) frame = Frame(watched_loop->frame);
   if (frame && !watched_loop->beyond[PositionIn(*watched_loop->call.flow, frame)]) return;
   // Only the main thread runs pending calls. Another's fold ends as the loop's call returns.
   if (found::LeaveLoop() && gettid() == getpid())

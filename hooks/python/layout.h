@@ -32,6 +32,7 @@ inline constexpr size_t kPartialFunction = 16;  // functools.partial's, which no
 }  // namespace offset
 
 inline constexpr uint8_t kFreeVariableKind = 0x80;  // In a code object's `slot_kinds`.
+inline constexpr int8_t kExecutingFrameState = 0;   // In 3.10.
 inline constexpr int8_t kClearedFrameState = 4;
 inline constexpr uint8_t kFirstMarkerOwner = 3;    // From 3.12. See Frame::IsMarker.
 inline constexpr uintptr_t kReferenceTagBits = 3;  // From 3.14, a frame's references have flags.
@@ -69,7 +70,7 @@ struct Layout {
   // In 3.10 a frame is its own frame object. Later, the object points to it.
   struct {
     size_t code, previous, instruction, function, globals, locals, frame_object, stack_top,
-        is_entry, owner, slots;
+        is_entry, owner, state, slots;
   } frame;
   struct {
     size_t back, frame;
@@ -128,6 +129,7 @@ constexpr Layout LayoutOf(int minor) {
   l.frame.stack_top           = of(     0,     64,     64,     64,     64);
   l.frame.is_entry            = of(     0,     68,      0,      0,      0);
   l.frame.owner               = of(     0,     69,     70,     70,     74);
+  l.frame.state               = of(   108,      0,      0,      0,      0);
   l.frame.slots               = of(   352,     72,     72,     72,     80);
   l.frame_object.back         = of(    24,     16,     16,     16,     16);
   l.frame_object.frame        = of(     0,     24,     24,     24,     24);

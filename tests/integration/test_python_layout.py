@@ -128,6 +128,7 @@ def expectations(minor: int) -> dict[str, str]:
         "l.frame.stack_top": since(11, frame(since(14, "stackpointer", "stacktop"))),
         "l.frame.is_entry": only({11}, frame("is_entry")),
         "l.frame.owner": since(11, frame("owner")),
+        "l.frame.state": only({10}, frame("f_state")),
         "l.frame.slots": frame(since(11, "localsplus", "f_localsplus")),
         "l.frame_object.back": at("PyFrameObject", "f_back"),
         "l.frame_object.frame": since(11, at("PyFrameObject", "f_frame")),
@@ -152,6 +153,8 @@ def expectations(minor: int) -> dict[str, str]:
         "kExceptionSubclass": "Py_TPFLAGS_BASE_EXC_SUBCLASS",
         "kTypeSubclass": "Py_TPFLAGS_TYPE_SUBCLASS",
     }
+    if minor == 10:
+        expected["kExecutingFrameState"] = "FRAME_EXECUTING"
     if minor >= 11:
         expected["kFreeVariableKind"] = "CO_FAST_FREE"
         expected["kClearedFrameState"] = "FRAME_CLEARED"

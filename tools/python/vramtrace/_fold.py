@@ -27,7 +27,7 @@ class Fold:
         _process.shim.py_end_returned_fold()
         _unit.give_way()
         _process.has_unread_folds = not _unit.is_active()
-        number: int = _process.shim.fold_begin(self._name)
+        number: int = _process.shim.py_fold_begin(self._name)
         self.id = number
         return number
 

@@ -8,7 +8,7 @@ from typing import Any
 from vramtrace_command import prefix
 
 _NAME = "libvramtrace.so"
-_VERSION = 2  # Of hooks/python/binding.cc.
+_VERSION = 3  # Of hooks/python/binding.cc.
 
 
 class Error(RuntimeError):
@@ -34,6 +34,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # The result, and then the parameter
     "py_catch_up": (None, c_void_p, c_size_t),
     "py_discard": (None,),
     "py_end_returned_fold": (None,),
+    "py_fold_begin": (c_uint32, c_char_p),
     "py_fold_end": (c_char_p, c_uint32, c_int),
     "py_fold_end_after_return": (None, c_uint32, c_void_p, c_void_p),
     "py_footprint": (c_uint64,),

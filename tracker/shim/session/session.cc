@@ -21,7 +21,8 @@ using recorder::Recorder;
 
 struct State {
   Mutex mutex;
-  std::map<uint32_t, pid_t> open_folds ABSL_GUARDED_BY(mutex);  // To the thread that began each.
+  // To the thread and the greenlet that began each.
+  std::map<uint32_t, std::pair<pid_t, uintptr_t>> open_folds ABSL_GUARDED_BY(mutex);
   std::atomic<bool> has_ended = false;
 };
 
@@ -34,7 +35,7 @@ bool CloseFold(uint32_t fold) {
 
 }  // namespace
 
-uint32_t BeginFold(const std::string& name) {
+uint32_t BeginFold(const std::string& name, uintptr_t greenlet) {
   stack::CurrentModules();  // Lets the hooks attach to whatever has been loaded.
   found::StopAndWithdraw();
   CollectSnapshots();
@@ -43,10 +44,11 @@ uint32_t BeginFold(const std::string& name) {
   const pid_t thread = gettid();
   const MutexLock lock(state.mutex);
   for (const auto& [fold, owner] : state.open_folds) {
-    if (owner == thread) return 0;
+    if (owner.first == thread && (owner.second == greenlet || owner.second == 0 || greenlet == 0))
+      return 0;
   }
   const uint32_t fold = FoldRecorder::Get().BeginFold(name);
-  state.open_folds[fold] = thread;
+  state.open_folds[fold] = {thread, greenlet};
   return fold;
 }
 

@@ -24,7 +24,8 @@ struct Probes {
 inline constinit Probes probes;
 
 // Returns 0, and begins nothing, if this thread has begun a fold that has not ended.
-uint32_t BeginFold(const std::string& name);
+// Folds of two greenlets overlap as those of two threads do. 0 stands for the whole thread.
+uint32_t BeginFold(const std::string& name, uintptr_t greenlet = 0);
 
 // Takes the fold's snapshot. Does nothing for 0 or for a fold that has ended. Any thread may call.
 void EndFold(uint32_t fold);
