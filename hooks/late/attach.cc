@@ -19,7 +19,9 @@ bool Attach() {
   loader::AddRedirects(std::move(redirects));
 
   recorder::Recorder& recorder = recorder::Recorder::Get();
-  for (const format::Block& block : heap::FindCpuStorages()) recorder.Adopt(block);
+  const heap::CpuStorages storages = heap::FindCpuStorages();
+  for (const format::Block& block : storages.allocated) recorder.Adopt(block);
+  for (const auto& [block, file] : storages.mapped) recorder.Adopt(block, file);
   if (has_torch) {
     recorder.AddNote(has_heap ? "vramtrace was imported after torch, so tensors from before then "
                                 "have no stack."

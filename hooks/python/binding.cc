@@ -22,13 +22,16 @@
 namespace vramtrace::python {
 namespace {
 
+using recorder::BlockTable;
 using recorder::FoldRecorder;
 using recorder::Recorder;
 using recorder::SnapshotRecorder;
 
 // A snapshot that has only these blocks, and the graph that leads to them and to the object.
 session::AnalysisRequest AboutObject(uintptr_t object, std::span<const uint64_t> addresses) {
-  const std::set<uint64_t> wanted(addresses.begin(), addresses.end());
+  std::set<uint64_t> wanted;
+  for (const uint64_t address : addresses)
+    wanted.insert(Recorder::Get().Query(&BlockTable::StartOf, address));
   session::SnapshotRequest request{.snapshot = SnapshotRecorder::Get().Begin(0), .subject = object};
   request.snapshot.info.name = "why";
   request.snapshot.info.occasion = format::Occasion::kRequest;
@@ -94,6 +97,13 @@ uint64_t vramtrace_py_live_bytes(uint64_t first, uint64_t end) {
       if (!block.is_segment && block.id >= first && block.id < end) bytes += block.size;
     }
   });
+  return bytes;
+}
+
+// Those of them that are a file's only mapping, and that no snapshot has found in a model.
+uint64_t vramtrace_py_data_mapped_once(uint64_t first, uint64_t end) {
+  uint64_t bytes = 0;
+  Guarded([&] { bytes = Recorder::Get().Query(&BlockTable::BytesOfDataMappedOnce, first, end); });
   return bytes;
 }
 

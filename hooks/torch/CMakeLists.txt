@@ -1,2 +1,2 @@
-vramtrace_hooks(torch SOURCES allocator.cc backward.cc failures.cc pools.cc
+vramtrace_hooks(torch SOURCES allocator.cc backward.cc failures.cc mapped_files.cc pools.cc
                 DEPS vramtrace_loader)

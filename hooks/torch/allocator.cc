@@ -9,6 +9,7 @@
 #include "hooks/malloc/refusal.h"
 #include "hooks/torch/device.h"
 #include "hooks/torch/failures.h"
+#include "hooks/torch/mapped_files.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/address.h"
 #include "tracker/shim/runtime/settings.h"
@@ -58,6 +59,8 @@ VRAMTRACE_HOOK(void, ReportMemoryUsage, "_ZN3c1027reportMemoryUsageToProfilerEPv
     });
   } else if (device.type == Device::kCuda && size < 0) {
     Guarded([&] { Recorder::Get().RemoveTensor(AddressOf(data), allocated); });
+  } else if (device.type == Device::kCpu) {
+    NoteIfFileMapping(AddressOf(data), size);
   }
   VRAMTRACE_REAL(ReportMemoryUsage)(data, size, allocated, reserved, device);
 }

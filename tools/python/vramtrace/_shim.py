@@ -32,6 +32,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # The result, and then the parameter
     "py_analyze": (_REPORT, c_char_p, c_void_p, c_size_t),
     "py_attach_late": (c_int, c_int),
     "py_catch_up": (None, c_void_p, c_size_t),
+    "py_data_mapped_once": (c_uint64, c_uint64, c_uint64),
     "py_discard": (None,),
     "py_end_returned_fold": (None,),
     "py_fold_begin": (c_uint32, c_char_p),

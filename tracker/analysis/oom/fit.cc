@@ -46,7 +46,8 @@ class FullDevice {
       footprint_ += segment.block->size;
     }
     for (const Block& block : blocks) {
-      if (block.device != oom.device || block.is_segment || block.kind == BlockKind::kManaged)
+      if (block.device != oom.device || block.is_segment || block.is_mapped ||
+          block.kind == BlockKind::kManaged)
         continue;
       held_[static_cast<size_t>(cause_of(block))] += block.size;
       if (cached.contains(&block)) continue;

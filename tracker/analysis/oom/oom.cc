@@ -188,6 +188,7 @@ OomResult PostMortem::Explain(HeapModel& state) {
   Blocks working;
   std::map<const advice::Allocator*, uint64_t> allocators;
   for (const Block* block : BlocksOn(state.snapshot, oom.device)) {
+    if (block->is_mapped) continue;
     const Cause cause = cause_of(*block);
     if (cause == Cause::kWorkingSet) working.push_back(block);
     if (cause != Cause::kOtherAllocator || block->kind == format::BlockKind::kTensor) continue;

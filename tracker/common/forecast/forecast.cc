@@ -51,6 +51,18 @@ bool EndsProvisionally(std::span<const format::Fold> folds) {
   return last != folds.rend() && last->is_provisional;
 }
 
+bool IsWorthTelling(uint64_t growth, size_t folds) {
+  return growth > (kLeastBytes - 1) / (folds - 1);
+}
+
+// What each fold adds in mapped files, which never use up the device.
+uint64_t MappedGrowth(std::span<const Usage> series) {
+  std::vector<uint64_t> levels;
+  for (const Usage& usage : series) levels.push_back(usage.mapped);
+  const Growth growth = MeasureGrowth(levels, FirstPeriod::kHasOneTimeCosts);
+  return growth.piles_up || growth.is_in_every_period ? std::max<int64_t>(growth.mean, 0) : 0;
+}
+
 std::string Size(uint64_t bytes) { return FormatSize(static_cast<int64_t>(bytes)); }
 
 }  // namespace
@@ -74,16 +86,16 @@ std::vector<uint64_t> LevelsOf(std::span<const format::Fold> folds, format::Devi
 std::optional<Forecast> Predict(std::span<const format::Fold> folds, format::Device device,
                                 int64_t growth) {
   const std::vector<Usage> series = SeriesOf(folds, device);
-  if (series.size() < 2 || growth <= 0 ||
-      static_cast<uint64_t>(growth) <= (kLeastBytes - 1) / (series.size() - 1))
+  if (series.size() < 2 || growth <= 0 || !IsWorthTelling(growth, series.size()))
     return std::nullopt;
   const Usage& last = series.back();
   Forecast forecast{.growth = static_cast<uint64_t>(growth), .capacity = last.capacity};
-  if (last.capacity != 0) {
-    const uint64_t room = last.capacity - std::min(last.capacity, last.peak);
+  const uint64_t unmapped = forecast.growth - std::min(forecast.growth, MappedGrowth(series));
+  if (last.capacity != 0 && IsWorthTelling(unmapped, series.size())) {
+    const uint64_t room = last.capacity - std::min(last.capacity, last.unmapped_peak());
     uint64_t fitting = 0;
-    for (uint64_t step = std::bit_floor(room / forecast.growth); step != 0; step /= 2) {
-      if (RiseAfter(fitting + step, forecast.growth, last) <= room) fitting += step;
+    for (uint64_t step = std::bit_floor(room / unmapped); step != 0; step /= 2) {
+      if (RiseAfter(fitting + step, unmapped, last) <= room) fitting += step;
     }
     forecast.oom_fold = series.size() + fitting;
   }

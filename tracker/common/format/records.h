@@ -100,7 +100,8 @@ struct Block {
   uint32_t pool = 0;
   BlockKind kind = BlockKind::kTensor;
   bool is_segment = false;  // The caching allocator carves tensors from it.
-  VRAMTRACE_RECORD(6, id, address, size, time, device, stack, pool, kind, is_segment)
+  bool is_mapped = false;   // A file that CPU tensors map. The kernel can drop its pages for room.
+  VRAMTRACE_RECORD(6, id, address, size, time, device, stack, pool, kind, is_segment, is_mapped)
 };
 
 // In a snapshot, one block may stand for many old tensors from one stack, and has their total size.
@@ -119,6 +120,8 @@ struct Free {
 
 // Bytes of blocks on one device. Segments are not counted: the tensors in them are.
 struct Usage {
+  uint64_t unmapped_peak() const { return peak > mapped_in_peak ? peak - mapped_in_peak : 0; }
+
   Device device = 0;
   uint64_t live = 0;  // For a found fold, see Fold::is_provisional.
   uint64_t peak = 0;
@@ -130,8 +133,11 @@ struct Usage {
   uint64_t segment = 0;
   uint64_t segment_free = 0;
   uint64_t own_live = 0;  // Found folds only: the bytes of the fold's own blocks, as it ended.
+  // Mapped files take none of the capacity: how much they add to `live`, and to `peak`.
+  uint64_t mapped = 0;
+  uint64_t mapped_in_peak = 0;
   VRAMTRACE_RECORD(8, device, live, peak, capacity, own_peak, overlap, carved, segment,
-                   segment_free, own_live)
+                   segment_free, own_live, mapped, mapped_in_peak)
 };
 
 // What ended a found fold.

@@ -171,15 +171,16 @@ class HolderSearch {
     std::erase_if(edges, [&](const RawEdge& edge) { return !holders.contains(edge.from); });
   }
 
-  // A StorageImpl that owns the block rules out every merely scanned pointer to it.
+  // A StorageImpl that owns the block rules out every merely scanned pointer to it. A slice of
+  // that storage owns all of the block too, which ties the slice's tensors to it.
   void JudgeBlock(Edges& edges) {
     for (RawEdge& edge : edges) {
       const uintptr_t source = graph_.nodes[edge.from].address;
-      if (edge.offset == kStorageData && edge.target_offset == 0 &&
-          Read(edge.from).node_class == NodeClass::kStorage &&
-          SafeWord(source + kStorageContext) != 0) {
+      if (edge.offset != kStorageData || Read(edge.from).node_class != NodeClass::kStorage)
+        continue;
+      if (IsSliceOfStorage(source, rtti_)) edge.target_offset = 0;
+      if (edge.target_offset == 0 && SafeWord(source + kStorageContext) != 0)
         edge.evidence = Evidence::kExact;
-      }
     }
     KeepSureIfAny(edges);
     // A pointer into the middle may be all that a pool keeps, but is more often an old argument.
@@ -240,8 +241,12 @@ class HolderSearch {
                            (is_python_node && !is_twin && Read(to).weak > 0);
       return borrows ? Owns::kNo : Owns::kYes;
     }
-    if (kind == NodeClass::kStorage)
-      return source == NodeClass::kTensor ? Owns::kYes : Owns::kPerhaps;
+    if (kind == NodeClass::kStorage) {
+      const bool is_slice =
+          source == NodeClass::kStorage &&
+          SafeWord(graph_.nodes[from].address + kStorageContext) == graph_.nodes[to].address;
+      return source == NodeClass::kTensor || is_slice ? Owns::kYes : Owns::kPerhaps;
+    }
     if (source == NodeClass::kAutogradMeta) {
       return target.name == "N5torch8autograd14AccumulateGradE" ? Owns::kNo : Owns::kYes;
     }

@@ -2,8 +2,11 @@
 
 #include <array>
 #include <atomic>
+#include <climits>
+#include <functional>
 #include <string_view>
 
+#include "tracker/shim/arch/linux.h"
 #include "tracker/shim/runtime/safe_read.h"
 
 namespace vramtrace::heap {
@@ -49,6 +52,27 @@ struct Dimensions {
 constexpr size_t kFirstPlace = 48;
 constexpr size_t kLastPlace = 72;
 
+// An at::MapAllocator has these in a row, after a flag and its file's name.
+struct MapFields {
+  bool IsPlausible() const {
+    return flags <= kAllFlags && size > 0 && descriptor >= -1 && base != 0 &&
+           base % arch::kPageBytes == 0 && arch::IsUserAddress(base);
+  }
+
+  static constexpr uint32_t kAllFlags = 0xfff;
+  static constexpr uint32_t kSharedMemory = 2;  // ALLOCATOR_MAPPED_SHAREDMEM.
+  uint32_t flags;
+  int64_t size;
+  int descriptor;
+  uintptr_t base;
+};
+constexpr size_t kMapIsClosed = 8;
+constexpr size_t kMapFileName = 16;
+
+// A std::string takes four words, or one in the older ABI. Both start with the text's address.
+// The newer is tried first: in an older object, that takes the mapping's address for the flags.
+constexpr std::array<size_t, 2> kStringSizes = {32, 8};
+
 bool Is(uintptr_t object, format::NodeClass node_class, Rtti& rtti) {
   const DynamicType* type = rtti.TypeOf(SafeWord(object));
   return type != nullptr && type->node_class == node_class;
@@ -77,6 +101,28 @@ uintptr_t DataOfTensor(uintptr_t tensor, Rtti& rtti) {
   const uintptr_t storage = SafeWord(tensor + kTensorStorage);
   if (!Is(storage, format::NodeClass::kStorage, rtti)) return 0;
   return SafeWord(storage + kStorageData);
+}
+
+bool IsSliceOfStorage(uintptr_t storage, Rtti& rtti) {
+  const uintptr_t context = SafeWord(storage + kStorageContext);
+  return context != SafeWord(storage + kStorageData) &&
+         Is(context, format::NodeClass::kStorage, rtti);
+}
+
+std::optional<FileMapping> FileMappingOf(uintptr_t map_allocator) {
+  if (SafeLoad<uint8_t>(map_allocator + kMapIsClosed) != 0) return std::nullopt;
+  const uintptr_t name = map_allocator + kMapFileName;
+  for (const size_t name_size : kStringSizes) {
+    const std::optional<MapFields> fields = SafeLoad<MapFields>(name + name_size);
+    if (!fields || !fields->IsPlausible()) continue;
+    if ((fields->flags & MapFields::kSharedMemory) != 0) break;
+    return FileMapping{{.address = fields->base,
+                        .size = static_cast<uint64_t>(fields->size),
+                        .device = format::kCpu,
+                        .is_mapped = true},
+                       std::hash<std::string>()(SafeString(SafeWord(name), PATH_MAX))};
+  }
+  return std::nullopt;
 }
 
 std::optional<TensorShape> ShapeOfTensor(uintptr_t tensor) {

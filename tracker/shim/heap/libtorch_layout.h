@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "tracker/common/format/records.h"
 #include "tracker/shim/heap/rtti.h"
 
 namespace vramtrace::heap {
@@ -20,6 +21,18 @@ inline constexpr uint64_t kHasPythonObject = uint64_t{1} << 63;
 
 // The address of the block behind a TensorImpl, or 0.
 uintptr_t DataOfTensor(uintptr_t tensor, Rtti& rtti);
+
+// Whether the StorageImpl is a slice of another, which it keeps alive as its context.
+bool IsSliceOfStorage(uintptr_t storage, Rtti& rtti);
+
+struct FileMapping {
+  format::Block block;
+  uint64_t file = 0;  // A hash of its path.
+};
+
+// What an at::MapAllocator has open. Nothing if that is shared memory, as a DataLoader's batches
+// are: how many are in flight depends on the timing, and other processes keep them too.
+std::optional<FileMapping> FileMappingOf(uintptr_t map_allocator);
 
 struct TensorShape {
   std::string text;  // Such as "float32[512, 1024]".

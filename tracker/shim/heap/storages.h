@@ -4,11 +4,16 @@
 #include <vector>
 
 #include "tracker/common/format/records.h"
+#include "tracker/shim/heap/libtorch_layout.h"
 
 namespace vramtrace::heap {
 
-// A block for each live StorageImpl whose data is from LibTorch's CPU allocator, whoever holds it.
-// There are none if the heap cannot be searched.
-std::vector<format::Block> FindCpuStorages();
+struct CpuStorages {
+  std::vector<format::Block> allocated;  // By LibTorch's CPU allocator.
+  std::vector<FileMapping> mapped;
+};
+
+// The memory of the live StorageImpls, whoever holds them. None if the heap cannot be searched.
+CpuStorages FindCpuStorages();
 
 }  // namespace vramtrace::heap

@@ -31,7 +31,13 @@ std::optional<Block> BlockTable::Add(const Block& block) {
   const std::optional<Block> replaced =
       Remove(is_tensor ? Level::kTensor : Level::kDriver, block.address);
   if (is_tensor) {
-    AddTensor(block, StateOf(block.device).allocator_total);
+    DeviceState& state = StateOf(block.device);
+    if (block.is_mapped) {
+      FlushPeak(state);
+      state.mapped += block.size;
+      mappings_[block.address] = {block.size};
+    }
+    AddTensor(block, state.allocator_total);
     return replaced;
   }
   driver_.emplace(block.address, block);
@@ -44,7 +50,14 @@ std::optional<Block> BlockTable::Add(const Block& block) {
 std::optional<Block> BlockTable::Remove(Level level, uintptr_t address) {
   if (level == Level::kTensor) {
     const std::optional<Block> tensor = tensors_.Find(address);
-    if (tensor) RemoveTensor(address, StateOf(tensor->device).allocator_total);
+    if (!tensor) return std::nullopt;
+    DeviceState& state = StateOf(tensor->device);
+    RemoveTensor(address, state.allocator_total);
+    if (tensor->is_mapped) {
+      FlushPeak(state);
+      state.mapped -= tensor->size;
+      mappings_.erase(address);
+    }
     return tensor;
   }
   const auto node = driver_.extract(address);
@@ -54,6 +67,30 @@ std::optional<Block> BlockTable::Remove(Level level, uintptr_t address) {
   state.from_driver -= FootprintOf(block);
   if (!block.is_segment) CountOut(block, state);
   return block;
+}
+
+BlockTable::Mapping* BlockTable::MappingAt(uintptr_t address) {
+  const auto found = mappings_.find(address);
+  return found != mappings_.end() ? &found->second : nullptr;
+}
+
+uintptr_t BlockTable::StartOf(uintptr_t address) const {
+  auto after = mappings_.upper_bound(address);
+  if (after == mappings_.begin()) return address;
+  const auto& [start, mapping] = *--after;
+  return address - start < mapping.size ? start : address;
+}
+
+uint64_t BlockTable::BytesOfDataMappedOnce(uint64_t first, uint64_t end) const {
+  std::unordered_map<uint64_t, int> counts;  // By file.
+  for (const auto& [address, mapping] : mappings_) ++counts[mapping.file];
+  uint64_t bytes = 0;
+  tensors_.ForEachSince(first, [&](const Block& block) {
+    if (!block.is_mapped || block.id >= end || counts[mappings_.at(block.address).file] > 1) return;
+    const auto owner = owners_.find(block.id);
+    if (owner == owners_.end() || owner->second.model.empty()) bytes += block.size;
+  });
+  return bytes;
 }
 
 std::vector<Block> BlockTable::MarkSegments(const Block& tensor) {
@@ -80,6 +117,7 @@ const Block* BlockTable::DriverBlockAround(uintptr_t address) const {
 }
 
 format::Owner* BlockTable::OwnerAt(uintptr_t address) {
+  address = StartOf(address);
   const std::optional<Block> tensor = tensors_.Find(address);
   const Block* block = tensor ? &*tensor : DriverBlockAround(address);
   if (block == nullptr || block->is_segment || block->address != address) return nullptr;
@@ -87,20 +125,36 @@ format::Owner* BlockTable::OwnerAt(uintptr_t address) {
   return &owners_.try_emplace(block->id, format::Owner{block->id}).first->second;
 }
 
+void BlockTable::FlushPeak(DeviceState& state) {
+  const uint64_t peak = std::max(std::exchange(state.peak, 0), state.live);
+  state.fold_peak = std::max(state.fold_peak, peak);
+  state.sample_peak = std::max(state.sample_peak, peak);
+  state.unmapped_fold_peak = std::max(state.unmapped_fold_peak, peak - state.mapped);
+}
+
 std::vector<format::Usage> BlockTable::Take(uint64_t DeviceState::*peak) {
   std::vector<format::Usage> usages;
   for (DeviceState& state : devices_) {
-    state.fold_peak = std::max(state.fold_peak, state.peak);
-    state.sample_peak = std::max(state.sample_peak, std::exchange(state.peak, 0));
-    usages.push_back(
-        {state.device, state.live, std::max(std::exchange(state.*peak, 0), state.live)});
+    FlushPeak(state);
+    usages.push_back({state.device, state.live, std::exchange(state.*peak, 0)});
+  }
+  return usages;
+}
+
+std::vector<format::Usage> BlockTable::TakeUsage() {
+  std::vector<format::Usage> usages = Take(&DeviceState::fold_peak);
+  for (format::Usage& usage : usages) {
+    DeviceState& state = StateOf(usage.device);
+    usage.mapped = state.mapped;
+    usage.mapped_in_peak = usage.peak - std::exchange(state.unmapped_fold_peak, 0);
   }
   return usages;
 }
 
 uint64_t BlockTable::FootprintOn(format::Device device) const {
   for (const DeviceState& state : devices_) {
-    if (state.device == device) return device == format::kCpu ? state.live : state.from_driver;
+    if (state.device == device)
+      return device == format::kCpu ? state.live - state.mapped : state.from_driver;
   }
   return 0;
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "tracker/common/format/snapshot.h"
@@ -46,13 +47,26 @@ class BlockTable {
     return {tensor->id, tensor->size};
   }
 
+  // What is known of a block that maps a file. The tensors of one file are slices of one block.
+  struct Mapping {
+    uint64_t size = 0;
+    uint64_t file = 0;  // A hash of its path.
+    // Of the tensor that the owner is taken from: whether it is a weight, and its depth.
+    std::pair<bool, size_t> owner_rank;
+  };
+  Mapping* MappingAt(uintptr_t address);
+  // The start of the mapping that contains `address`, or else `address`.
+  uintptr_t StartOf(uintptr_t address) const;
+  // Of the blocks with ids in [first, end) that are their file's only mapping, and no model's.
+  uint64_t BytesOfDataMappedOnce(uint64_t first, uint64_t end) const;
+
   // Marks as segments the driver's blocks that `tensor` lies in, and returns those newly marked.
   std::vector<format::Block> MarkSegments(const format::Block& tensor);
 
   // The driver's block that contains `address`, or null.
   const format::Block* DriverBlockAround(uintptr_t address) const;
 
-  // The owner's record for the block that starts at `address`, or null if there is no such block.
+  // The owner's record for the block that starts at StartOf(address), or null if there is none.
   format::Owner* OwnerAt(uintptr_t address);
 
   uint64_t owners_freed() const { return owners_freed_; }
@@ -62,10 +76,11 @@ class BlockTable {
   }
 
   // Each device's live bytes, and its peak since the last call of the same function.
-  std::vector<format::Usage> TakeUsage() { return Take(&DeviceState::fold_peak); }
+  std::vector<format::Usage> TakeUsage();
   std::vector<format::Usage> TakeSample() { return Take(&DeviceState::sample_peak); }
 
-  // The memory that blocks take: the driver's blocks as it rounds them, or the CPU's tensors.
+  // The memory that blocks take: the driver's blocks as it rounds them, or the CPU's tensors
+  // without the mapped files.
   uint64_t FootprintOn(format::Device device) const;
   uint64_t SegmentBytesOn(format::Device device) const;
   std::vector<format::Device> Devices() const;
@@ -120,6 +135,8 @@ class BlockTable {
     uint64_t fold_peak = 0;
     uint64_t sample_peak = 0;
     uint64_t from_driver = 0;  // As it rounds them.
+    uint64_t mapped = 0;       // Of `live`.
+    uint64_t unmapped_fold_peak = 0;
   };
 
   DeviceState& StateOf(format::Device device) {
@@ -150,6 +167,8 @@ class BlockTable {
   }
   void ForgetOwner(uint64_t block);
 
+  // Call before `mapped` changes, since `peak` is taken to include all of it.
+  static void FlushPeak(DeviceState& state);
   std::vector<format::Usage> Take(uint64_t DeviceState::*peak);
   void NoteMostCarvedSegment(format::Usage& usage) const;
 
@@ -158,6 +177,7 @@ class BlockTable {
   uint64_t first_young_ = 0;
   uint64_t last_owned_ = 0;  // The highest id that has an owner. Most freed blocks are newer.
   std::map<uintptr_t, format::Block> driver_;
+  std::map<uintptr_t, Mapping> mappings_;
   std::unordered_map<uint64_t, format::Owner> owners_;  // By block id.
   uint64_t owners_freed_ = 0;
 };

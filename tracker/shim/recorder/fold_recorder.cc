@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <span>
+#include <utility>
 
 #include "tracker/shim/recorder/process_folder.h"
 
@@ -16,7 +17,10 @@ void FoldRecorder::UpdateOpenFolds() {
     if (fold.has_ended()) continue;
     fold.usage.resize(now.size());
     for (size_t i = 0; i < now.size(); ++i) {
-      fold.usage[i] = {now[i].device, now[i].live, std::max(fold.usage[i].peak, now[i].peak)};
+      const format::Usage before = std::exchange(fold.usage[i], now[i]);
+      format::Usage& usage = fold.usage[i];
+      usage.peak = std::max(before.peak, now[i].peak);
+      usage.mapped_in_peak = usage.peak - std::max(before.unmapped_peak(), now[i].unmapped_peak());
     }
   }
 }

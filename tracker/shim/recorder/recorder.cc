@@ -65,6 +65,24 @@ void Recorder::Add(Block block) {
   AddSlowly(block, hash);
 }
 
+void Recorder::SetFile(uintptr_t address, uint64_t file) {
+  if (BlockTable::Mapping* mapping = tables_.blocks.MappingAt(address)) mapping->file = file;
+}
+
+void Recorder::AddMapping(const Block& block, uint64_t file) {
+  const uint64_t hash = stack::Hash();
+  const Lock lock(*this);
+  AddSlowly(block, hash);
+  SetFile(block.address, file);
+}
+
+void Recorder::RemoveMapping(uintptr_t address) {
+  const Lock lock(*this);
+  if (tables_.blocks.MappingAt(address) == nullptr) return;
+  if (const std::optional<Block> block = tables_.blocks.Remove(Level::kTensor, address))
+    log_.AppendFree(block->id, block->size);
+}
+
 void Recorder::AnnounceFirstRecord() {
   has_recorded = true;
   const MutexUnlock unlock(mutex_);
@@ -84,21 +102,28 @@ void Recorder::Restore(const Block& block) {
   Insert(block);
 }
 
-void Recorder::Adopt(Block block) {
+void Recorder::Adopt(Block block, uint64_t mapped_file) {
   const Lock lock(*this);
   block.time = tables_.clock.Now();
   if (block.kind == format::BlockKind::kTensor && tables_.blocks.TensorAt(block.address)) return;
   block.id = tables_.next_block++;
   Insert(block);
+  SetFile(block.address, mapped_file);
   if (block.id == 1) AnnounceFirstRecord();
 }
 
 void Recorder::SetOwner(uintptr_t address, const format::Owner& owner) {
   const Lock lock(*this);
   format::Owner* known = tables_.blocks.OwnerAt(address);
-  if (known == nullptr || (!known->model.empty() && DepthOf(*known) >= DepthOf(owner))) return;
+  if (known == nullptr) return;
+  BlockTable::Mapping* mapping = tables_.blocks.MappingAt(tables_.blocks.StartOf(address));
+  const std::pair rank(owner.role == format::Role::kWeight, DepthOf(owner));
+  const bool is_better =
+      mapping != nullptr ? rank > mapping->owner_rank : DepthOf(owner) > DepthOf(*known);
+  if (!known->model.empty() && !is_better) return;
+  if (mapping != nullptr) mapping->owner_rank = rank;
   known->model = owner.model;
-  known->name = owner.name;
+  known->name = mapping != nullptr ? "" : owner.name;
   known->role = owner.role;
   known->is_mangled = owner.is_mangled;
   log_.AppendOwner(*known);

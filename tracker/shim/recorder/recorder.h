@@ -38,18 +38,23 @@ class Recorder {
   void AddTensor(uintptr_t address, uint64_t size, format::Device device,
                  uint64_t allocator_total = kNoTotal);
 
+  // The same for a block that maps a file. `file` is a hash of its path.
+  void AddMapping(const format::Block& block, uint64_t file);
+
   // Call before the real free, or another thread's reuse of the address could come first.
   std::optional<format::Block> Remove(Level level, uintptr_t address);
   void RemoveTensor(uintptr_t address, uint64_t allocator_total = kNoTotal);
+  void RemoveMapping(uintptr_t address);  // It ignores any other block.
 
   // Puts back a removed block under its old id: after a free that failed, or at a new address.
   void Restore(const format::Block& block);
   // Records a block from before the tracking began, with no stack, unless it is a known tensor.
-  void Adopt(format::Block block);
+  void Adopt(format::Block block, uint64_t mapped_file = 0);
 
   uint32_t CurrentStack();
 
   // Names the block that starts at `address`. A model's name replaces those from its submodules.
+  // A slice of a mapped file gives the whole mapping its model and role.
   void SetOwner(uintptr_t address, const format::Owner& owner);
   bool SetGivenName(uintptr_t address, const std::string& name);
 
@@ -132,6 +137,7 @@ class Recorder {
   uint32_t AddSlowly(format::Block block, uint64_t hash) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   uint32_t StackId(uint64_t hash) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  void SetFile(uintptr_t address, uint64_t file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Insert(const format::Block& block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AnnounceFirstRecord() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 

@@ -13,9 +13,10 @@ class TensorTable {
  public:
   // Returns false, and changes nothing, if the address is taken.
   bool Insert(const format::Block& block) {
-    return tensors_.Insert(
-        block.address, {block.id << 16 | (block.stack & kLow), block.size << 16 | block.stack >> 16,
-                        block.time << 16 | static_cast<uint16_t>(block.device)});
+    const uint64_t size = block.size << 16 | (block.is_mapped ? kIsMapped : 0);
+    return tensors_.Insert(block.address,
+                           {block.id << 16 | (block.stack & kLow), size | block.stack >> 16,
+                            block.time << 16 | static_cast<uint16_t>(block.device)});
   }
 
   size_t size() const { return tensors_.size(); }
@@ -52,8 +53,9 @@ class TensorTable {
 
  private:
   static constexpr uint64_t kLow = 0xffff;
+  static constexpr uint64_t kIsMapped = uint64_t{1} << 63;  // Above the size.
 
-  // 48 bits hold 256 TiB, or eight years of microseconds.
+  // 47 bits hold 128 TiB, and 48 eight years of microseconds.
   struct Packed {
     uint64_t id_and_stack;
     uint64_t size_and_stack;
@@ -63,11 +65,12 @@ class TensorTable {
   static format::Block Unpack(uintptr_t address, const Packed& packed) {
     return {.id = packed.id_and_stack >> 16,
             .address = address,
-            .size = packed.size_and_stack >> 16,
+            .size = (packed.size_and_stack & ~kIsMapped) >> 16,
             .time = packed.time_and_device >> 16,
             .device = static_cast<int16_t>(packed.time_and_device),
             .stack = static_cast<uint32_t>((packed.id_and_stack & kLow) |
-                                           (packed.size_and_stack & kLow) << 16)};
+                                           (packed.size_and_stack & kLow) << 16),
+            .is_mapped = (packed.size_and_stack & kIsMapped) != 0};
   }
 
   WordMap<Packed> tensors_;

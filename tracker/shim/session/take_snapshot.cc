@@ -65,13 +65,14 @@ std::optional<heap::NodeId> Search(const StillProcess& process, const HostMemory
   }
 }
 
-// The program then writes to its CPU tensors without their pages being copied.
+// The program then writes to its CPU tensors without their pages being copied. A shared file has
+// been unmapped by now, and its addresses may be in other use.
 void DiscardTensorPages() {
   Recorder::Get().ForEachBlock([](const format::Block& block) {
     const uintptr_t begin =
         (block.address + arch::kPageBytes - 1) / arch::kPageBytes * arch::kPageBytes;
     const uintptr_t end = (block.address + block.size) / arch::kPageBytes * arch::kPageBytes;
-    if (block.device == format::kCpu && end > begin)
+    if (block.device == format::kCpu && !block.is_mapped && end > begin)
       madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
   });
 }

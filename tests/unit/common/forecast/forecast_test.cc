@@ -40,5 +40,25 @@ TEST(Forecast, ALeftoverThatIsCarvedFromTheWorksSegmentCostsWholeSegments) {
   EXPECT_EQ(PredictFrom({8, 16}, last)->oom_fold, 10U);
 }
 
+TEST(Forecast, MappedFilesUseUpNothing) {
+  const auto predict = [](uint64_t mapped_per_fold, uint64_t allocated_per_fold) {
+    std::vector<format::Fold> folds;
+    for (uint64_t n = 1; n <= 4; ++n) {
+      const uint64_t mapped = n * mapped_per_fold;
+      const uint64_t live = mapped + n * allocated_per_fold;
+      const format::Usage usage{.live = live,
+                                .peak = live,
+                                .capacity = 20 * kMiB,
+                                .mapped = mapped,
+                                .mapped_in_peak = mapped};
+      folds.push_back({.end_time = n, .end_block = 1, .usage = {usage}});
+    }
+    return Predict(folds, 0).value();
+  };
+  EXPECT_EQ(predict(16 * kMiB, 0).growth, 16 * kMiB);
+  EXPECT_FALSE(predict(16 * kMiB, 0).oom_fold);
+  EXPECT_EQ(predict(16 * kMiB, 2 * kMiB).oom_fold, predict(0, 2 * kMiB).oom_fold);
+}
+
 }  // namespace
 }  // namespace vramtrace::forecast

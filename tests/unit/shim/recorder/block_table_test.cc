@@ -40,10 +40,14 @@ TEST(BlockTable, AnAddressUsedAgainEndsTheBlockWhoseFreeWasMissed) {
 TEST(TensorTable, GivesBackEveryFieldAtItsLargest) {
   TensorTable table;
   const uint64_t most = (uint64_t{1} << 48) - 1;
-  const Block tensor{most - 1, 0x7fff'ffff'f000, most - 2, most - 3, format::kCpu, 0xfedc'ba98};
-  ASSERT_TRUE(table.Insert(tensor));
-  EXPECT_EQ(table.Extract(tensor.address)->Fields(), tensor.Fields());
-  EXPECT_FALSE(table.Find(tensor.address));
+  const uint64_t address_space = most / 2;
+  Block tensor{most - 1, 0x7fff'ffff'f000, address_space, most - 3, format::kCpu, 0xfedc'ba98};
+  for (const bool is_mapped : {false, true}) {
+    tensor.is_mapped = is_mapped;
+    ASSERT_TRUE(table.Insert(tensor));
+    EXPECT_EQ(table.Extract(tensor.address)->Fields(), tensor.Fields());
+    EXPECT_FALSE(table.Find(tensor.address));
+  }
 }
 
 TEST(Timeline, StaysBoundedAndKeepsEachPeakNearItsTime) {
