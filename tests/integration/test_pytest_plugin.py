@@ -1,5 +1,6 @@
 """The pytest plugin fails the tests that leak, and no others."""
 
+import re
 import sys
 import xml.etree.ElementTree as ElementTree
 
@@ -91,6 +92,116 @@ class TestCase(unittest.TestCase):
         self.weights = tensor()
 """
 
+# Each class is a scope, so the tests in it are alone, first, in the middle or last.
+POSITIONS = f"""
+import gc, logging
+import pytest, torch
+
+gc.disable()
+held_by_plugin = []
+datasets = {{}}
+
+def tensor():
+    return torch.ones(1 << 20, device="{DEVICE}")
+
+@pytest.fixture(scope="class")
+def server():
+    requests = []
+    yield requests
+    requests.clear()
+    datasets["made in the teardown"] = tensor()
+
+@pytest.fixture(scope="class")
+def trainer():
+    model = torch.nn.Linear(1024, 1024, device="{DEVICE}")
+    return model, torch.optim.Adam(model.parameters())
+
+@pytest.fixture
+def batch():
+    yield tensor()
+
+def leaks(self, server, batch):
+    server.append(batch)
+
+def healthy(self, server, trainer, batch, caplog):
+    self.kept = tensor()
+    logging.warning("%s", batch)
+    held_by_plugin.append(tensor())
+    model, optimizer = trainer
+    model(batch.view(1024, 1024)).sum().backward()
+    optimizer.step()
+
+class TestAlone:
+    test_leaks_alone = leaks
+
+class TestHealthy:
+    test_healthy_alone = healthy
+
+class TestSeveral:
+    test_healthy_first = healthy
+    test_leaks_in_the_middle = leaks
+    test_healthy_last = healthy
+
+def test_maps_a_dataset_once(tmp_path):
+    torch.save(tensor().cpu(), tmp_path / "data")
+    datasets["mapped"] = torch.load(tmp_path / "data", mmap=True)
+
+def test_leaks_a_mapped_model(tmp_path):
+    model = datasets["model"] = torch.nn.Linear(1024, 1024, bias=False)
+    torch.save(model.state_dict(), tmp_path / "weights")
+    model.load_state_dict(torch.load(tmp_path / "weights", mmap=True), assign=True)
+
+def test_leaks_after_subtests(wider, subtests):
+    with subtests.test():
+        wider.append(tensor())
+
+def test_leaks_last_of_all(wider):
+    wider.append(tensor())
+"""
+
+CONFTEST = """
+import pytest
+
+@pytest.fixture(scope="session")
+def wider():
+    return []
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item):
+    yield
+    item.module.held_by_plugin.clear()
+"""
+
+RERUNS = f"""
+import collections
+import pytest, torch
+
+runs = collections.Counter()
+cache = []
+
+def run(name):
+    runs[name] += 1
+    local = torch.ones(1 << 20, device="{DEVICE}")
+    assert runs[name] > 1
+    return local
+
+@pytest.mark.flaky(MARK)
+def test_passes_the_second_time():
+    run("healthy")
+
+@pytest.mark.flaky(MARK)
+def test_leaks_the_second_time():
+    cache.append(run("leaks"))
+
+class TestUnmarked:
+    def test_keeps_on_its_instance(self):
+        self.kept = run("healthy")
+
+    def test_leaks_its_instance(self):
+        self.kept = run("leaks")
+        cache.append(self)
+"""
+
 PLAIN = """
 import sys, pytest
 
@@ -104,10 +215,12 @@ def test_off():
 """
 
 
-def run_pytest(source, *options):
+def run_pytest(source, *options, conftest="", rerun_with=None):
     """Returns the process, and each test's failure or else None."""
+    options += tuple(f"-pno:{name}" for name in {"flaky", "rerunfailures"} - {rerun_with})
     folder = new_folder()
     (folder / "test_it.py").write_text(source)
+    (folder / "conftest.py").write_text(conftest)
     command = [sys.executable, "-m", "pytest", "--strict-markers", "--junitxml=out.xml", *options]
     done = execute(command, PACKAGE, cwd=folder)
     if not (folder / "out.xml").exists():
@@ -140,6 +253,32 @@ def test_a_failure_shows_the_holder_and_that_tests_bytes_alone(failures):
         assert failures[name].startswith("vramtrace: the test left 4.0 MiB behind")
         assert "held by  test_it.cache" in failures[name]
         assert "cache.append(tensor())" in failures[name]
+
+
+def test_a_verdict_does_not_depend_on_the_tests_position():
+    done, failures = run_pytest(POSITIONS, "--vramtrace", conftest=CONFTEST)
+    assert len(failures) == 9, done.stdout
+    assert " 5 failed, 4 passed" in done.stdout, done.stdout
+    for name, text in failures.items():
+        assert bool(text) == ("leaks" in name), f"{name}: {text}"
+        assert not text or text.startswith("vramtrace: the test left 4.0 MiB behind"), text
+
+
+@pytest.mark.parametrize(
+    ("module", "plugin", "mark"),
+    [("pytest_rerunfailures", "rerunfailures", "reruns=2"), ("flaky", "flaky", "max_runs=3")],
+)
+def test_a_plugin_that_reruns_tests_still_does(module, plugin, mark):
+    pytest.importorskip(module)
+    done, _ = run_pytest(RERUNS.replace("MARK", mark), "--vramtrace", "-v", rerun_with=plugin)
+    assert dict(re.findall(r"::(test_\w+) (PASSED|FAILED|ERROR)", done.stdout)) == {
+        "test_passes_the_second_time": "PASSED",
+        "test_leaks_the_second_time": "FAILED",
+        "test_keeps_on_its_instance": "PASSED",
+        "test_leaks_its_instance": "FAILED",
+    }, done.stdout
+    assert "2 failed, 2 passed" in done.stdout
+    assert done.stdout.count("\nvramtrace: the test left 4.0 MiB behind") == 2, done.stdout
 
 
 def test_the_marker_alone_checks_its_test_alone():

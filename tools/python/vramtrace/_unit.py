@@ -8,7 +8,7 @@ import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from vramtrace import _process
 from vramtrace._report import Report
@@ -46,8 +46,15 @@ class Unit:
 
     def live_bytes(self) -> int:
         """Of the blocks that it allocated, on all devices."""
+        return self._sum(self._shim.py_live_bytes)
+
+    def data_mapped_once(self) -> int:
+        """The bytes of those that are a file's only mapping, and no model's. Explain it first."""
+        return self._sum(self._shim.py_data_mapped_once)
+
+    def _sum(self, bytes_in: Callable[[int, int], int]) -> int:
         bounds = [*self._bounds, END]
-        return sum(map(self._shim.py_live_bytes, bounds[::2], bounds[1::2]))
+        return sum(map(bytes_in, bounds[::2], bounds[1::2]))
 
     def _end_fold(self, with_holders: bool) -> str:
         global _last_snapshot, _folder
