@@ -29,13 +29,11 @@ namespace {
 }
 
 // Detects each call of a model by its first allocation: the first from a new call site, or a later
-// one from the same stack as that.
-void CountModelCalls(uint64_t hash, uint32_t flags, Frame model) {
+// one from the same stack as that. `site` is 0 outside a model.
+void CountModelCalls(uint64_t hash, uint32_t flags, uint64_t site) {
   static constinit thread_local struct { uint64_t site, first, last; } seen = {};
   if ((flags & kBuildsModule) != 0) seen.site = 0;
-  if (std::exchange(seen.last, hash) == hash || !model || (flags & kBuildsModule) != 0) return;
-  uint64_t site = 1;
-  for (Frame frame = model.Caller(); frame; frame = frame.Caller()) site += frame.position();
+  if (std::exchange(seen.last, hash) == hash || site == 0 || (flags & kBuildsModule) != 0) return;
   if (std::exchange(seen.site, site) == site && hash != seen.first) return;
   seen.first = hash;
   NoteModelCall();
@@ -47,25 +45,30 @@ void CountModelCalls(uint64_t hash, uint32_t flags, Frame model) {
   uint64_t hash = 0;
   uint32_t flags = 0;
   size_t depth = 0;
-  Frame model(0);  // The outermost that runs.
+  Frame model(0);     // The outermost that runs.
+  uint64_t site = 0;  // Tells the places that call it apart.
   for (Frame frame = InnermostFrame(); frame && depth++ < stack::kMaxPythonFrames;
        frame = frame.Caller()) {
     const Object* code = frame.code();
     const CodeInfo info = InfoOf(code);
     uint64_t word = (AddressOf(code) << 16) + frame.position() + (uint64_t{info.epoch} << 48);
+    site += frame.position();
     if ((info.flags & (kRunsModule | kBuildsModule)) != 0) {
       flags |= info.flags;
       // Each layer of a running model has its own stack. Of one being built, the class is enough,
       // as it is of the `ctx` in an autograd.Function's forward, which is new for each call.
       if (const Object* self = frame.FirstArgument()) {
         const bool is_layer = (info.flags & kRunsModule) != 0 && IsModule(self);
-        if (is_layer) model = frame;
+        if (is_layer) {
+          model = frame;
+          site = 1;
+        }
         word = Mix(word, AddressOf(self->type) << 16 ^ (is_layer ? AddressOf(self) : 0));
       }
     }
     hash = Mix(hash, word);
   }
-  if (session::found::WantsModelCalls()) CountModelCalls(hash, flags, model);
+  if (session::found::FollowsSteps()) CountModelCalls(hash, flags, model ? site : 0);
   if ((flags & kBuildsModule) != 0) {
     ForgetModels();
   } else if (flags != 0) {

@@ -29,6 +29,7 @@ struct GateOptions {
   std::optional<std::string> limit;
   std::vector<std::string> suppressions;
   std::optional<std::string> baseline;
+  std::optional<std::string> max_peak;
   std::optional<std::string> if_incomplete;
 };
 

@@ -33,21 +33,27 @@ int Gate::Conclude(const gate::Judgement& judgement, bool in_full) const {
                report::ToText(judgement, in_full, HasColour(STDERR_FILENO)).c_str());
   if (judgement.outcome == gate::Outcome::kFailed) return kLeakFound;
   if (judgement.outcome == gate::Outcome::kPassed) return 0;
-  if (fails_if_incomplete || judgement.is_misused) return kUsageError;
-  std::fputs("  Give --if-incomplete fail for this to fail the run.\n", stderr);
-  return 0;
+  if (judgement.is_misused) return kUsageError;
+  if (!fails_if_incomplete) return 0;
+  std::fputs("  Give --if-incomplete warn to let such a run pass.\n", stderr);
+  return kUsageError;
 }
 
-absl::StatusOr<std::optional<Gate>> MakeGate(const GateOptions& options,
-                                             bool is_strict_by_default) {
-  if (!options.limit && options.suppressions.empty() && !options.baseline && !options.if_incomplete)
+absl::StatusOr<std::optional<Gate>> MakeGate(const GateOptions& options) {
+  if (!options.limit && !options.max_peak && options.suppressions.empty() && !options.baseline &&
+      !options.if_incomplete)
     return std::optional<Gate>();
-  Gate made{.fails_if_incomplete = is_strict_by_default};
+  Gate made;
   if (options.limit) {
     const std::optional<uint64_t> limit = ParseSize(*options.limit);
     if (!limit)
       return Wrong("--fail-on-leak", "'" + *options.limit + "' is not a size such as 512MiB or 0");
     made.rules.limit = static_cast<int64_t>(*limit);
+  }
+  if (options.max_peak) {
+    made.rules.max_peak = ParseSize(*options.max_peak);
+    if (!made.rules.max_peak)
+      return Wrong("--max-peak", "'" + *options.max_peak + "' is not a size such as 12GiB");
   }
   if (const std::optional<std::string>& choice = options.if_incomplete) {
     if (choice != "fail" && choice != "warn")

@@ -18,6 +18,6 @@ struct Gate {
 };
 
 // Nothing if no option asks for one. It reads the files now, before a long run rather than after.
-absl::StatusOr<std::optional<Gate>> MakeGate(const GateOptions& options, bool is_strict_by_default);
+absl::StatusOr<std::optional<Gate>> MakeGate(const GateOptions& options);
 
 }  // namespace vramtrace::cli

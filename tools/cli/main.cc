@@ -11,8 +11,11 @@ namespace {
 
 void AddGateOptions(CLI::App& command, vramtrace::cli::GateOptions& gate) {
   command.add_flag("--fail-on-leak{1MiB}")
-      ->description("Exit with 23 if a fold's growth, or what has leaked, is over =SIZE")
+      ->description("Exit with 23 if what has piled up or leaked is over =SIZE")
       ->each([&](const std::string& size) { gate.limit = size; });
+  command
+      .add_option("--max-peak", gate.max_peak, "Exit with 23 if a device's live bytes go higher")
+      ->type_name("SIZE");
   command
       .add_option("--suppressions", gate.suppressions, "Accept the findings that this file lists")
       ->allow_extra_args(false)
@@ -22,7 +25,7 @@ void AddGateOptions(CLI::App& command, vramtrace::cli::GateOptions& gate) {
       ->type_name("PATH");
   command
       .add_option("--if-incomplete", gate.if_incomplete,
-                  "If a leak could have been missed: fail with 2, or warn")
+                  "If a leak could have been missed: fail with 2 (the default), or warn")
       ->type_name("HOW");
 }
 

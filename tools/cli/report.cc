@@ -55,7 +55,7 @@ int Print(const absl::StatusOr<analysis::Result>& result, const PrintOptions& op
 }
 
 int Report(const std::string& path, PrintOptions options, const GateOptions& gate_options) {
-  const absl::StatusOr<std::optional<Gate>> asked = MakeGate(gate_options, true);
+  const absl::StatusOr<std::optional<Gate>> asked = MakeGate(gate_options);
   if (!asked.ok()) return Fail(std::string(asked.status().message()));
   ProgressBar bar;
   const absl::StatusOr<analysis::Result> result =

@@ -42,7 +42,7 @@ int Run(const RunOptions& options, const GateOptions& gate_options) {
   uint32_t every = 0;
   if (options.graph_every && (!absl::SimpleAtoi(*options.graph_every, &every) || every == 0))
     return Fail("--graph-every: '" + *options.graph_every + "' is not a number of folds such as 1");
-  const absl::StatusOr<std::optional<Gate>> gate = MakeGate(gate_options, false);
+  const absl::StatusOr<std::optional<Gate>> gate = MakeGate(gate_options);
   if (!gate.ok()) return Fail(std::string(gate.status().message()));
   const char* inherited = std::getenv("VRAMTRACE_OUTPUT");
   const char* fallback = inherited != nullptr ? inherited : "";

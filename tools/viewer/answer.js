@@ -31,17 +31,13 @@ function toneAndHeadline({ process, device, name, oom }, index) {
     return ["plain", process.ending ?? none];
   }
   const isKept = device.verdicts.some((one) => one.verdict !== "library");
-  const grows = process.fold_count > 1 ? device.growth_per_fold : device.growth_per_step;
-  const isLost = device.verdicts.some((one) => one.verdict === "leaked");
-  if ((grows ?? 0) > 0 || isLost || (process.is_diff && isKept)) {
-    return ["warning", device.headline];
-  }
+  if (process.is_diff) return [isKept ? "warning" : "good", device.headline];
+  const grows = (device.growth_per_fold ?? 0) > 0 || (device.growth_per_step ?? 0) > 0;
+  const isFaulty = process.answer === "leak" || process.answer === "held";
+  if (isFaulty && (grows || isKept)) return ["warning", device.headline];
   // A tick is only for a whole recording, with nothing to qualify it.
-  const isWhole = !index.unreadable.length && process.complete && !process.ending &&
-    !process.notes.length &&
-    !index.notes.length;
-  const isJudged = (process.fold_count > 0 || process.is_diff) && isWhole;
-  return [isJudged && !isKept ? "good" : "plain", device.headline];
+  const isWhole = !index.unreadable.length && !process.notes.length && !index.notes.length;
+  return [process.answer === "clean" && isWhole ? "good" : "plain", device.headline];
 }
 
 /** @param {Content} label @param {string} value @param {string} remark */

@@ -33,6 +33,7 @@ interface Process {
   complete: boolean;
   pytorch_snapshot: { devices: Record<string, ImportedDevice> } | null;
   is_diff: boolean;
+  answer: "oom" | "leak" | "held" | "unknown" | "clean";
   /** How it ended, as a sentence, if its log has no end. */
   ending: string | null;
   live_at_end: { devices: Record<string, { bytes: number; reserved: number }> } | null;

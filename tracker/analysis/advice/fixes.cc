@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 
 namespace vramtrace::advice {
@@ -208,7 +210,8 @@ constexpr Rule kRules[] = {
      "Start from the line that allocated it, and follow where its result is kept."},
 };
 
-// The container or the field at the cut, as the user would write it.
+}  // namespace
+
 std::string HolderAtCut(const Path* path) {
   if (path == nullptr || path->steps.empty()) return "its holder";
   const std::vector<PathStep>& steps = path->steps;
@@ -230,7 +233,16 @@ std::string HolderAtCut(const Path* path) {
   return "`" + text + "`";
 }
 
-}  // namespace
+std::string FixForHeldModel(const analysis::Release& release, const analysis::Finding& finding) {
+  // The other rules know more of the holder.
+  if (finding.rule != "last-fold" || finding.holders.empty()) return finding.fix;
+  std::vector<std::string> holders;
+  for (const Path& path : finding.holders) {
+    if (!path.is_branch) holders.push_back(HolderAtCut(&path));
+  }
+  return absl::StrCat("Letting go of `", release.variable, "` frees nothing by itself. Release ",
+                      absl::StrJoin(holders, " and "), " too, before the next model is built.");
+}
 
 Fix FindFix(const Facts& facts) {
   for (const Rule& rule : kRules) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "tracker/analysis/result/finding.h"
 #include "tracker/analysis/result/path.h"
 #include "tracker/analysis/result/verdict.h"
 
@@ -43,5 +44,11 @@ struct Fix {
 };
 
 Fix FindFix(const Facts& facts);
+
+// The container or the field at the cut, as the user would write it. `path` may be null.
+std::string HolderAtCut(const analysis::Path* path);
+
+// `finding` has the fix of its rule.
+std::string FixForHeldModel(const analysis::Release& release, const analysis::Finding& finding);
 
 }  // namespace vramtrace::advice

@@ -13,6 +13,7 @@ struct RoleRule {
 
 constexpr RoleRule kRoles[] = {
     {"torch::autograd::Engine::", "", Role::kGradient},
+    {"_engine_run_backward", "/torch/autograd/", Role::kGradient},
     {"torch::optim::", "", Role::kOptimizerState},
     {"", "/torch/optim/", Role::kOptimizerState},
     {"forward", "", Role::kActivation},

@@ -126,7 +126,9 @@ class Handler final : public Json::json_sax_t {
         return kFinding;
       case kFinding:
         if (key == "id" || key == "verdict") return key == "id" ? kId : kVerdict;
-        return key == "bytes" ? kBytes : key == "bytes_per_fold" ? kGrowth : kElsewhere;
+        return key == "bytes"                                       ? kBytes
+               : key == "bytes_per_fold" || key == "bytes_per_step" ? kGrowth
+                                                                    : kElsewhere;
       default:
         return kElsewhere;
     }
@@ -160,7 +162,7 @@ class Handler final : public Json::json_sax_t {
     }
     if (std::abs(number) > kMostBytes || (at == kBytes && number < 0)) return Value(false);
     if (at == kBytes) finding_.bytes = static_cast<int64_t>(number);
-    if (at == kGrowth) finding_.growth = static_cast<int64_t>(number);
+    if (at == kGrowth) finding_.growth += static_cast<int64_t>(number);
     return Value(at == kBytes || at == kGrowth);
   }
 

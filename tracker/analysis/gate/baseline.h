@@ -16,9 +16,10 @@ inline constexpr size_t kMaxBaselineIds = 1'000'000;
 
 // One process's findings with one id.
 struct Amount {
-  int64_t growth = 0;  // For each fold.
+  int64_t growth = 0;  // For each fold, or else for each step.
   int64_t leaked = 0;
   int64_t folds = 0;  // The process's.
+  int64_t bytes = 0;  // All that has piled up or leaked. A baseline does not keep it.
 };
 
 using Amounts = std::map<std::string, Amount>;

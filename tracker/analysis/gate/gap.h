@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tracker/analysis/result/result.h"
+#include "tracker/analysis/summary/answer.h"
 
 namespace vramtrace::gate {
 namespace gap {
@@ -18,9 +19,8 @@ struct NotARun {};
 
 // The recording does not have all that the process did.
 struct PartOfProcess {
-  enum Cause : uint8_t { kLogLost, kFileCut, kNotEnded, kGrowthUnknown, kDrift };
   const analysis::ProcessResult* process = nullptr;
-  Cause cause = kNotEnded;
+  analysis::Blindness cause = analysis::Blindness::kNotEnded;
 };
 
 struct UnknownHolders {
@@ -37,20 +37,14 @@ struct NoFoldMarked {
   std::string function;
 };
 
-// With no folds only leaked bytes count, so a run may pass although it is seen to grow.
-struct NoFolds {
-  int64_t growth_per_step = 0;
-};
-
 struct UnusedSuppressions {
   std::vector<std::string> places;
 };
 
 }  // namespace gap
 
-using Gap =
-    std::variant<gap::NothingRecorded, gap::NotARun, run::Unreadable, analysis::note::MarkUnmatched,
-                 gap::PartOfProcess, gap::UnknownHolders, gap::MissingRanks, gap::NoFoldMarked,
-                 gap::NoFolds, gap::UnusedSuppressions>;
+using Gap = std::variant<gap::NothingRecorded, gap::NotARun, run::Unreadable,
+                         analysis::note::MarkUnmatched, gap::PartOfProcess, gap::UnknownHolders,
+                         gap::MissingRanks, gap::NoFoldMarked, gap::UnusedSuppressions>;
 
 }  // namespace vramtrace::gate

@@ -15,7 +15,8 @@
 namespace vramtrace::gate {
 
 struct Rules {
-  int64_t limit = 1 << 20;
+  int64_t limit = analysis::kLeastLeak;
+  std::optional<uint64_t> max_peak;
   std::vector<Suppression> suppressions;
   std::optional<Amounts> baseline;
 };
@@ -41,11 +42,18 @@ struct Entry {
 
 // It points into the Result that it was made from.
 struct Judgement {
+  bool is_over_peak() const { return max_peak && peak > *max_peak; }
+
   Outcome outcome = Outcome::kPassed;
   int64_t limit = 0;
   bool has_baseline = false;
-  int64_t growth = 0;  // The most that counts in one process, as is `leaked`.
+  // Of the process in which the most counts: all of that, its rate by fold, and its leaked part.
+  int64_t bytes = 0;
+  int64_t growth = 0;
   int64_t leaked = 0;
+  std::optional<uint64_t> max_peak;
+  uint64_t peak = 0;  // The highest of any device in any process.
+  format::Device peak_device = 0;
   std::vector<Entry> entries;  // Those that count come first, and then the largest.
   std::vector<Gap> gaps;       // Why a leak could have been missed. With any, it does not pass.
   bool is_misused = false;     // A gap comes of the options or the files, and not of the program.

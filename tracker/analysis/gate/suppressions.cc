@@ -12,6 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "tracker/analysis/gate/pattern.h"
+#include "tracker/read/symbols/named_stacks.h"
 
 namespace vramtrace::gate {
 namespace {
@@ -79,12 +80,36 @@ bool IsInHolders(const analysis::Finding& finding, const std::string& pattern) {
   });
 }
 
-// The line that a report gives as "made at".
-bool IsAtSite(const analysis::Finding& finding, const std::string& pattern) {
-  const auto own = std::find_if(finding.stack.begin(), finding.stack.end(),
-                                [](const symbols::SourceFrame& frame) { return frame.is_user; });
-  if (own != finding.stack.end()) return IsInFrame(*own, pattern);
-  return !finding.sites.empty() && IsInFrame(finding.sites.front().frame, pattern);
+bool AcceptsAll(const Suppression& suppression, const analysis::Finding& finding) {
+  const std::string& pattern = suppression.pattern;
+  const bool is_any = suppression.field == Suppression::kAny;
+  switch (suppression.field) {
+    case Suppression::kId:
+      return finding.id == pattern;
+    case Suppression::kHolder:
+      return IsInHolders(finding, pattern);
+    case Suppression::kOwner:
+    case Suppression::kAny:
+      return (!finding.owner.empty() && HasPattern(finding.owner, pattern)) ||
+             (is_any && IsInHolders(finding, pattern));
+    case Suppression::kRule:
+      return HasPattern(finding.rule, pattern);
+    case Suppression::kVerdict:
+      return HasPattern(NameOf(finding.verdict), pattern);
+    case Suppression::kDevice:
+      return HasPattern(format::DeviceName(finding.device), pattern);
+    default:
+      return false;
+  }
+}
+
+bool AcceptsStack(const Suppression& suppression, const std::vector<symbols::SourceFrame>& stack) {
+  const auto is_in = [&](const symbols::SourceFrame& frame) {
+    return IsInFrame(frame, suppression.pattern);
+  };
+  if (suppression.field == Suppression::kStack) return std::ranges::any_of(stack, is_in);
+  return (suppression.field == Suppression::kSite || suppression.field == Suppression::kAny) &&
+         !stack.empty() && is_in(symbols::SiteAmong(stack));
 }
 
 }  // namespace
@@ -123,34 +148,28 @@ absl::StatusOr<std::vector<Suppression>> ReadSuppressions(const std::string& pat
   return ParseSuppressions(text, path);
 }
 
-bool Matches(const Suppression& suppression, const analysis::Finding& finding) {
-  const std::string& pattern = suppression.pattern;
-  const auto is_owner = [&] {
-    return !finding.owner.empty() && HasPattern(finding.owner, pattern);
-  };
-  switch (suppression.field) {
-    case Suppression::kId:
-      return finding.id == pattern;
-    case Suppression::kHolder:
-      return IsInHolders(finding, pattern);
-    case Suppression::kOwner:
-      return is_owner();
-    case Suppression::kSite:
-      return IsAtSite(finding, pattern);
-    case Suppression::kStack:
-      return std::any_of(
-          finding.stack.begin(), finding.stack.end(),
-          [&](const symbols::SourceFrame& frame) { return IsInFrame(frame, pattern); });
-    case Suppression::kRule:
-      return HasPattern(finding.rule, pattern);
-    case Suppression::kVerdict:
-      return HasPattern(NameOf(finding.verdict), pattern);
-    case Suppression::kDevice:
-      return HasPattern(format::DeviceName(finding.device), pattern);
-    case Suppression::kAny:
-      break;
+Acceptance Accept(const std::vector<Suppression>& suppressions, const analysis::Finding& finding) {
+  Acceptance acceptance;
+  std::vector<bool> is_accepted(finding.origins.size());
+  for (const Suppression& suppression : suppressions) {
+    // One that is no fault has no origins, and its line is still in use.
+    bool matches = AcceptsAll(suppression, finding) ||
+                   (finding.origins.empty() && AcceptsStack(suppression, finding.stack));
+    if (matches) acceptance.share = 1;
+    for (size_t i = 0; i < finding.origins.size(); ++i) {
+      if (AcceptsStack(suppression, finding.origins[i].stack)) is_accepted[i] = matches = true;
+    }
+    if (matches) acceptance.lines.push_back(&suppression);
   }
-  return IsInHolders(finding, pattern) || is_owner() || IsAtSite(finding, pattern);
+  if (acceptance.share == 1 || acceptance.lines.empty()) return acceptance;
+  double accepted = 0;
+  double all = 0;
+  for (size_t i = 0; i < finding.origins.size(); ++i) {
+    all += static_cast<double>(finding.origins[i].bytes);
+    if (is_accepted[i]) accepted += static_cast<double>(finding.origins[i].bytes);
+  }
+  acceptance.share = all > 0 ? accepted / all : 1;
+  return acceptance;
 }
 
 }  // namespace vramtrace::gate

@@ -27,6 +27,12 @@ absl::StatusOr<std::vector<Suppression>> ParseSuppressions(std::string_view text
                                                            const std::string& name);
 absl::StatusOr<std::vector<Suppression>> ReadSuppressions(const std::string& path);
 
-bool Matches(const Suppression& suppression, const analysis::Finding& finding);
+struct Acceptance {
+  std::vector<const Suppression*> lines;  // Those that match.
+  double share = 0;                       // Of the finding's bytes.
+};
+
+// A site or a stack accepts only the bytes that were made there, and any other field all of them.
+Acceptance Accept(const std::vector<Suppression>& suppressions, const analysis::Finding& finding);
 
 }  // namespace vramtrace::gate

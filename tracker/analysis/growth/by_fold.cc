@@ -127,7 +127,8 @@ EarlierState LookBack(HeapModel& earlier, const Blocks& blocks, std::span<const 
 
 std::vector<Growth> GrowthByFold(HeapModel& last, std::span<const Suspect> suspects,
                                  std::span<const EarlierState> earlier) {
-  const std::vector<const format::Fold*> folds = forecast::InOrderOfEnd(last.snapshot.folds);
+  std::vector<const format::Fold*> folds = forecast::InOrderOfEnd(last.snapshot.folds);
+  folds.erase(folds.begin(), std::ranges::find(folds, earlier.front().fold, &format::Fold::id));
   std::vector<Growth> growths(suspects.size());
   if (folds.size() < 2) return growths;
 

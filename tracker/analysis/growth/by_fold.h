@@ -23,7 +23,8 @@ struct EarlierState {
 EarlierState LookBack(HeapModel& earlier, const Blocks& blocks, std::span<const Suspect> suspects);
 
 // A suspect's level at each fold follows from the ages of its blocks. Only what it has let go of
-// needs `earlier`, which is in order of time and ends with the snapshot before `last`.
+// needs `earlier`, which is in order of time and ends with the snapshot before `last`. Growth is
+// measured from its first.
 std::vector<forecast::Growth> GrowthByFold(HeapModel& last, std::span<const Suspect> suspects,
                                            std::span<const EarlierState> earlier);
 

@@ -2,92 +2,145 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/advice/fixes.h"
-#include "tracker/common/forecast/growth.h"
+#include "tracker/analysis/leaks/owners.h"
 
 namespace vramtrace::analysis {
 namespace {
 
-// The first stretch between marks has the one-time costs, and the last the work in progress.
-constexpr size_t kFewestMarks = 6;
+using format::Block;
 
-}  // namespace
-
-std::optional<int64_t> BytesPerStep(const format::Steps& steps,
-                                    const std::vector<Survivor>& blocks) {
-  const std::vector<uint64_t>& marks = steps.first_blocks;
-  if (marks.size() < kFewestMarks || steps.stride == 0) return std::nullopt;
-  const size_t stretches = marks.size() - 3;
-  std::vector<uint64_t> levels(stretches + 1);
-  for (const Survivor& survivor : blocks) {
-    const size_t next = std::ranges::upper_bound(marks, survivor.block->id) - marks.begin();
-    if (next >= 2 && next - 2 < stretches) levels[next - 1] += survivor.block->size;
-  }
-  std::partial_sum(levels.begin(), levels.end(), levels.begin());
-  const forecast::Growth growth = MeasureGrowth(levels, forecast::FirstPeriod::kHasOneTimeCosts);
-  if (!growth.piles_up || !growth.is_sustained) return std::nullopt;
-  return std::max<uint64_t>(growth.mean / steps.stride, 1);
+CallChain ChainOf(const Block& block, const NamedStacks& stacks) {
+  return analysis::ChainOf(block.device, stacks.RecordOf(block.stack));
 }
 
-std::vector<Suspect> FindSuspectsOfSteps(HeapModel& heap, Blocks& blocks, size_t explained) {
-  const format::Steps& steps = heap.snapshot.info.steps;
-  if (steps.first_blocks.size() < kFewestMarks) return {};
-  std::map<std::pair<format::Device, uint32_t>, std::vector<Survivor>> by_site;
-  for (const format::Block* block : blocks) {
-    const format::Stack& stack = heap.stacks.RecordOf(block->stack);
-    by_site[{block->device, stack.python != 0 ? stack.python : stack.native}].push_back({block});
-  }
-  Blocks piling;
-  for (const auto& [site, survivors] : by_site) {
-    if (!BytesPerStep(steps, survivors)) continue;
-    for (const Survivor& survivor : survivors) piling.push_back(survivor.block);
-  }
-  if (piling.empty()) return {};
-
-  // With each step as a fold, the holder is where the steps' leftovers part ways.
-  heap.periods = steps.first_blocks;
-  std::vector<Suspect> suspects = FindSuspects(heap, piling, explained);
+// With each step as a fold, the holder is where the steps' leftovers part ways.
+std::vector<Suspect> GroupBySteps(HeapModel& heap, const Blocks& blocks, const StepHistory& history,
+                                  size_t explained) {
+  if (blocks.empty()) return {};
+  heap.periods = history.boundaries();
+  std::vector<Suspect> suspects = FindSuspects(heap, blocks, explained);
   heap.periods = {};
-  std::erase_if(suspects,
-                [&](const Suspect& suspect) { return !BytesPerStep(steps, suspect.blocks); });
-  absl::flat_hash_set<const format::Block*> taken;
-  for (Suspect& suspect : suspects) {
-    suspect.traits |= advice::kGrowing | advice::kEachStep;
-    for (Survivor& survivor : suspect.blocks) {
-      survivor.fold = FoldOf(heap.snapshot, *survivor.block);
-      taken.insert(survivor.block);
-    }
-  }
-  std::erase_if(blocks, [&](const format::Block* block) { return taken.contains(block); });
   return suspects;
 }
 
-void AddEarlierGrowth(const ProcessResult& earlier, ProcessResult& result) {
-  const auto is_known = [&](const Finding& finding) {
-    return std::any_of(result.findings.begin(), result.findings.end(), [&](const Finding& other) {
-      if (other.device != finding.device || other.bytes_per_step.value_or(0) == 0) return false;
-      return other.id == finding.id || (!other.sites.empty() && !finding.sites.empty() &&
-                                        other.sites[0].frame.file == finding.sites[0].frame.file &&
-                                        other.sites[0].frame.line == finding.sites[0].frame.line);
-    });
+// A parameter gets its gradient and its optimizer state when it is first used, which may be late.
+bool IsTrainingState(Owners& owners, const Suspect& suspect) {
+  const auto has_leaked_graph = [](const Path& path) {
+    return path.cut && path.steps[*path.cut].IsItem() &&
+           path.steps[*path.cut].target.type == "Tensor";
   };
-  std::vector<Finding> added;
-  for (Finding finding : earlier.findings) {
-    if (finding.bytes_per_step.value_or(0) == 0 || is_known(finding)) continue;
-    finding.remarks.push_back(absl::StrCat("This is as it stood after ", earlier.steps.count,
-                                           " steps. It was released before the run ended."));
-    for (DeviceResult& device : result.devices) {
-      if (device.device == finding.device)
-        device.growth_per_step = device.growth_per_step.value_or(0) + *finding.bytes_per_step;
+  return suspect.verdict == Verdict::kRetained &&
+         std::ranges::none_of(suspect.holders, has_leaked_graph) &&
+         std::ranges::all_of(suspect.blocks, [&](const Survivor& survivor) {
+           const format::Role role = owners.Of(survivor).role;
+           return role == format::Role::kOptimizerState || role == format::Role::kGradient;
+         });
+}
+
+// Keeps the suspects that pile up, and takes their blocks out of `blocks`.
+void KeepPiles(HeapModel& heap, const StepHistory& history, std::vector<Suspect>& suspects,
+               Blocks& blocks) {
+  Owners owners(heap, suspects);
+  absl::flat_hash_set<uint64_t> taken;
+  for (Suspect& suspect : suspects) {
+    if (IsTrainingState(owners, suspect)) continue;
+    suspect.step_growth = history.GrowthOf(suspect.blocks, heap.stacks);
+    if (!suspect.step_growth) continue;
+    suspect.traits |= advice::kGrowing | advice::kEachStep;
+    for (Survivor& survivor : suspect.blocks) {
+      survivor.fold = FoldOf(heap.snapshot, *survivor.block);
+      taken.insert(survivor.block->id);
     }
-    added.push_back(std::move(finding));
   }
-  result.findings.insert(result.findings.end(), added.begin(), added.end());
-  std::stable_sort(result.findings.begin(), result.findings.end(),
-                   [](const Finding& a, const Finding& b) { return a.bytes > b.bytes; });
+  std::erase_if(suspects, [](const Suspect& suspect) { return !suspect.step_growth; });
+  std::erase_if(blocks, [&](const Block* block) { return taken.contains(block->id); });
+}
+
+}  // namespace
+
+Blocks PilingBlocks(const Blocks& blocks, const NamedStacks& stacks, const StepHistory& history) {
+  std::map<CallChain, std::vector<Survivor>> by_chain;
+  for (const Block* block : blocks) by_chain[ChainOf(*block, stacks)].push_back({block});
+  Blocks piling;
+  for (const auto& [chain, survivors] : by_chain) {
+    if (!history.GrowthOf(survivors, stacks)) continue;
+    for (const Survivor& survivor : survivors) piling.push_back(survivor.block);
+  }
+  return piling;
+}
+
+std::vector<Suspect> FindSuspectsOfSteps(HeapModel& heap, Blocks& blocks,
+                                         const StepHistory& history, size_t explained) {
+  if (history.boundaries().empty()) return {};
+  std::vector<Suspect> suspects =
+      GroupBySteps(heap, PilingBlocks(blocks, heap.stacks, history), history, explained);
+  KeepPiles(heap, history, suspects, blocks);
+  return suspects;
+}
+
+std::vector<Suspect> FindSuspectsOfLaterSteps(HeapModel& heap, Blocks& piling,
+                                              const NamedStacks& later, const StepHistory& history,
+                                              size_t explained, std::deque<Block>& copies) {
+  absl::flat_hash_map<uint64_t, const Block*> in_heap;
+  for (const Block& block : heap.snapshot.blocks) in_heap[block.id] = &block;
+  Blocks known;
+  Blocks newer;
+  for (const Block* block : piling) {
+    const auto found = in_heap.find(block->id);
+    found != in_heap.end() ? known.push_back(found->second) : newer.push_back(block);
+  }
+  std::vector<Suspect> suspects = GroupBySteps(heap, known, history, explained);
+
+  // The newest may have been in the hands of the step that was running, so the oldest stands for
+  // its chain.
+  std::map<CallChain, std::pair<Suspect*, Survivor>> examples;
+  for (Suspect& suspect : suspects) {
+    for (const Survivor& survivor : suspect.blocks) {
+      auto& [holder, example] = examples[ChainOf(*survivor.block, heap.stacks)];
+      if (holder == nullptr || survivor.block->id < example.block->id) {
+        holder = &suspect;
+        example = survivor;
+      }
+    }
+  }
+  // Such blocks are still live, and so have since gone to the same holder.
+  std::map<Suspect*, size_t> inferred;
+  for (Suspect& suspect : suspects) {
+    if (history.GrowthOf(suspect.blocks, heap.stacks)) continue;
+    std::erase_if(suspect.blocks, [&](const Survivor& survivor) {
+      if (examples[ChainOf(*survivor.block, heap.stacks)].first == &suspect) return false;
+      newer.push_back(*std::ranges::find(piling, survivor.block->id, &Block::id));
+      return true;
+    });
+  }
+  for (const Block* block : newer) {
+    const auto found = examples.find(ChainOf(*block, later));
+    if (found == examples.end()) continue;
+    auto& [holder, example] = found->second;
+    copies.emplace_back(*block).stack = example.block->stack;
+    holder->blocks.push_back({&copies.back(), example.node});
+    ++inferred[holder];
+  }
+  for (const auto& [suspect, count] : inferred) {
+    suspect->confidence = std::max(suspect->confidence, Confidence::kLikely);
+    suspect->remarks.push_back(absl::StrCat(
+        "The bytes are as at the program's last allocation. The holders were read earlier, and ",
+        count, " newer blocks are placed here because the same calls made them."));
+    for (Path& path : suspect->holders) {
+      for (PathStep& step : path.steps) step.items.reset();
+    }
+  }
+  std::erase_if(suspects, [](const Suspect& suspect) { return suspect.blocks.empty(); });
+  KeepPiles(heap, history, suspects, piling);
+  // The graph has spoken for these chains, whether or not a holder of theirs piles up.
+  std::erase_if(piling,
+                [&](const Block* block) { return examples.contains(ChainOf(*block, later)); });
+  return suspects;
 }
 
 }  // namespace vramtrace::analysis

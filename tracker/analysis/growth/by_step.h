@@ -1,23 +1,25 @@
-// What grows from step to step, in a run with no folds. One snapshot tells, since each block's id
-// says in which step it was made.
+// Finds the holders that pile up from step to step, outside folds.
 #pragma once
 
-#include <optional>
+#include <deque>
 #include <vector>
 
+#include "tracker/analysis/growth/step_history.h"
 #include "tracker/analysis/leaks/suspects.h"
 
 namespace vramtrace::analysis {
 
-// Takes the blocks that pile up out of `blocks`, and returns them by holder.
-std::vector<Suspect> FindSuspectsOfSteps(HeapModel& heap, Blocks& blocks, size_t explained);
+// Those of the `blocks` whose chain of calls has piled up. It needs no names and no graph.
+Blocks PilingBlocks(const Blocks& blocks, const NamedStacks& stacks, const StepHistory& history);
 
-// Nothing unless the blocks pile up.
-std::optional<int64_t> BytesPerStep(const format::Steps& steps,
-                                    const std::vector<Survivor>& blocks);
+// Takes the blocks that pile up out of `blocks`, which are the heap's, and returns them by holder.
+std::vector<Suspect> FindSuspectsOfSteps(HeapModel& heap, Blocks& blocks,
+                                         const StepHistory& history, size_t explained);
 
-// Adds what grew at an earlier snapshot and has been released since, as a function's list is when
-// the function returns.
-void AddEarlierGrowth(const ProcessResult& earlier, ProcessResult& result);
+// The same for `piling` blocks of a later moment, whose stacks are in `later`. One that the heap
+// lacks goes to the holder of the blocks that the same calls made, and is kept in `copies`.
+std::vector<Suspect> FindSuspectsOfLaterSteps(HeapModel& heap, Blocks& piling,
+                                              const NamedStacks& later, const StepHistory& history,
+                                              size_t explained, std::deque<format::Block>& copies);
 
 }  // namespace vramtrace::analysis

@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tracker/analysis/advice/fixes.h"
-#include "tracker/analysis/growth/by_step.h"
 #include "tracker/analysis/leaks/devices.h"
 #include "tracker/analysis/result/finding_id.h"
 #include "tracker/common/base/size.h"
@@ -80,6 +79,7 @@ uint32_t WeighCut(const HeapModel& heap, const Suspect& suspect, Finding& findin
   }
   finding.bytes_freed_by_cut = freed;
   uint32_t traits = freed > finding.bytes / kMostOf ? advice::kCutSuffices : advice::kNoTraits;
+  if (finding.device < 0) return traits;  // The host has no segments to pin.
   const uint64_t returned = ReturnedByCut(heap, suspect);
   if (returned < freed + std::max(kLeastPinned, freed)) return traits;
   bool is_pool = false;
@@ -90,6 +90,26 @@ uint32_t WeighCut(const HeapModel& heap, const Suspect& suspect, Finding& findin
       absl::StrCat("It pins ", is_pool ? "CUDA graphs' private pools" : "larger segments",
                    ": once it is gone, empty_cache() can return ", FormatSize(returned), " more."));
   return traits | (is_pool ? advice::kGraphPool : advice::kPinsSegment);
+}
+
+std::vector<StackTotal> OriginsOf(HeapModel& heap, const Suspect& suspect) {
+  constexpr size_t kMostOrigins = 64;  // Each has a whole stack.
+  std::map<std::pair<uint32_t, uint32_t>, std::pair<uint64_t, uint32_t>> by_frames;
+  for (const Survivor& survivor : suspect.blocks) {
+    const format::Stack& stack = heap.stacks.RecordOf(survivor.block->stack);
+    auto& [bytes, id] = by_frames[{stack.python, stack.native}];
+    bytes += survivor.block->size;
+    id = survivor.block->stack;
+  }
+  std::vector<std::pair<uint64_t, uint32_t>> largest;
+  largest.reserve(by_frames.size());
+  for (const auto& [frames, total] : by_frames) largest.push_back(total);
+  std::ranges::sort(largest, std::greater());
+  largest.resize(std::min(largest.size(), kMostOrigins));
+  std::vector<StackTotal> origins;
+  origins.reserve(largest.size());
+  for (const auto& [bytes, id] : largest) origins.push_back({heap.stacks.FramesOf(id), bytes});
+  return origins;
 }
 
 bool IsCopyOfWeights(const std::vector<SourceFrame>& stack) {
@@ -116,12 +136,12 @@ Finding Describe(HeapModel& heap, Owners& owners, const Suspect& suspect, bool p
 
                   .remarks = suspect.remarks};
 
-  struct Origin {
+  struct SiteTotal {
     uint64_t bytes = 0;
     bool has_weights = false;
     const format::Block* example = nullptr;
   };
-  std::map<std::string, Origin> origins;
+  std::map<std::string, SiteTotal> origins;
   std::map<std::string, uint64_t> models;
   std::set<int> folds;
   BytesByRole roles = {};
@@ -142,7 +162,7 @@ Finding Describe(HeapModel& heap, Owners& owners, const Suspect& suspect, bool p
     const char* dot = owner.model.empty() || owner.name.empty() ? "" : ".";
     finding.items.push_back(
         {block.size, owner.model + dot + owner.name, owner.role, owner.shape, survivor.fold});
-    Origin& origin = origins[heap.stacks.SiteKey(block.stack)];
+    SiteTotal& origin = origins[heap.stacks.SiteKey(block.stack)];
     origin.bytes += block.size;
     origin.has_weights |= owner.role == Role::kWeight;
     if (origin.example == nullptr ||
@@ -160,7 +180,7 @@ Finding Describe(HeapModel& heap, Owners& owners, const Suspect& suspect, bool p
   // first.
   const auto bytes_of = [&](Role role) { return roles[static_cast<size_t>(role)]; };
   const bool is_model = bytes_of(Role::kWeight) > finding.bytes / kWeightsOfModel;
-  const Origin* main = &origins.begin()->second;
+  const SiteTotal* main = &origins.begin()->second;
   for (const auto& [key, origin] : origins) {
     finding.sites.push_back({heap.stacks.SiteOf(origin.example->stack), origin.bytes});
     if (std::tuple(origin.example->stack != 0, is_model && origin.has_weights, origin.bytes) >
@@ -173,8 +193,12 @@ Finding Describe(HeapModel& heap, Owners& owners, const Suspect& suspect, bool p
 
   uint32_t traits = suspect.traits;
   if (piles_up && finding.folds.size() > 1) traits |= advice::kGrowing;
-  if ((traits & advice::kEachStep) != 0)
-    finding.bytes_per_step = BytesPerStep(heap.snapshot.info.steps, suspect.blocks);
+  if (suspect.step_growth) {
+    finding.bytes_per_step = suspect.step_growth->bytes_per_step;
+    finding.is_steady = suspect.step_growth->is_steady;
+    finding.is_by_model_call = suspect.step_growth->is_by_model_call;
+  }
+  if (piles_up || finding.is_fault()) finding.origins = OriginsOf(heap, suspect);
   if (is_model || IsCopyOfWeights(finding.stack)) traits |= advice::kWeights;
   if (bytes_of(Role::kActivation) + bytes_of(Role::kInput) > finding.bytes / kSavedForBackward)
     traits |= advice::kActivations;

@@ -73,7 +73,8 @@ std::vector<DeviceResult> SumDevices(HeapModel& heap, std::span<const format::Fo
   const format::Snapshot& snapshot = heap.snapshot;
   std::map<format::Device, DeviceResult> devices;
   for (const format::Fold& fold : folds) {
-    for (const format::Usage& usage : fold.usage) devices[usage.device];
+    for (const format::Usage& usage : fold.usage)
+      devices[usage.device].peak = std::max(devices[usage.device].peak, usage.peak);
   }
   for (const format::Card& card : snapshot.cards)
     devices[card.device].ledger = DrawLedger(snapshot, heap.stacks, card);

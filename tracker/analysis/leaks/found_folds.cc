@@ -8,9 +8,6 @@
 namespace vramtrace::analysis {
 namespace {
 
-// A program may well keep one final model or its predictions, so a smaller rise gets no note.
-constexpr uint64_t kLeastRiseAfterLoop = uint64_t{16} << 20;
-
 constexpr int kNoFold = -1;
 constexpr int kSeveralFolds = -2;
 
@@ -163,22 +160,6 @@ std::vector<format::Fold> WithJudgedLevels(std::vector<format::Fold> folds,
     }
   }
   return folds;
-}
-
-void NoteRiseAfterLoop(const format::Fold& last, std::vector<Note>& notes) {
-  const format::AfterLoop& after = last.after_loop;
-  BytesByDevice before = WholeLevelOf(last);
-  for (const format::Usage& usage : after.at_exit) {
-    if (usage.live >= before[usage.device] + kLeastRiseAfterLoop)
-      notes.emplace_back(note::LiveAfterLoop{usage.device, usage.live - before[usage.device]});
-  }
-  // What a function piled up is gone by exit. Its first step made the gradients and the
-  // optimizer's state, so the rise counts from the second.
-  if (!HasNote<note::LiveAfterLoop>(notes) &&
-      after.live_at_last_step >= after.live_at_second_step + kLeastRiseAfterLoop) {
-    notes.emplace_back(
-        note::RiseAfterLoop{after.live_at_last_step - after.live_at_second_step, after.steps});
-  }
 }
 
 void RemarkOnLoopVariables(const HeapModel& heap, std::vector<Suspect>& suspects) {

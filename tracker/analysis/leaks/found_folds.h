@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "tracker/analysis/leaks/suspects.h"
-#include "tracker/analysis/result/note.h"
 
 namespace vramtrace::analysis {
 
@@ -35,9 +34,6 @@ Leftovers LeftoversOfFoundFolds(HeapModel& heap, const Leftovers& later = {});
 // The folds, with the levels that their graphs gave. `levels` is by fold id.
 std::vector<format::Fold> WithJudgedLevels(std::vector<format::Fold> folds,
                                            const std::map<uint32_t, BytesByDevice>& levels);
-
-// Adds a note if much memory came after the loop that `last` ended.
-void NoteRiseAfterLoop(const format::Fold& last, std::vector<Note>& notes);
 
 // Says why a cut frees less than the whole, where those variables are the reason.
 void RemarkOnLoopVariables(const HeapModel& heap, std::vector<Suspect>& suspects);

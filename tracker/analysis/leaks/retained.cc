@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 #include <map>
+#include <set>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
@@ -72,6 +73,7 @@ class PathTree {
     }
     for (auto& [entry, survivors] : by_entry)
       prefixes.push_back(PrefixTo(entry, std::move(survivors)));
+    MergeNamedItems();
   }
 
   std::vector<Hop> HopsTo(const Survivor& s) const {
@@ -96,16 +98,55 @@ class PathTree {
            (node.kind == NodeKind::kNative && heap_.objects.IsUsers(id));
   }
 
+  // In a chain, each fold's object holds the one before, and it all hangs on the first link.
+  // Between callables a link may take a few steps, as through a partial's arguments. Between
+  // instances that would be no chain, but a layer inside a layer.
+  bool IsFirstLink(const std::vector<Hop>& hops, size_t at) const {
+    constexpr size_t kLongestLink = 3;
+    const NodeId link = hops[at].to;
+    const bool is_callable =
+        heap_.graph.IsPython(link) && heap_.graph.ClassOf(link) == NodeClass::kOther;
+    if (hops[at + 1].IsItem()) return false;
+    for (size_t i = at + 1; i < hops.size() && i <= at + (is_callable ? kLongestLink : 1); ++i) {
+      if (heap_.objects.TypeOf(hops[i].to) == heap_.objects.TypeOf(link))
+        return subtrees_[hops[i].to].last_fold < subtrees_[link].last_fold;
+    }
+    return false;
+  }
+
+  // An object that gains an attribute with a new name in each fold is a container, as a ModuleDict
+  // is. Two such attributes may be the best and the last, so it takes three.
+  void MergeNamedItems() {
+    constexpr size_t kFewestItems = 3;
+    std::map<std::pair<NodeId, std::string>, std::vector<Prefix*>> siblings;
+    for (Prefix& prefix : prefixes) {
+      const Hop& hop = prefix.hops[prefix.cut];
+      if (!hop.IsItem() && hop.EndsWith(Reference::kAttribute) &&
+          subtrees_[hop.to].first_fold == subtrees_[hop.to].last_fold)
+        siblings[{hop.from, heap_.objects.TypeOf(hop.to)}].push_back(&prefix);
+    }
+    for (const auto& [source, members] : siblings) {
+      std::set<int> folds;
+      std::set<std::string> keys;
+      for (const Prefix* prefix : members) {
+        folds.insert(subtrees_[prefix->hops[prefix->cut].to].first_fold);
+        keys.insert(prefix->key);
+      }
+      if (folds.size() < kFewestItems || keys.size() < kFewestItems) continue;
+      for (Prefix* prefix : members) {
+        Hop& hop = prefix->hops[prefix->cut];
+        hop.source.kind = StepSource::kContainer;
+        hop.references = {{Reference::kItem}};
+        prefix->key = KeyOf(*prefix);
+      }
+    }
+  }
+
   size_t ChooseCut(const std::vector<Hop>& hops) const {
     size_t cut = 0;
     for (; cut + 1 < hops.size(); ++cut) {
       const Subtree& subtree = subtrees_[hops[cut].to];
-      // In a chain, each fold's object holds the one before, and it all hangs on the first link.
-      const bool is_chain =
-          !hops[cut + 1].IsItem() &&
-          heap_.objects.TypeOf(hops[cut].to) == heap_.objects.TypeOf(hops[cut + 1].to) &&
-          subtrees_[hops[cut + 1].to].last_fold < subtree.last_fold;
-      if (is_chain) return cut;
+      if (IsFirstLink(hops, cut)) return cut;
       // A native container has no node of its own to tell by, so the cut is at its items.
       const bool is_native_container =
           hops[cut + 1].IsItem() && !hops[cut].IsItem() && !heap_.objects.IsVisible(hops[cut].to);
@@ -131,6 +172,12 @@ class PathTree {
     Prefix prefix{HopsOf(heap_.objects, paths.EdgesTo(entry))};
     prefix.blocks = std::move(blocks);
     prefix.cut = ChooseCut(prefix.hops);
+    prefix.key = KeyOf(prefix);
+    return prefix;
+  }
+
+  std::string KeyOf(const Prefix& prefix) const {
+    std::string key;
     for (size_t i = 0; i <= prefix.cut; ++i) {
       const Hop& hop = prefix.hops[i];
       std::string pattern =
@@ -140,9 +187,9 @@ class PathTree {
       if (subtree.first_fold == subtree.last_fold || prefix.hops[i].IsItem() ||
           !heap_.objects.IsUsers(prefix.hops[i].from))
         std::erase_if(pattern, absl::ascii_isdigit);
-      absl::StrAppend(&prefix.key, pattern, "\n");
+      absl::StrAppend(&key, pattern, "\n");
     }
-    return prefix;
+    return key;
   }
 
   HeapModel& heap_;
@@ -178,6 +225,7 @@ std::vector<Path> Branches(HeapModel& heap, const PathTree& tree, const Group& g
   struct Branch {
     uint64_t bytes = 0;
     const Survivor* example = nullptr;
+    const Prefix* prefix = nullptr;
   };
   const size_t cut = group.front()->cut;
   std::map<std::string, Branch> by_pattern;
@@ -197,7 +245,10 @@ std::vector<Path> Branches(HeapModel& heap, const PathTree& tree, const Group& g
       const auto merit = [](const Survivor& x) {
         return std::tuple(x.block->size, x.fold, ~x.block->id);
       };
-      if (branch.example == nullptr || merit(s) > merit(*branch.example)) branch.example = &s;
+      if (branch.example == nullptr || merit(s) > merit(*branch.example)) {
+        branch.example = &s;
+        branch.prefix = prefix;
+      }
     }
   }
   std::vector<Branch> branches;
@@ -209,7 +260,10 @@ std::vector<Path> Branches(HeapModel& heap, const PathTree& tree, const Group& g
   for (const Branch& branch : branches) {
     if (!paths.empty() && (paths.size() == most || branch.bytes < BytesOf(group) / kBranchDivisor))
       break;
-    paths.push_back(PathOf(heap.objects, Path::kFromRoot, tree.HopsTo(*branch.example), cut));
+    std::vector<Hop> hops = tree.HopsTo(*branch.example);
+    if (cut < hops.size() && branch.prefix->hops[cut].IsItem() && !hops[cut].IsItem())
+      hops[cut] = branch.prefix->hops[cut];
+    paths.push_back(PathOf(heap.objects, Path::kFromRoot, hops, cut));
     paths.back().is_branch = paths.size() > 1;
   }
   return paths;
@@ -299,42 +353,99 @@ void ExplainDoubt(HeapModel& heap, const PathTree& tree, Suspect& suspect) {
       "with -g to tell.");
 }
 
+Suspect SuspectOf(HeapModel& heap, const PathTree& tree, const Group& group,
+                  const EdgeSet& left_out, bool in_depth) {
+  const Prefix& main = *group.front();
+  Suspect suspect{main.key, Verdict::kRetained, ConfidenceOf(tree, group)};
+  for (const Prefix* prefix : group)
+    suspect.blocks.insert(suspect.blocks.end(), prefix->blocks.begin(), prefix->blocks.end());
+  suspect.holders = Branches(heap, tree, group, kMostBranches);
+  const format::Node& root = heap.graph.node(main.hops.front().from);
+  const bool is_python =
+      root.kind >= NodeKind::kPythonFrame || heap.graph.IsPython(main.hops.back().to);
+  suspect.traits = is_python ? advice::kPython : advice::kNative;
+  if ((root.kind == NodeKind::kPythonFrame && root.id != 0) ||
+      (root.kind == NodeKind::kNativeFrame && root.id != heap.snapshot.info.thread)) {
+    suspect.traits |= advice::kOtherThread;
+    for (Path& path : suspect.holders) path.steps.front().is_on_other_thread = true;
+  }
+  if (heap.graph.NamesOfEdge(main.hops[main.cut].edge).ownership == format::Ownership::kRaw)
+    suspect.traits |= advice::kRawPointer;
+  if (in_depth) {
+    EdgeSet cut = left_out;
+    const size_t items = Cut(heap.graph, group, cut);
+    if (Path& path = suspect.holders.front(); main.hops[main.cut].IsItem() && path.cut > 0 &&
+                                              (suspect.traits & advice::kOtherThread) == 0) {
+      path.steps[*path.cut - 1].items = items;
+    }
+    if (suspect.confidence == Confidence::kWeak) ExplainDoubt(heap, tree, suspect);
+    AddOtherHolders(heap, main, cut, suspect);
+    suspect.after_cut = heap.liveness->Alive(cut, LivenessSimulator::kUntilStable);
+  }
+  return suspect;
+}
+
+// The first and the last fold of the group's blocks.
+std::pair<int, int> FoldsOf(const Group& group) {
+  std::pair folds(INT_MAX, INT_MIN);
+  for (const Prefix* prefix : group) {
+    for (const Survivor& s : prefix->blocks)
+      folds = {std::min(folds.first, s.fold), std::max(folds.second, s.fold)};
+  }
+  return folds;
+}
+
+// A loop's variable also has the latest item of the list that it was added to, and is the shorter
+// path. Returns the edges to avoid so that the item stays with the others, or nothing if no item
+// would.
+std::optional<EdgeSet> AliasesOfLatest(HeapModel& heap, const std::vector<Survivor>& blocks,
+                                       const EdgeSet& left_out) {
+  constexpr int kMostAliases = 3;  // Of one item. Each costs a search of the whole graph.
+  const auto [first, last] = std::ranges::minmax(blocks, {}, &Survivor::fold);
+  if (first.fold == last.fold) return std::nullopt;
+  EdgeSet avoided = left_out;
+  std::optional<EdgeSet> best;
+  uint64_t most_gathered = 0;
+  for (int round = 0; round <= kMostAliases; ++round) {
+    PathTree tree(heap, blocks, avoided);
+    EdgeSet next = avoided;
+    uint64_t gathered = 0;
+    for (const Group& group : GroupPrefixes(tree.prefixes)) {
+      const auto [from, to] = FoldsOf(group);
+      if (from != to) {
+        gathered += BytesOf(group);
+      } else if (to == last.fold && !group.front()->hops[group.front()->cut].IsItem()) {
+        Cut(heap.graph, group, next);
+      }
+    }
+    if (round > 0 && gathered > most_gathered) best = avoided;
+    most_gathered = std::max(most_gathered, gathered);
+    if (next == avoided) break;
+    avoided = std::move(next);
+  }
+  return best;
+}
+
 }  // namespace
 
 std::vector<Suspect> GroupRetained(HeapModel& heap, const std::vector<Survivor>& blocks,
                                    size_t explained, const EdgeSet& left_out) {
-  PathTree tree(heap, blocks, left_out);
   std::vector<Suspect> suspects;
-  for (const Group& group : GroupPrefixes(tree.prefixes)) {
-    const Prefix& main = *group.front();
-    Suspect suspect{main.key, Verdict::kRetained, ConfidenceOf(tree, group)};
-    for (const Prefix* prefix : group)
-      suspect.blocks.insert(suspect.blocks.end(), prefix->blocks.begin(), prefix->blocks.end());
-    suspect.holders = Branches(heap, tree, group, kMostBranches);
-    const format::Node& root = heap.graph.node(main.hops.front().from);
-    const bool is_python =
-        root.kind >= NodeKind::kPythonFrame || heap.graph.IsPython(main.hops.back().to);
-    suspect.traits = is_python ? advice::kPython : advice::kNative;
-    if ((root.kind == NodeKind::kPythonFrame && root.id != 0) ||
-        (root.kind == NodeKind::kNativeFrame && root.id != heap.snapshot.info.thread)) {
-      suspect.traits |= advice::kOtherThread;
-      for (Path& path : suspect.holders) path.steps.front().is_on_other_thread = true;
+  std::vector<Survivor> rest = blocks;
+  if (const auto aliases =
+          blocks.empty() ? std::nullopt : AliasesOfLatest(heap, blocks, left_out)) {
+    PathTree tree(heap, blocks, *aliases);
+    absl::flat_hash_set<const format::Block*> taken;
+    for (const Group& group : GroupPrefixes(tree.prefixes)) {
+      if (const auto [from, to] = FoldsOf(group); from == to) continue;
+      suspects.push_back(SuspectOf(heap, tree, group, left_out, suspects.size() < explained));
+      for (const Survivor& s : suspects.back().blocks) taken.insert(s.block);
     }
-    if (heap.graph.NamesOfEdge(main.hops[main.cut].edge).ownership == format::Ownership::kRaw)
-      suspect.traits |= advice::kRawPointer;
-    if (suspects.size() < explained) {
-      EdgeSet cut = left_out;
-      const size_t items = Cut(heap.graph, group, cut);
-      if (Path& path = suspect.holders.front(); main.hops[main.cut].IsItem() && path.cut > 0 &&
-                                                (suspect.traits & advice::kOtherThread) == 0) {
-        path.steps[*path.cut - 1].items = items;
-      }
-      if (suspect.confidence == Confidence::kWeak) ExplainDoubt(heap, tree, suspect);
-      AddOtherHolders(heap, main, cut, suspect);
-      suspect.after_cut = heap.liveness->Alive(cut, LivenessSimulator::kUntilStable);
-    }
-    suspects.push_back(std::move(suspect));
+    std::erase_if(rest, [&](const Survivor& s) { return taken.contains(s.block); });
   }
+  PathTree tree(heap, rest, left_out);
+  for (const Group& group : GroupPrefixes(tree.prefixes))
+    suspects.push_back(SuspectOf(heap, tree, group, left_out, suspects.size() < explained));
   return suspects;
 }
 

@@ -32,6 +32,12 @@ const format::Crowd* CrowdOf(const format::Snapshot& snapshot, const format::Blo
 size_t CountOf(const format::Snapshot& snapshot, const std::vector<Survivor>& blocks);
 uint64_t BytesOf(const std::vector<Survivor>& blocks);
 
+struct StepGrowth {
+  int64_t bytes_per_step = 0;
+  bool is_steady = true;
+  bool is_by_model_call = false;
+};
+
 // The blocks of one finding, and what holds them.
 struct Suspect {
   format::Device device() const { return blocks.front().block->device; }
@@ -48,6 +54,7 @@ struct Suspect {
   std::vector<std::string> remarks;
   uint32_t traits = 0;  // Of advice::Trait: those that the paths show.
   const advice::Library* library = nullptr;
+  std::optional<StepGrowth> step_growth;
 };
 
 // One snapshot, ready to be asked about.

@@ -198,6 +198,19 @@ uint64_t NeededBeyond(uint64_t free, const FullDevice& device, OomResult& result
   return free + 1;
 }
 
+// The cause is what keeps the work from fitting, and the request that failed is seldom the step's
+// last. Where no step has ever ended, the rest is unknown, so the cause has to be large beside the
+// work so far. Workspaces and gaps come back as the step goes on, and have to be larger still.
+bool LeavesRoomForRest(Cause cause, uint64_t bytes, const OomResult& result) {
+  constexpr uint64_t kWorkPerOverheadInFirstStep = 2;
+  constexpr uint64_t kWorkPerLibrary = 10;
+  constexpr uint64_t kWorkPerCauseInFirstStep = 20;
+  const uint64_t work = result.working_bytes;
+  if (!result.is_in_first_step) return cause != Cause::kLibrary || bytes >= work / kWorkPerLibrary;
+  const bool is_overhead = cause == Cause::kLibrary || cause == Cause::kFragmentation;
+  return bytes >= work / (is_overhead ? kWorkPerOverheadInFirstStep : kWorkPerCauseInFirstStep);
+}
+
 }  // namespace
 
 void FindOomCause(std::span<const Block> blocks, std::span<const format::Pool> pools,
@@ -215,15 +228,18 @@ void FindOomCause(std::span<const Block> blocks, std::span<const format::Pool> p
     const auto cause = static_cast<Cause>(i);
     const FullDevice::Relief relief = device.Without(Only(cause));
     const uint64_t bytes = std::max(relief.freed, device.held(cause));
-    if (bytes != 0) result.remedies.push_back({cause, bytes, fits(relief)});
+    if (bytes != 0)
+      result.remedies.push_back(
+          {cause, bytes, fits(relief) && LeavesRoomForRest(cause, bytes, result)});
     all.set(i);
   }
   const std::vector<Remedy>& remedies = result.remedies;
   auto chosen = std::find_if(remedies.begin(), remedies.end(), [](auto& r) { return r.fits; });
   if (chosen == remedies.end() && !remedies.empty() && fits(device.Without(all))) {
-    result.needs_several = true;
-    chosen = std::max_element(remedies.begin(), remedies.end(),
-                              [](auto& a, auto& b) { return a.bytes < b.bytes; });
+    const auto largest = std::ranges::max_element(remedies, {}, &Remedy::bytes);
+    result.needs_several = LeavesRoomForRest(
+        largest->cause, std::max(device.Without(all).freed, largest->bytes), result);
+    if (result.needs_several) chosen = largest;
   }
   result.cause = chosen != remedies.end() ? chosen->cause : Cause::kWorkingSet;
   result.would_expandable_help = device.WouldExpandableHelp(free);

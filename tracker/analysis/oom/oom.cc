@@ -10,6 +10,7 @@
 #include "tracker/analysis/allocator/segments.h"
 #include "tracker/analysis/growth/by_step.h"
 #include "tracker/analysis/leaks/describe.h"
+#include "tracker/analysis/leaks/released_models.h"
 #include "tracker/analysis/oom/fit.h"
 #include "tracker/analysis/oom/previous_pass.h"
 
@@ -98,9 +99,19 @@ class PostMortem::CauseClassifier {
   std::optional<int> open_fold() const { return open_fold_; }
   bool has_folds() const { return earlier_begin_ != UINT64_MAX; }
 
+  // Whether the failure is in a model's pass of a kind that has never run to its end.
+  bool IsInFirstStep(const Oom& oom) const {
+    if (!state_.stacks.Has(oom.stack) || earlier_end_ != 0 || state_.snapshot.info.steps.count > 1)
+      return false;
+    const format::Role role = GuessOwner(state_.stacks.FramesOf(oom.stack), "").role;
+    return role == format::Role::kActivation || role == format::Role::kGradient ||
+           role == format::Role::kWeight;
+  }
+
   Cause operator()(const Block& block) const {
     const bool is_earlier = (block.id >= earlier_begin_ && block.id < earlier_end_) ||
-                            previous_pass_.contains(block.id);
+                            previous_pass_.contains(block.id) ||
+                            post_mortem_.held_.contains(block.id);
     if (block.is_segment) return is_earlier ? Cause::kRetained : Cause::kWorkingSet;
     const auto known = post_mortem_.suspect_of_block_.find(block.id);
     const Suspect* suspect =
@@ -157,6 +168,12 @@ PostMortem::PostMortem(const format::Snapshot& snapshot, std::span<const format:
     for (const Survivor& survivor : suspect.blocks)
       suspect_of_block_[survivor.block->id] = &suspect;
   }
+  const ReleasedModels released(heap_, UINT64_MAX);
+  for (const Suspect& suspect : suspects_) {
+    const Release* release = released.Of(suspect);
+    if (release == nullptr) continue;
+    for (const Survivor& survivor : suspect.blocks) held_[survivor.block->id] = *release;
+  }
 }
 
 OomResult PostMortem::Explain() { return Explain(heap_); }
@@ -170,7 +187,8 @@ OomResult PostMortem::Explain(const format::Snapshot& state) {
 
 OomResult PostMortem::Weigh(const Oom& oom, std::span<const Block> blocks) {
   const CauseClassifier cause_of(*this, oom, heap_);
-  OomResult result{.record = oom, .fold = cause_of.open_fold()};
+  OomResult result{
+      .record = oom, .fold = cause_of.open_fold(), .is_in_first_step = cause_of.IsInFirstStep(oom)};
   FindOomCause(blocks, heap_.snapshot.pools, std::cref(cause_of), result);
   NoteBorrowedHolders(result);
   result.fix = AdviseOnOom(result, nullptr);
@@ -180,7 +198,8 @@ OomResult PostMortem::Weigh(const Oom& oom, std::span<const Block> blocks) {
 OomResult PostMortem::Explain(HeapModel& state) {
   const Oom& oom = state.snapshot.ooms.front();
   const CauseClassifier cause_of(*this, oom, state);
-  OomResult result{.record = oom, .fold = cause_of.open_fold()};
+  OomResult result{
+      .record = oom, .fold = cause_of.open_fold(), .is_in_first_step = cause_of.IsInFirstStep(oom)};
   FindOomCause(state.snapshot.blocks, heap_.snapshot.pools, std::cref(cause_of), result);
   result.stack = state.stacks.FramesOf(oom.stack);
   if (!oom.cards.empty()) result.ledger = DrawLedger(state.snapshot, state.stacks, oom.cards[0]);
@@ -198,7 +217,7 @@ OomResult PostMortem::Explain(HeapModel& state) {
   if (result.cause == Cause::kFragmentation) result.pins = PinsOf(state, oom.device);
   AddFindings(cause_of, state.snapshot, result);
 
-  if (!cause_of.has_folds() && result.cause == Cause::kRetained) {
+  if (!cause_of.has_folds() && result.cause == Cause::kRetained && held_.empty()) {
     result.confidence = std::max(result.confidence, Confidence::kLikely);
     result.remarks.emplace_back(
         "The program has come round to a line that it ran before it trained, and what that made "
@@ -238,7 +257,8 @@ void PostMortem::AddFindings(const CauseClassifier& cause_of, const format::Snap
   Blocks working = blocks_of(Cause::kWorkingSet);
   std::vector<Suspect> suspects;
   if (result.cause > Cause::kRetained)
-    suspects = FindSuspectsOfSteps(heap_, working, kMostFindings);
+    suspects =
+        FindSuspectsOfSteps(heap_, working, StepHistory(heap_.snapshot.info.steps), kMostFindings);
   const Blocks own = result.cause == Cause::kWorkingSet ? working : blocks_of(result.cause);
   if (result.cause != Cause::kWorkingSet) {
     uint64_t least = 0;
@@ -259,6 +279,9 @@ void PostMortem::AddFindings(const CauseClassifier& cause_of, const format::Snap
         std::minmax_element(suspect.blocks.begin(), suspect.blocks.end(),
                             [](auto& a, auto& b) { return a.fold < b.fold; });
     result.findings.push_back(Describe(heap_, owners, suspect, first->fold != last->fold));
+    const auto held = held_.find(suspect.blocks.front().block->id);
+    if (held != held_.end() && first->fold == last->fold)
+      MarkHeld(held->second, result.findings.back());
   }
   if (result.cause <= Cause::kRetained && !result.findings.empty())
     result.confidence = std::max(result.confidence, result.findings.front().confidence);

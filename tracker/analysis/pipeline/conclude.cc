@@ -11,7 +11,9 @@
 #include "tracker/analysis/leaks/describe.h"
 #include "tracker/analysis/leaks/devices.h"
 #include "tracker/analysis/leaks/found_folds.h"
+#include "tracker/analysis/leaks/released_models.h"
 #include "tracker/analysis/result/finding_id.h"
+#include "tracker/analysis/summary/answer.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -34,6 +36,11 @@ Blocks BlocksSince(const Snapshot& snapshot, uint64_t first_id) {
 
 uint64_t FirstBlockOfFolds(const Snapshot& snapshot) {
   return snapshot.folds.empty() ? 0 : snapshot.folds.front().first_block;
+}
+
+uint64_t EndOfFold(const Snapshot& snapshot) {
+  const format::Fold* found = FoundFoldOf(snapshot);
+  return found != nullptr ? found->end_block : UINT64_MAX;
 }
 
 Leftovers LeftoversOf(HeapModel& heap, const Leftovers& later = {}) {
@@ -107,7 +114,7 @@ ProcessResult Conclude(BorrowedGraph& source, std::span<const format::Fold> fold
     finding.id = FindingId(suspect.verdict, finding.device,
                            std::distance(all.begin(), all.find(finding.device)), suspect.key);
     if (!growths.empty()) finding.bytes_per_fold = piles_up ? growths[i].mean : 0;
-    finding.is_steady = !piles_up || growths[i].is_in_every_period;
+    if (piles_up) finding.is_steady = growths[i].is_in_every_period;
     if (finding.bytes_per_step) {
       std::optional<int64_t>& sum = result.Find(finding.device)->growth_per_step;
       sum = sum.value_or(0) + *finding.bytes_per_step;
@@ -145,6 +152,32 @@ void MeasureDevicesByLevels(ProcessResult& result) {
     device.is_steady = !growth.piles_up || growth.is_in_every_period;
     device.forecast = forecast::Predict(result.folds, device.device);
   }
+}
+
+// The loop's own variables are no holders of a found fold's leftovers. But they are of a model that
+// was deleted, and is still there as the next is built.
+void AddModelsInLoopVariables(const Snapshot& snapshot, const Blocks& leftovers,
+                              ProcessResult& result) {
+  const format::Fold* fold = FoundFoldOf(snapshot);
+  if (fold == nullptr || fold->end_reason != format::EndReason::kNextModel) return;
+  HeapModel heap(snapshot);
+  const ReleasedModels released(heap, fold->end_block);
+  if (released.empty()) return;
+  const absl::flat_hash_set<const Block*> reported(leftovers.begin(), leftovers.end());
+  Blocks blocks = BlocksSince(snapshot, fold->first_block);
+  std::erase_if(blocks, [&](const Block* block) {
+    return block->id >= fold->end_block || reported.contains(block);
+  });
+  const std::vector<Suspect> suspects = FindSuspects(heap, blocks, kExplainedInDepth);
+  Owners owners(heap, suspects);
+  for (const Suspect& suspect : suspects) {
+    const Release* release = released.Of(suspect);
+    if (release == nullptr || result.Find(suspect.device()) == nullptr) continue;
+    Finding& finding = result.findings.emplace_back(Describe(heap, owners, suspect, false));
+    finding.bytes_per_fold = 0;
+    MarkHeld(*release, finding);
+  }
+  std::ranges::stable_sort(result.findings, std::greater(), &Finding::bytes);
 }
 
 // The blocks of `after` beyond what `before`, of another run, had from the same site. `parts` keeps
@@ -191,12 +224,17 @@ Blocks FreedBetween(const Snapshot& before, const Snapshot& after) {
 }  // namespace
 
 ProcessResult AnalyzeFolds(const Snapshot& last, std::span<const Snapshot> earlier,
-                           const NearbyGraphs& nearby) {
+                           const NearbyGraphs& nearby, const format::History* log) {
   BorrowedGraph source(last, nearby);
   HeapModel& heap = source.heap();
+  const ReleasedModels released(heap, EndOfFold(last));
   const Leftovers leftovers = LeftoversOf(heap);
   Blocks rest = leftovers.blocks;
-  std::vector<Suspect> suspects = FindSuspectsOfSteps(heap, rest, kExplainedInDepth);
+  const bool is_whole_run = last.info.fold != 0 && !last.folds.empty() &&
+                            last.folds.front().kind() == format::FoldKind::kWholeRun;
+  const StepHistory steps = is_whole_run && log != nullptr ? StepHistory(last.info.steps, *log)
+                                                           : StepHistory(last.info.steps);
+  std::vector<Suspect> suspects = FindSuspectsOfSteps(heap, rest, steps, kExplainedInDepth);
   std::ranges::move(source.FindSuspects(rest, kExplainedInDepth), std::back_inserter(suspects));
   if (FoundFoldOf(last) != nullptr) RemarkOnLoopVariables(heap, suspects);
 
@@ -229,6 +267,19 @@ ProcessResult AnalyzeFolds(const Snapshot& last, std::span<const Snapshot> earli
     device.has_shrunk =
         BytesOn(device.device, leftovers.blocks) < BytesOn(device.device, previous.blocks);
   }
+  // A model that was let go of is held only if it was kept during later work.
+  std::map<uint64_t, const Release*> held;  // By the suspect's first block.
+  for (size_t i = 0; i < suspects.size(); ++i) {
+    const bool was_kept = states.empty() ? released.HasSuccessor(suspects[i])
+                                         : states.back().kept[i] + states.back().released[i] > 0;
+    if (was_kept) held[suspects[i].blocks.front().block->id] = released.Of(suspects[i]);
+  }
+  for (Finding& finding : result.findings) {
+    if (finding.is_fault() || (!is_whole_run && !finding.bytes_per_fold)) continue;
+    const Release* release = held[finding.block_ids.front()];
+    release != nullptr ? MarkHeld(*release, finding) : MarkInUse(finding);
+  }
+  if (!earlier.empty()) AddModelsInLoopVariables(earlier.back(), previous.blocks, result);
   return result;
 }
 

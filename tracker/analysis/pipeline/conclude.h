@@ -7,14 +7,15 @@
 #include "tracker/analysis/leaks/nearby_graphs.h"
 #include "tracker/analysis/result/result.h"
 #include "tracker/common/format/snapshot.h"
+#include "tracker/read/records/history.h"
 
 namespace vramtrace::analysis {
 
 // What was allocated since the first fold began and lives in `last`. `earlier` has the snapshots of
 // some earlier folds in order of time, and ends with the one before `last`. Without any, findings
-// have no growth.
+// have no growth by fold. `log` makes their growth by step surer.
 ProcessResult AnalyzeFolds(const format::Snapshot& last, std::span<const format::Snapshot> earlier,
-                           const NearbyGraphs& nearby = {});
+                           const NearbyGraphs& nearby = {}, const format::History* log = nullptr);
 
 // What `after` holds and `before` did not. Snapshots of two runs are compared site by site.
 ProcessResult AnalyzeDifference(const format::Snapshot& before, const format::Snapshot& after,

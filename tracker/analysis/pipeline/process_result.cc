@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "tracker/analysis/leaks/found_folds.h"
 #include "tracker/analysis/leaks/live_at_end.h"
+#include "tracker/analysis/pipeline/last_state.h"
 #include "tracker/analysis/pipeline/ooms.h"
+#include "tracker/analysis/pipeline/peaks.h"
 #include "tracker/analysis/pipeline/snapshot_result.h"
 #include "tracker/analysis/pipeline/timing.h"
 #include "tracker/read/records/cut.h"
@@ -37,12 +38,13 @@ absl::StatusOr<ProcessResult> ResultOfEarlierFold(run::Loader& loader,
 
 absl::StatusOr<ProcessResult> ResultOfLastFold(run::Loader& loader,
                                                const run::ProcessFolder& process,
-                                               const format::Fold& last) {
+                                               const format::Fold& last,
+                                               const format::History* log) {
   const fs::path file = run::SnapshotOf(process.path, last);
   // The copy of the process that was to write it may have been killed.
   const bool is_there = run::HasSnapshot(file);
   absl::StatusOr<ProcessResult> result =
-      is_there ? ResultOfSnapshot(loader, file)
+      is_there ? ResultOfSnapshot(loader, file, log)
                : absl::NotFoundError(file.string() + ": it was never written, or was removed");
   if (!is_there || format::IsCutShort(result.status())) {
     result = ResultOfEarlierFold(loader, process, last, result.status());
@@ -56,15 +58,22 @@ absl::StatusOr<ProcessResult> ResultOfLastFold(run::Loader& loader,
 }
 
 absl::StatusOr<ProcessResult> ResultOfLatestSnapshot(run::Loader& loader,
-                                                     const run::ProcessFolder& process) {
+                                                     const run::ProcessFolder& process,
+                                                     const format::History* log) {
   if (const auto folds = run::FoldsWithSnapshots(process.log.folds); !folds.empty())
-    return ResultOfLastFold(loader, process, *folds.back());
+    return ResultOfLastFold(loader, process, *folds.back(), log);
   if (run::HasSnapshot(process.path / format::kStepsFile)) {
-    // It was stopped before the whole run's snapshot, but was seen to grow from step to step. What
-    // does not grow is the step's work in progress.
+    // It was stopped before the whole run's snapshot. This one has a step's work in progress, and
+    // the log has a later state of what piles up.
     absl::StatusOr<ProcessResult> result =
         ResultOfSnapshot(loader, process.path / format::kStepsFile);
-    if (result.ok()) std::erase_if(result->findings, [](auto& one) { return !one.bytes_per_step; });
+    if (!result.ok()) return result;
+    std::erase_if(result->findings,
+                  [&](auto& one) { return log != nullptr || !one.bytes_per_step; });
+    result->models.clear();
+    for (DeviceResult& device : result->devices) {
+      if (log != nullptr) device.growth_per_step.reset();
+    }
     return result;
   }
   if (!process.requested_snapshot.empty())
@@ -77,7 +86,6 @@ void AddNotesOfLog(const run::ProcessFolder& process, std::vector<Note>& notes) 
     if (!HasNote<note::Message>(notes, [&](const auto& known) { return known.text == said.text; }))
       notes.emplace_back(note::Message{said.text});
   }
-  if (!process.log.folds.empty()) NoteRiseAfterLoop(process.log.folds.back(), notes);
   if (process.log.end == format::FileEnd::kCut)
     notes.emplace_back(note::LogCut{process.path / format::kLogFile});
   if (const absl::Status& error = process.log_error; !error.ok())
@@ -87,7 +95,11 @@ void AddNotesOfLog(const run::ProcessFolder& process, std::vector<Note>& notes) 
 }  // namespace
 
 absl::StatusOr<ProcessResult> ResultOfProcess(run::Loader& loader, run::ProcessFolder& process) {
-  absl::StatusOr<ProcessResult> result = ResultOfLatestSnapshot(loader, process);
+  format::History history;
+  const bool has_log = process.log_error.ok() && process.log.end != format::FileEnd::kCut &&
+                       history.Read(process.path / format::kLogFile).ok();
+  absl::StatusOr<ProcessResult> result =
+      ResultOfLatestSnapshot(loader, process, has_log ? &history : nullptr);
   if (!result.ok()) return result;
   result->is_complete &= process.log.is_complete();
   result->is_rank = process.is_rank;
@@ -105,7 +117,9 @@ absl::StatusOr<ProcessResult> ResultOfProcess(run::Loader& loader, run::ProcessF
     if (result->folds.empty()) process.log.notes = std::move(state->notes);
   }
   AddOoms(loader, process.path, process.log, *result);
+  if (has_log) AddLastState(loader, history, *result);
   AddNotesOfLog(process, result->notes);
+  AddPeaks(loader, has_log ? &history : nullptr, *result);
   AddTiming(loader, *result);
   return result;
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "tracker/analysis/growth/by_step.h"
 #include "tracker/analysis/leaks/found_folds.h"
 #include "tracker/analysis/pipeline/conclude.h"
 #include "tracker/analysis/pipeline/find_nearby_graphs.h"
@@ -40,12 +39,12 @@ class EarlierSnapshots {
   // damaged older ones are skipped.
   absl::Status Load() {
     size_t next = folds_.size();
-    while (next > 0 && snapshots_.size() < kRecentSnapshots) {
+    while (next > 0 && snapshots_.size() < kRecentSnapshots && !has_met_cell_) {
       const absl::Status status = Add(*folds_[--next]);
       if (status.ok() || !snapshots_.empty()) continue;
       return absl::IsNotFound(status) || format::IsCutShort(status) ? absl::OkStatus() : status;
     }
-    if (next > 0) Add(*folds_.front()).IgnoreError();
+    if (next > 0 && !has_met_cell_) Add(*folds_.front()).IgnoreError();
     std::ranges::reverse(snapshots_);
     return absl::OkStatus();
   }
@@ -64,6 +63,9 @@ class EarlierSnapshots {
     if (!loaded.ok()) return loaded.status();
     if (!loaded->process.IsSame(last_.process) || loaded->info.fold != fold.id)
       return absl::NotFoundError("");
+    // Folds inside a notebook's cell or a test are not compared with earlier cells or tests.
+    has_met_cell_ = loaded->info.occasion != last_.info.occasion;
+    if (has_met_cell_ && !snapshots_.empty()) return absl::OkStatus();
     // One that still counts the loop's own model cannot be compared with one that does not.
     if (LacksLoopVariables(*loaded) == LacksLoopVariables(last_))
       snapshots_.push_back(*std::move(loaded));
@@ -75,16 +77,8 @@ class EarlierSnapshots {
   const Snapshot& last_;
   std::vector<const format::Fold*> folds_;
   std::vector<Snapshot> snapshots_;
+  bool has_met_cell_ = false;
 };
-
-// A run with no folds may have let go of what grew before its last snapshot.
-absl::Status AddGrowthOfSteps(run::Loader& loader, ProcessResult& result) {
-  const fs::path path = fs::path(result.folder) / format::kStepsFile;
-  if (!run::HasSnapshot(path)) return absl::OkStatus();
-  const absl::StatusOr<ProcessResult> earlier = ResultOfSnapshot(loader, path);
-  if (earlier.ok() && earlier->process.IsSame(result.process)) AddEarlierGrowth(*earlier, result);
-  return earlier.status();
-}
 
 // The last found fold may end only after the program has let go of what piled up. The one before
 // then tells more.
@@ -112,7 +106,8 @@ absl::Status PreferFoldBefore(run::Loader& loader, const format::Fold& last,
 
 }  // namespace
 
-absl::StatusOr<ProcessResult> ResultOfSnapshot(run::Loader& loader, const fs::path& path) {
+absl::StatusOr<ProcessResult> ResultOfSnapshot(run::Loader& loader, const fs::path& path,
+                                               const format::History* log) {
   const absl::StatusOr<Snapshot> last = loader.Load(path);
   if (!last.ok()) return last.status();
   EarlierSnapshots earlier(loader, path.parent_path(), *last);
@@ -120,7 +115,7 @@ absl::StatusOr<ProcessResult> ResultOfSnapshot(run::Loader& loader, const fs::pa
   if (!status.ok()) return status;
 
   ProcessResult result =
-      AnalyzeFolds(*last, earlier.snapshots(), FindNearbyGraphs(loader, path, *last));
+      AnalyzeFolds(*last, earlier.snapshots(), FindNearbyGraphs(loader, path, *last), log);
   result.lacks_loop_variables = LacksLoopVariables(*last);
   result.folder = path.parent_path();
   AddOom(*last, result);
@@ -129,10 +124,7 @@ absl::StatusOr<ProcessResult> ResultOfSnapshot(run::Loader& loader, const fs::pa
   if (const format::Fold* missing = earlier.missing())
     result.notes.emplace_back(note::GrowthUnknown{missing->snapshot});
 
-  if (last->info.fold == 1 && !last->folds.empty() &&
-      last->folds.front().kind() == format::FoldKind::kWholeRun) {
-    status = AddGrowthOfSteps(loader, result);
-  } else if (FoundFoldOf(*last) != nullptr && !earlier.snapshots().empty()) {
+  if (FoundFoldOf(*last) != nullptr && !earlier.snapshots().empty()) {
     if (const format::Fold* before = FoundFoldOf(earlier.snapshots().back()))
       status = PreferFoldBefore(loader, *FoundFoldOf(*last), *before, result);
   }

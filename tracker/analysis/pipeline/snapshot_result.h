@@ -5,11 +5,13 @@
 
 #include "absl/status/statusor.h"
 #include "tracker/analysis/result/result.h"
+#include "tracker/read/records/history.h"
 #include "tracker/read/run/loader.h"
 
 namespace vramtrace::analysis {
 
 absl::StatusOr<ProcessResult> ResultOfSnapshot(run::Loader& loader,
-                                               const std::filesystem::path& path);
+                                               const std::filesystem::path& path,
+                                               const format::History* log = nullptr);
 
 }  // namespace vramtrace::analysis

@@ -107,15 +107,9 @@ struct TooFewFoundFolds {};
 struct ReleasedBeforeLastFold {
   std::string fold_name;
 };
-// This much more was live at exit than as the last fold ended.
-struct LiveAfterLoop {
-  format::Device device = 0;
+// So much had piled up over the folds, and was released while the program worked on.
+struct ReleasedAfterFolds {
   uint64_t bytes = 0;
-};
-// Memory rose by this much over the steps after the last fold, and was released before exit.
-struct RiseAfterLoop {
-  uint64_t bytes = 0;
-  uint64_t steps = 0;
 };
 
 }  // namespace note
@@ -125,7 +119,7 @@ using Note =
                  note::GrowthUnknown, note::TimingIncomplete, note::NothingRecorded,
                  note::TrackingStopped, note::Drift, note::PythonUnsupported, note::MarkUnmatched,
                  note::GraphBorrowed, note::NearbyGraphFiles, note::TooFewFoundFolds,
-                 note::ReleasedBeforeLastFold, note::LiveAfterLoop, note::RiseAfterLoop>;
+                 note::ReleasedBeforeLastFold, note::ReleasedAfterFolds>;
 
 // Whether there is a note of that type, and with `test` one that passes it.
 template <class Kind, class Test>

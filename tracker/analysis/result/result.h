@@ -36,6 +36,8 @@ struct DeviceResult {
   bool has_shrunk = false;        // The folds' leftovers were larger before the last one.
   std::optional<int64_t> growth_per_step;
   std::optional<Swing> swing;
+  uint64_t peak = 0;                  // Of live bytes.
+  std::vector<LiveGroup> peak_parts;  // The largest, by owner. Only for a clean answer.
   std::optional<Ledger> ledger;
   std::optional<forecast::Forecast> forecast;
   std::optional<forecast::Overlap> overlap;

@@ -53,21 +53,21 @@ std::vector<RankedFinding> RankFindings(const ProcessResult& process,
   for (const DeviceSummary& device : devices) {
     for (const Finding& finding : process.findings) {
       if (finding.device != device.result->device || device.is_stray) continue;
-      const bool is_background = device.is_minor || IsRoutine(finding);
+      const bool is_background = device.is_minor || IsRoutine(finding) || finding.is_in_use;
       ranked.push_back({&finding, is_background ? Prominence::kBackground : Prominence::kLeading});
       total += is_background ? 0 : finding.bytes;
     }
   }
-  // Beside the one model of a run, which is larger, what grows is the news.
-  const auto grows = [](const RankedFinding& one) {
-    return one.finding->bytes_per_step.has_value();
+
+  const auto is_fault = [](const RankedFinding& one) {
+    return one.finding->is_fault() || one.finding->release;
   };
   for (RankedFinding& one : ranked) {
-    if (one.prominence == Prominence::kLeading && !grows(one) &&
+    if (one.prominence == Prominence::kLeading && !one.finding->bytes_per_step &&
         IsNegligible(one.finding->bytes, total))
       one.prominence = Prominence::kSmall;
   }
-  std::stable_partition(ranked.begin(), ranked.end(), grows);
+  std::stable_partition(ranked.begin(), ranked.end(), is_fault);
   return ranked;
 }
 
@@ -83,13 +83,13 @@ const OomResult* LeadingOom(const ProcessResult& process) {
 }  // namespace
 
 bool IsRoutine(const Finding& finding) {
-  return finding.verdict == Verdict::kLibrary && finding.rule == "library";
+  return finding.verdict == Verdict::kLibrary && !finding.piles_up();
 }
 
 bool IsNegligible(uint64_t bytes, uint64_t whole) { return bytes < whole / kWholePerNegligible; }
 
 Summary Summarize(const ProcessResult& process) {
-  Summary summary{LeadingOom(process)};
+  Summary summary{AnswerOf(process), LeadingOom(process)};
   for (const DeviceResult& device : process.devices)
     summary.devices.push_back(SummarizeDevice(process, device));
   // One of PyTorch's snapshots has no verdicts and no growth to rank by, so size alone decides.
@@ -98,6 +98,12 @@ Summary Summarize(const ProcessResult& process) {
     return summary;
   }
   MarkMinorDevices(summary.devices);
+  const auto first =
+      std::ranges::find(summary.devices, summary.answer.device, &DeviceSummary::result);
+  if (first != summary.devices.end() && summary.answer.is_of_run) {
+    first->is_minor = false;
+    std::rotate(summary.devices.begin(), first, first + 1);
+  }
   summary.findings = RankFindings(process, summary.devices);
   return summary;
 }

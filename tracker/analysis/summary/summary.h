@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tracker/analysis/result/result.h"
+#include "tracker/analysis/summary/answer.h"
 
 namespace vramtrace::analysis {
 
@@ -34,7 +35,7 @@ struct DeviceSummary {
 enum class Prominence : uint8_t {
   kLeading,
   kSmall,       // It is negligible beside the others.
-  kBackground,  // It is routine, or on a minor device.
+  kBackground,  // It is routine or in use, or on a minor device.
 };
 
 struct RankedFinding {
@@ -44,9 +45,10 @@ struct RankedFinding {
 
 // It points into the result.
 struct Summary {
+  Answer answer;
   const OomResult* leading_oom = nullptr;  // A failure that comes before all else.
-  std::vector<DeviceSummary> devices;      // In step with the result's.
-  std::vector<RankedFinding> findings;     // What grows by step, and then by device and size.
+  std::vector<DeviceSummary> devices;      // The answer's comes first.
+  std::vector<RankedFinding> findings;     // Faults first, and then by device and size.
 };
 
 Summary Summarize(const ProcessResult& process);

@@ -30,7 +30,10 @@ struct SourceText {
   std::string file;
   uint32_t line = 0;
   std::string text;
-  VRAMTRACE_RECORD(32, file, line, text)
+  // Python only: what the line's statement assigns, and where the first of those is next deleted.
+  std::vector<std::string> targets;
+  uint32_t deleted_at = 0;
+  VRAMTRACE_RECORD(32, file, line, text, targets, deleted_at)
 };
 
 // The type of a native node, or the function of a native frame.

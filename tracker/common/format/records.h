@@ -143,15 +143,6 @@ struct Usage {
 // What ended a found fold.
 enum class EndReason : uint8_t { kNone, kNextModel, kEndOfLoop, kExit };
 
-// What the program did after leaving its loop over found folds, which is in no fold.
-struct AfterLoop {
-  std::vector<Usage> at_exit;  // Only `live` is set.
-  uint64_t steps = 0;
-  uint64_t live_at_second_step = 0;  // On all devices together.
-  uint64_t live_at_last_step = 0;
-  VRAMTRACE_RECORD(56, at_exit, steps, live_at_second_step, live_at_last_step)
-};
-
 enum class FoldKind : uint8_t {
   kMarked,    // By the API, --fold or --fold-range.
   kFound,     // By the shim, where the program builds one model after another.
@@ -184,9 +175,9 @@ struct Fold {
   // own blocks for now. As the next fold ends, the record is replaced by one that is not
   // provisional, and counts the blocks that are still live then.
   bool is_provisional = false;
-  AfterLoop after_loop;  // Set at exit, in the last found fold.
+
   VRAMTRACE_RECORD(9, id, name, begin_time, end_time, first_block, end_block, usage, snapshot,
-                   is_whole_run, retries, boundary, stack, end_reason, is_provisional, after_loop)
+                   is_whole_run, retries, boundary, stack, end_reason, is_provisional)
 };
 
 // Something that limits the recording, as a sentence for the report.
@@ -261,6 +252,13 @@ struct Steps {
   std::vector<uint64_t> first_blocks;  // Item i is the next block's id as step i * stride began.
   bool is_forward = false;             // Nothing trains, so a step is a call of the model.
   VRAMTRACE_RECORD(35, count, stride, first_blocks, is_forward)
+};
+
+// In the log: a backward pass or a call of a model begins, outside any fold.
+struct Step {
+  uint64_t first_block = 0;
+  bool is_forward = false;
+  VRAMTRACE_RECORD(57, first_block, is_forward)
 };
 
 // Why a snapshot was taken.

@@ -249,13 +249,18 @@ std::vector<Block> LogState::LiveBlocks() const {
 }
 
 Snapshot LogState::ToSnapshot(std::span<const uint32_t> extra_stacks) const {
+  return SnapshotOf(LiveBlocks(), extra_stacks);
+}
+
+Snapshot LogState::SnapshotOf(std::vector<Block> blocks,
+                              std::span<const uint32_t> extra_stacks) const {
   const std::string gap = "the event log has no holders";
   Snapshot snapshot{
       .process = process_,
       .info = {.time = time_, .end_block = end_block_, .python_gap = gap, .native_gap = gap},
       .notes = notes_,
       .folds = folds_,
-      .blocks = LiveBlocks()};
+      .blocks = std::move(blocks)};
   Picker modules(modules_, snapshot.modules);
   Picker codes(codes_, snapshot.codes);
   Picker frames(frames_, snapshot.frames);

@@ -45,10 +45,23 @@ class LogState {
   // It has no holder graph, pools or OOMs, and only the stacks that its blocks, folds, cards and
   // `extra_stacks` need. To add an Oom, name its stack and its cards' there.
   Snapshot ToSnapshot(std::span<const uint32_t> extra_stacks = {}) const;
+  // The same with other blocks, in id order.
+  Snapshot SnapshotOf(std::vector<Block> blocks, std::span<const uint32_t> extra_stacks = {}) const;
+
+  // Each gives null if there is none. The first two are for live blocks.
+  const Block* FindBlock(uint64_t id) const { return Find(blocks_, id); }
+  const Owner* FindOwner(uint64_t block) const { return Find(owners_, block); }
+  const Stack* FindStack(uint32_t id) const { return Find(stacks_, id); }
 
  private:
   template <class T>
   using ById = absl::flat_hash_map<uint32_t, T>;
+
+  template <class Map>
+  static const typename Map::mapped_type* Find(const Map& map, typename Map::key_type id) {
+    const auto found = map.find(id);
+    return found != map.end() ? &found->second : nullptr;
+  }
 
   template <class T>
   bool Take(std::string_view body);

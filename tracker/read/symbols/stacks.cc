@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "tracker/common/base/whose_code.h"
 #include "tracker/common/privacy/source.h"
+#include "tracker/read/symbols/assignments.h"
 
 namespace vramtrace::symbols {
 namespace {
@@ -88,10 +89,14 @@ std::vector<format::SourceText> ReadSourceLines(const format::Snapshot& snapshot
     const std::string& path = file;
     std::erase_if(lines, [&](const auto& line) { return !IsUnchangedSince(path, line.second); });
     if (lines.empty()) continue;
-    const std::vector<std::string> texts = MaskedLines(file, lines.rbegin()->first);
+    const bool is_python = file.ends_with(".py");
+    const std::vector<std::string> texts =
+        MaskedLines(file, is_python ? UINT32_MAX : lines.rbegin()->first);
+    const size_t first = sources.size();
     for (const auto& [line, time] : lines) {
       if (line <= texts.size()) sources.push_back({file, line, Trimmed(texts[line - 1])});
     }
+    if (is_python) FindAssignments(texts, std::span(sources).subspan(first));
   }
   return sources;
 }

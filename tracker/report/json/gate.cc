@@ -12,7 +12,8 @@ Json EntryJson(const gate::Entry& entry) {
           {"pid", process.pid},
           {"rank", process.rank >= 0 ? Json(process.rank) : Json()},
           {"processes", entry.processes},
-          {"growth_per_fold", entry.amount.growth},
+          {"bytes", entry.amount.bytes},
+          {"growth_per_fold", entry.finding->bytes_per_step ? 0 : entry.amount.growth},
           {"leaked_bytes", entry.amount.leaked},
           {"suppression", OrNull(entry.suppression)}};
 }
@@ -22,6 +23,9 @@ Json EntryJson(const gate::Entry& entry) {
 Json GateJson(const gate::Judgement& judgement) {
   return {{"outcome", gate::kOutcomeNames[static_cast<size_t>(judgement.outcome)]},
           {"limit_bytes", judgement.limit},
+          {"bytes", judgement.bytes},
+          {"peak_bytes", judgement.peak},
+          {"max_peak_bytes", OrNull(judgement.max_peak)},
           {"growth_per_fold", judgement.growth},
           {"leaked_bytes", judgement.leaked},
           {"findings", Array(judgement.entries, EntryJson)},

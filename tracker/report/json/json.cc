@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "tracker/analysis/ranks/ranks.h"
+#include "tracker/analysis/summary/answer.h"
 #include "tracker/report/json/json_parts.h"
 #include "tracker/report/report.h"
 #include "tracker/report/text/notes.h"
@@ -152,6 +153,7 @@ Json ProcessJson(const analysis::ProcessResult& process) {
         {"other_allocators", device.other},
         {"growth_per_fold", OrNull(device.growth)},
         {"growth_is_steady", device.is_steady},
+        {"peak", {{"bytes", device.peak}, {"parts", Array(device.peak_parts, LiveGroupJson)}}},
         {"growth_per_step", OrNull(device.growth_per_step)},
         {"reclaimable",
          {{"by_empty_cache", OrNull(device.by_empty_cache)},
@@ -161,6 +163,7 @@ Json ProcessJson(const analysis::ProcessResult& process) {
   Json json = {
       {"pid", process.process.pid},
       {"rank", process.process.rank >= 0 ? Json(process.process.rank) : Json()},
+      {"answer", analysis::Answer::kNames[AnswerOf(process).kind]},
       {"complete", process.is_complete},
       {"host", process.process.host},
       {"program", process.process.program},
@@ -208,6 +211,13 @@ Json FindingJson(const analysis::Finding& finding) {
           {"bytes", finding.bytes},
           {"bytes_per_fold", OrNull(finding.bytes_per_fold)},
           {"growth_is_steady", finding.is_steady},
+          {"in_use", finding.is_in_use},
+          {"let_go", finding.release ? Json{{"variable", finding.release->variable},
+                                            {"built_at", FrameJson(finding.release->built_at)},
+                                            {"deleted_at", finding.release->deleted_at != 0
+                                                               ? Json(finding.release->deleted_at)
+                                                               : Json()}}
+                                     : Json()},
           {"bytes_per_step", OrNull(finding.bytes_per_step)},
           {"blocks", finding.blocks},
           {"folds", finding.folds},

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tracker/common/base/size.h"
+#include "tracker/report/text/answer.h"
 #include "tracker/report/text/path.h"
 
 namespace vramtrace::report {
@@ -128,7 +129,9 @@ std::string PlaceAndSource(const symbols::SourceFrame& frame, size_t indent) {
 void PrintFindingBody(Page& page, const Finding& finding) {
   Holders(page, finding);
   Frames(page, finding);
+  if (finding.release) page.Wrapped(FindingLabel("let go"), HeldText(finding));
   for (const std::string& remark : finding.remarks) page.Wrapped(FindingLabel("note"), remark);
+  if (finding.fix.empty()) return;
   page.Wrapped(FindingLabel("fix"), finding.fix);
   page.Mark("fix", Style::kGood);
 }

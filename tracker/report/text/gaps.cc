@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tracker/common/base/size.h"
+#include "tracker/report/text/answer.h"
 #include "tracker/report/text/notes.h"
 
 namespace vramtrace::report {
@@ -20,31 +21,6 @@ std::string SubjectOf(const analysis::ProcessResult& process) {
                          : absl::StrCat("Process ", process.process.pid);
 }
 
-const char* PredicateOf(const gap::PartOfProcess& part) {
-  switch (part.cause) {
-    case gap::PartOfProcess::kLogLost:
-      return "has an event log that cannot be read";
-    case gap::PartOfProcess::kFileCut:
-      return "has a file that is cut short";
-    case gap::PartOfProcess::kGrowthUnknown:
-      return "has no known growth, which needs the snapshots of its last two folds";
-    case gap::PartOfProcess::kDrift:
-      return "has totals that differ from its allocator's by more than the limit";
-    case gap::PartOfProcess::kNotEnded:
-      break;
-  }
-  switch (part.process->ending ? part.process->ending->state : run::ProcessState::kUnknown) {
-    case run::ProcessState::kRunning:
-      return "still runs";
-    case run::ProcessState::kKilled:
-      return "was killed, crashed or called _exit()";
-    case run::ProcessState::kUnknown:
-      return "was killed or still runs";
-    default:
-      return "was not tracked to its end";
-  }
-}
-
 std::string GapText(const gap::NothingRecorded& /*gap*/) { return "Nothing was recorded."; }
 
 std::string GapText(const gap::NotARun& /*gap*/) {
@@ -56,7 +32,7 @@ std::string GapText(const run::Unreadable& process) { return process.error; }
 std::string GapText(const analysis::note::MarkUnmatched& note) { return NoteText(note); }
 
 std::string GapText(const gap::PartOfProcess& part) {
-  return absl::StrCat(SubjectOf(*part.process), " ", PredicateOf(part), ".");
+  return absl::StrCat(SubjectOf(*part.process), " ", BlindnessText(*part.process, part.cause), ".");
 }
 
 std::string GapText(const gap::UnknownHolders& unknown) {
@@ -74,14 +50,6 @@ std::string GapText(const gap::MissingRanks& missing) {
 
 std::string GapText(const gap::NoFoldMarked& unmarked) {
   return "--fold " + unmarked.function + " marked no fold.";
-}
-
-std::string GapText(const gap::NoFolds& no_folds) {
-  const int64_t growth = no_folds.growth_per_step;
-  return absl::StrCat(
-      "No fold was marked or found, so only leaked bytes count",
-      growth > 0 ? ", and not the growth of " + FormatSize(growth) + " each step" : "",
-      ". Mark folds to count what is retained.");
 }
 
 std::string GapText(const gap::UnusedSuppressions& unused) {

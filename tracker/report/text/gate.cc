@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tracker/common/base/size.h"
+#include "tracker/report/text/answer.h"
 #include "tracker/report/text/finding.h"
 #include "tracker/report/text/gaps.h"
 #include "tracker/report/text/page.h"
@@ -21,7 +22,8 @@ constexpr size_t kMostSentences = 4;
 
 std::string AmountText(const Entry& entry) {
   if (entry.amount.growth <= 0) return FormatSize(entry.amount.leaked);
-  return "+" + FormatSize(entry.amount.growth) + PerFold(*entry.finding);
+  return "+" + FormatSize(entry.amount.growth) +
+         (entry.finding->bytes_per_step ? PerStep(*entry.finding) : PerFold(*entry.finding));
 }
 
 bool IsSteady(const Judgement& judgement) {
@@ -77,20 +79,26 @@ std::string GateSentence(const Judgement& judgement) {
     const bool is_close = FormatSize(bytes) == FormatSize(judgement.limit) && bytes >= 1024;
     return is_close && bytes != judgement.limit ? absl::StrCat(bytes, " bytes") : FormatSize(bytes);
   };
-  const bool has_passed = judgement.outcome == Outcome::kPassed;
-  const int64_t least = has_passed ? 0 : judgement.limit;
-  std::vector<std::string> parts;
-  const char* period = IsSteady(judgement) ? " more each fold" : " more a fold on average";
-  if (judgement.growth > least) parts.push_back(size(judgement.growth) + period);
-  if (judgement.leaked > least) parts.push_back(size(judgement.leaked) + " leaked");
+  std::string peak;
+  if (judgement.is_over_peak()) {
+    peak = absl::StrCat(format::DeviceName(judgement.peak_device), " peaked at ",
+                        FormatSize(judgement.peak), ", over the limit of ",
+                        FormatSize(*judgement.max_peak), ".");
+  }
+  const bool is_within = judgement.bytes <= judgement.limit;
+  if (is_within && !peak.empty()) return peak;
   const bool has_suppressed =
       std::any_of(judgement.entries.begin(), judgement.entries.end(),
                   [](const Entry& entry) { return entry.state == gate::State::kSuppressed; });
-  if (parts.empty())
+  if (judgement.bytes == 0)
     return absl::StrCat("No ", has_suppressed ? "other " : "", "growth or leak counts", beyond,
                         ".");
-  return absl::StrCat(absl::StrJoin(parts, " and "), beyond, has_passed ? ", within" : ", over",
-                      " the limit of ", FormatSize(judgement.limit), ".");
+  const char* what = judgement.leaked == judgement.bytes ? " leaked"
+                     : judgement.leaked > 0              ? " piled up or leaked"
+                                                         : " piled up";
+  return absl::StrCat(size(judgement.bytes), what, beyond, is_within ? ", within" : ", over",
+                      " the limit of ", FormatSize(judgement.limit), ".", peak.empty() ? "" : " ",
+                      peak);
 }
 
 std::string HolderOrSite(const analysis::Finding& finding) {

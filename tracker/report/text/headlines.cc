@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tracker/common/base/size.h"
+#include "tracker/report/text/answer.h"
 #include "tracker/report/text/page.h"
 
 namespace vramtrace::report {
@@ -26,6 +27,10 @@ bool IsEveryRank(const Job& job, const std::vector<int32_t>& ranks) {
 
 std::string DeviceHeadline(const ProcessResult& process, const analysis::DeviceSummary& summary) {
   const analysis::DeviceResult& device = *summary.result;
+  if (const analysis::Answer answer = AnswerOf(process); answer.device == &device) {
+    if (std::optional<std::string> sentence = AnswerSentence(process, answer))
+      return *std::move(sentence);
+  }
   const uint64_t left = summary.kept;
   const std::string name = format::DeviceName(device.device);
   const int64_t growth = device.growth.value_or(0);
@@ -37,13 +42,9 @@ std::string DeviceHeadline(const ProcessResult& process, const analysis::DeviceS
     return absl::StrCat(name, " grows by ", FormatSize(growth),
                         device.is_steady ? " each fold." : " a fold on average.");
   }
-  if (process.folds.size() > 1) {
-    return absl::StrCat(name, " does not grow",
-                        left == 0 ? ": each fold gives its memory back."
-                                  : ", but " + FormatSize(left) + " outlives the last fold.");
-  }
   if (device.growth_per_step)
     return absl::StrCat(name, " grows by ", FormatSize(*device.growth_per_step), " each step.");
+  if (process.folds.size() > 1) return name + " does not grow.";
   const std::string amount = left == 0 ? "nothing" : FormatSize(left);
   if (process.folds.empty()) return absl::StrCat(name, " holds ", amount, " in this snapshot.");
   if (!process.HasFolds())

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "tracker/common/base/size.h"
+#include "tracker/report/text/answer.h"
 #include "tracker/report/text/finding.h"
 #include "tracker/report/text/gaps.h"
 #include "tracker/report/text/gate.h"
@@ -62,6 +63,9 @@ void AddHeadlines(const ProcessResult& process, const std::string& who, Page& pa
   for (const analysis::DeviceSummary& device : summary.devices) {
     if (!device.is_minor && !device.is_stray) page.Wrapped(who, DeviceHeadline(process, device));
   }
+  if (const auto sentence = AnswerSentence(process, summary.answer);
+      sentence && process.devices.empty())
+    page.Wrapped(who, *sentence);
   if (process.ending) page.Wrapped(who, EndingHeadline(process, "The process"));
   if (summary.leading_oom == nullptr && !process.ooms.empty())
     page.Wrapped(who, OomHeadline(process.ooms.back()));
@@ -115,7 +119,7 @@ std::vector<FindingRow> TableRows(const analysis::Result& result, const analysis
 std::string GrowthText(const Finding& finding) {
   const int64_t bytes = finding.bytes_per_fold.value_or(finding.bytes_per_step.value_or(0));
   if (bytes == 0) return finding.bytes_per_fold ? "none" : "";
-  return Signed(bytes) + (finding.bytes_per_fold ? PerFold(finding) : " a step");
+  return Signed(bytes) + (finding.bytes_per_fold ? PerFold(finding) : PerStep(finding));
 }
 
 std::string StateText(const gate::Entry* entry) {

@@ -101,17 +101,9 @@ std::string Say(const note::ReleasedBeforeLastFold& note) {
          " ended: what had piled up was released before the last fold's snapshot.";
 }
 
-constexpr char kAfterLoopAdvice[] =
-    " What follows the loop is in no fold. To see its holders, run with --no-find-folds.";
-
-std::string Say(const note::LiveAfterLoop& note) {
-  return absl::StrCat(FormatSize(note.bytes), " more was live on ", format::DeviceName(note.device),
-                      " at the end of the run than after the last fold.", kAfterLoopAdvice);
-}
-
-std::string Say(const note::RiseAfterLoop& note) {
-  return absl::StrCat("Live memory rose by ", FormatSize(note.bytes), " during the ", note.steps,
-                      " steps after the last fold.", kAfterLoopAdvice);
+std::string Say(const note::ReleasedAfterFolds& note) {
+  return "The folds gathered " + FormatSize(note.bytes) +
+         ", which the program then released. That raises the peak, but is no leak.";
 }
 
 }  // namespace

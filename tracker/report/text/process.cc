@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tracker/common/base/size.h"
+#include "tracker/report/text/answer.h"
 #include "tracker/report/text/ending.h"
 #include "tracker/report/text/finding.h"
 #include "tracker/report/text/headlines.h"
@@ -40,21 +41,35 @@ std::string VerdictRemark(const ProcessResult& process, const analysis::VerdictT
     if (total.verdict == analysis::Verdict::kLibrary && parts.size() < kMostLibraries)
       parts.push_back(finding->what);
   }
-  if (process.folds.size() > 1 && total.findings.front()->bytes_per_fold) {
+  if (process.folds.size() > 1 && total.findings.front()->bytes_per_fold &&
+      total.bytes_per_step == 0) {
     const Finding& fastest =
         **std::ranges::max_element(total.findings, {}, &Finding::bytes_per_fold);
     parts.push_back(total.bytes_per_fold != 0 ? Signed(total.bytes_per_fold) + PerFold(fastest)
                                               : "once");
   }
-  if (total.bytes_per_step > 0) parts.push_back(Signed(total.bytes_per_step) + " a step");
+  if (total.bytes_per_step > 0) {
+    const Finding& fastest =
+        **std::ranges::max_element(total.findings, {}, &Finding::bytes_per_step);
+    parts.push_back(Signed(total.bytes_per_step) + PerStep(fastest));
+  }
   return absl::StrJoin(parts, ", ");
 }
 
-void Device(Page& page, const ProcessResult& process, const analysis::DeviceSummary& summary) {
+void Device(Page& page, const ProcessResult& process, const analysis::DeviceSummary& summary,
+            bool is_brief) {
   const analysis::DeviceResult& device = *summary.result;
   page.Line(DeviceHeadline(process, summary), Style::kHeading);
   page.Line();
   const size_t size_before = page.size();
+  PrintPeak(page, device);
+  if (is_brief) {
+    // An overlap is no leak, but costs as much as one, and only while the next fold begins.
+    if (device.overlap && device.overlap->peak > device.overlap->peak_without)
+      page.Wrapped("  overlap       ", Sentence(*device.overlap, device.device));
+    if (page.size() != size_before) page.Line();
+    return;
+  }
   for (const analysis::VerdictTotal& total : summary.verdicts)
     page.Line(Sized(std::string(NameOf(total.verdict)), total.bytes, kShortLabelWidth) +
               VerdictRemark(process, total));
@@ -83,13 +98,14 @@ void Findings(Page& page, const ProcessResult& process, const analysis::Summary&
       continue;
     }
     const bool has_folds = !finding->folds.empty() && process.folds.size() > 1;
-    page.Line(
-        absl::StrCat(
-            ++shown, ". ", FormatSize(finding->bytes), " ", VerdictText(*finding),
-            has_device ? " on " + format::DeviceName(finding->device) : "", ": ", finding->what,
-            has_folds ? ", " + FoldsText(finding->folds) : "",
-            finding->bytes_per_step ? ", " + Signed(*finding->bytes_per_step) + " a step" : ""),
-        Style::kHeading);
+    page.Line(absl::StrCat(++shown, ". ", FormatSize(finding->bytes), " ", VerdictText(*finding),
+                           has_device ? " on " + format::DeviceName(finding->device) : "", ": ",
+                           finding->what, finding->is_in_use ? ", in use" : "",
+                           has_folds ? ", " + FoldsText(finding->folds) : "",
+                           finding->bytes_per_step
+                               ? ", " + Signed(*finding->bytes_per_step) + PerStep(*finding)
+                               : ""),
+              Style::kHeading);
     page.Mark(std::string(NameOf(finding->verdict)), StyleOf(finding->verdict));
     PrintFindingBody(page, *finding);
     page.Line();
@@ -157,11 +173,18 @@ void PrintBoundaries(Page& page, const ProcessResult& process) {
 }
 
 void Folds(Page& page, const ProcessResult& process, const analysis::Summary& summary) {
+  // A healthy run needs only its peak.
+  const bool is_brief = summary.answer.kind == analysis::Answer::kClean && !page.in_full();
+  if (const auto sentence = AnswerSentence(process, summary.answer);
+      sentence && process.devices.empty()) {
+    page.Line(*sentence, Style::kHeading);
+    page.Line();
+  }
   for (const analysis::DeviceSummary& device : summary.devices) {
     if (device.is_stray) {
       PrintStray(page, *device.result);
     } else if (!device.is_minor || (page.in_full() && !device.verdicts.empty())) {
-      Device(page, process, device);
+      Device(page, process, device, is_brief);
     }
   }
   if (process.devices.empty() && !process.ending) {
@@ -170,7 +193,10 @@ void Folds(Page& page, const ProcessResult& process, const analysis::Summary& su
     page.Line();
   }
   Findings(page, process, summary);
-  Models(page, process);
+  if (page.in_full() || !std::ranges::all_of(process.findings, [](auto& one) {
+        return one.is_in_use || one.owner.empty();
+      }))
+    Models(page, process);
   PrintBoundaries(page, process);
   if (process.ending) PrintEnding(page, process, "The process", process.folds.empty() ? 6 : 3);
   // Where a snapshot or the log cannot be read, its own note says what the result is from.

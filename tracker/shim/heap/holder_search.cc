@@ -269,8 +269,13 @@ class HolderSearch {
       if (owns != Owns::kNo) kept.push_back(edge);
     }
     edges = std::move(kept);
-    // An autograd node that was never cleared may have an old word in a field that it does not use.
-    if (is_attached_late && std::count_if(edges.begin(), edges.end(), IsSure) > chunk.strong) {
+    // An autograd node may have an old word in a field that it does not use: LibTorch copies empty
+    // optionals from the stack. So its words give way where the count has no room for them.
+    const auto is_claim = [&](const RawEdge& edge) {
+      return IsSure(edge) || graph_.nodes[edge.from].IsVectorStorage();
+    };
+    if ((is_attached_late || chunk.node_class == NodeClass::kTensor) &&
+        std::ranges::count_if(edges, is_claim) > chunk.strong) {
       for (RawEdge& edge : edges) {
         if (ClassOf(edge.from) == NodeClass::kAutogradNode) edge.evidence = Evidence::kLeftover;
       }

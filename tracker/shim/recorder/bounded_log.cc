@@ -82,6 +82,8 @@ void BoundedLog::AppendNote(const std::string& text) {
 
 void BoundedLog::AppendCard(const format::Card& card) { Append(cards_[card.device] = card); }
 
+void BoundedLog::AppendStep(const format::Step& step) { Append(step); }
+
 void BoundedLog::AppendFold(const format::Fold& fold) {
   if (fold.id == 1 && !fold.has_ended()) folds_.clear();  // An open fold 1 withdraws all folds.
   folds_.resize(std::max<size_t>(folds_.size(), fold.id));

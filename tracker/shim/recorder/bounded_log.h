@@ -42,6 +42,7 @@ class BoundedLog {
   // Records that this class keeps for thinning.
   void AppendNote(const std::string& text);  // Unless it is there already.
   void AppendCard(const format::Card& card);
+  void AppendStep(const format::Step& step);
   void AppendFold(const format::Fold& fold);
   void AppendOom(const format::Oom& oom);
   const std::vector<format::Note>& notes() const { return notes_; }

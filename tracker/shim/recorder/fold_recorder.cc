@@ -127,13 +127,6 @@ format::Fold FoldRecorder::EndFoundFold(format::EndReason reason, std::optional<
   return fold;
 }
 
-void FoldRecorder::RecordAfterLoop(format::AfterLoop after_loop) {
-  const Recorder::Lock lock(recorder_);
-  format::Fold& last = folds_.at(folds_.size() - 1);
-  last.after_loop = std::move(after_loop);
-  Log(last);
-}
-
 void FoldRecorder::WithdrawFoundFolds() {
   const Recorder::Lock lock(recorder_);
   folds_.clear();

@@ -48,7 +48,6 @@ class FoldRecorder {
   void BeginFoundFold(format::Fold fold);
   format::Fold EndFoundFold(format::EndReason reason, std::optional<uint64_t> end_block,
                             bool has_snapshot, const Surroundings& surroundings);
-  void RecordAfterLoop(format::AfterLoop after_loop);
   void WithdrawFoundFolds();
 
   // These place a found fold's start by where blocks were allocated. See StackTable::SiteOf.

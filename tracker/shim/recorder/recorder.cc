@@ -143,6 +143,11 @@ void Recorder::AddNote(const std::string& text) {
   log_.AppendNote(text);
 }
 
+void Recorder::AddStep(const format::Step& step) {
+  const Lock lock(*this);
+  log_.AppendStep(step);
+}
+
 void Recorder::AddOom(format::Oom& oom, bool has_snapshot) {
   const Lock lock(*this);
   if (has_snapshot) oom.snapshot = FileName("oom", log_.oom_count());

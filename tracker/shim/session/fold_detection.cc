@@ -7,6 +7,7 @@
 
 #include "tracker/shim/folds/recogniser.h"
 #include "tracker/shim/heap/libtorch_layout.h"
+#include "tracker/shim/recorder/fold_recorder.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/settings.h"
 #include "tracker/shim/session/model_loop.h"
@@ -57,12 +58,15 @@ ModelLoop& TheLoop() { return PerProcess<ModelLoop>(); }
 // Returns whether TakeStepSnapshot is due.
 bool AddStep(bool is_forward) {
   const Recorder::Position position = Recorder::Get().PositionNow();
-  Training& training = PerProcess<Training>();
-  const MutexLock lock(training.mutex);
-  training.last_step = position.next_block;
-  training.recogniser.AddModelCall();
-  if (!training.recogniser.has_trained()) training.last_work = training.last_step;
-  return StepTracker::Get().AddStep(position, is_forward) && TheLoop().fold_count() == 0;
+  // Once the program trains, the search for folds goes by backward passes alone.
+  if (IsOn() && is_forward != internal::has_trained) {
+    Training& training = PerProcess<Training>();
+    const MutexLock lock(training.mutex);
+    training.last_step = position.next_block;
+    training.recogniser.AddModelCall();
+    if (!training.recogniser.has_trained()) training.last_work = training.last_step;
+  }
+  return StepTracker::Get().AddStep(position, is_forward);
 }
 
 void AddTrainingPath() {
@@ -78,7 +82,7 @@ void AddTrainingPath() {
 
 }  // namespace
 
-void Start() { internal::is_on = GetSettings().finds_folds; }
+void Start() { internal::is_on = internal::follows_steps = GetSettings().finds_folds; }
 
 std::optional<folds::Loop> AddParameter(uintptr_t tensor, const folds::CallPath& path) {
   const std::shared_ptr<const stack::ModuleList> modules = stack::CurrentModules();
@@ -120,20 +124,19 @@ void AddGradient(uintptr_t tensor, uint32_t (*version_of)(uintptr_t tensor)) {
 
 void AddBackwardPass(bool may_snapshot) {
   CollectSnapshots();
-  if (!IsOn()) return;
-  if (!internal::has_trained.exchange(true)) {
+  if (!FollowsSteps()) return;
+  if (IsOn() && !internal::has_trained.exchange(true)) {
     // The models that were only called so far were being made ready for this, and were no folds.
     if (const LoopTryLock lock; lock) TheLoop().Withdraw();
   }
-  AddTrainingPath();
+  if (IsOn()) AddTrainingPath();
   if (AddStep(/*is_forward=*/false) && may_snapshot) TakeStepSnapshot();
 }
 
 bool AddModelCall() { return AddStep(/*is_forward=*/true); }
 
 void TakeStepSnapshot() {
-  if (const LoopTryLock lock; lock && IsOn() && TheLoop().fold_count() == 0)
-    StepTracker::Get().UpdateSnapshot();
+  if (const LoopTryLock lock; lock && FollowsSteps()) StepTracker::Get().UpdateSnapshot();
 }
 
 bool LeaveLoop() { return IsOn() && TheLoop().MarkLeft(); }
@@ -148,7 +151,12 @@ void EndLoop() {
 
 bool EndAtExit() {
   const bool was_on = internal::is_on.exchange(false);
-  if (const LoopTryLock lock(kLongestWaitInMilliseconds); lock && was_on) TheLoop().EndAtExit();
+  const bool followed_steps = internal::follows_steps.exchange(false);
+  if (const LoopTryLock lock(kLongestWaitInMilliseconds); lock) {
+    if (was_on) TheLoop().EndAtExit();
+    if (followed_steps && !recorder::FoldRecorder::Get().Folds().empty())
+      StepTracker::Get().UpdateSnapshotAtExit();
+  }
   return TheLoop().fold_count() != 0;
 }
 

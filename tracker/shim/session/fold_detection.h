@@ -13,6 +13,7 @@ namespace vramtrace::session::found {
 
 namespace internal {
 inline constinit std::atomic<bool> is_on = false;
+inline constinit std::atomic<bool> follows_steps = false;  // Marked folds leave this on.
 inline constinit std::atomic<bool> has_trained = false;
 }  // namespace internal
 
@@ -21,9 +22,7 @@ void Start();
 
 // These two need no Guarded().
 inline bool IsOn() { return internal::is_on.load(std::memory_order_relaxed); }
-inline bool WantsModelCalls() {
-  return IsOn() && !internal::has_trained.load(std::memory_order_relaxed);
-}
+inline bool FollowsSteps() { return internal::follows_steps.load(std::memory_order_relaxed); }
 
 // If the parameter begins a fold, takes the snapshot of the one before and returns their loop.
 std::optional<folds::Loop> AddParameter(uintptr_t tensor, const folds::CallPath& path);
@@ -41,7 +40,8 @@ bool LeaveLoop();
 void EndLoopIfLeft();
 void EndLoop();
 
-// Takes the open fold's snapshot, and ends the search. Returns whether any fold was found.
+// Takes the snapshots of the open fold and of the steps after the folds, and ends the search.
+// Returns whether any fold was found.
 bool EndAtExit();
 
 // Ends the search, and withdraws what it has found, so that a marked fold is the first.

@@ -23,6 +23,9 @@ constexpr uint32_t kForecastsPerDoubling = 16;
 // Variables may hold the models of two earlier folds, such as the best by each of two scores.
 constexpr int kLeastFoldsWithSurvivors = 3;
 
+// One rise may only be a larger result, so it takes two.
+constexpr uint32_t kLeastFoldsToWarn = 3;
+
 enum class Topic { kGrowth, kOverlap };
 
 struct GivenWarnings {
@@ -58,7 +61,9 @@ void WarnOfEachDevice(std::span<const format::Fold> folds, const Predict& predic
 }  // namespace
 
 void WarnAfterMarkedFold(uint32_t fold) {
-  if (fold % std::max(std::bit_floor(fold) / kForecastsPerDoubling, 1U) != 0) return;
+  if (fold < kLeastFoldsToWarn ||
+      fold % std::max(std::bit_floor(fold) / kForecastsPerDoubling, 1U) != 0)
+    return;
   const std::vector<format::Fold> folds = FoldRecorder::Get().Folds();
   WarnOfEachDevice(folds, [&](format::Device device) { return forecast::Predict(folds, device); });
 }

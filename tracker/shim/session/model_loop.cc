@@ -61,18 +61,7 @@ void ModelLoop::EndLoop() {
 }
 
 void ModelLoop::EndAtExit() {
-  if (fold_count_ == 0) return;
-  // A loop that was left on another thread ends here too, with what came after it.
-  const bool has_left_loop = !is_open_ || was_left();
   if (is_open_) End(EndReason::kExit, TakeLeftAt(), true);
-  if (!has_left_loop) return;
-  std::map<format::Device, uint64_t> live;
-  for (const format::Block& block : Recorder::Get().LiveBlocks()) {
-    if (!block.is_segment) live[block.device] += block.size;
-  }
-  format::AfterLoop after_loop = StepTracker::Get().AfterLoop();
-  for (const auto& [device, bytes] : live) after_loop.at_exit.push_back({device, bytes});
-  FoldRecorder::Get().RecordAfterLoop(std::move(after_loop));
 }
 
 void ModelLoop::Withdraw() {
@@ -81,6 +70,7 @@ void ModelLoop::Withdraw() {
     if (!fold.snapshot.empty()) RemoveSnapshot(Recorder::Get().Folder() + "/" + fold.snapshot);
   }
   FoldRecorder::Get().WithdrawFoundFolds();
+  if (is_open_) StepTracker::Get().EndFold();
   is_open_ = false;
   fold_count_ = 0;
   end_block_ = 0;
@@ -100,6 +90,7 @@ void ModelLoop::Begin(format::Fold fold) {
   }
   begin_time_ = fold.begin_time;
   FoldRecorder::Get().BeginFoundFold(std::move(fold));
+  StepTracker::Get().BeginFold();
   is_open_ = true;
 }
 
@@ -111,7 +102,7 @@ void ModelLoop::End(EndReason reason, std::optional<uint64_t> end_block, bool ha
       FoldRecorder::Get().EndFoundFold(reason, end_block, has_snapshot, readings.surroundings);
   is_open_ = false;
   end_block_ = fold.end_block;
-  if (reason != EndReason::kNextModel) StepTracker::Get().EndOfLoop();
+  StepTracker::Get().EndFold();
   if (!has_snapshot) return;
 
   if (reason == EndReason::kNextModel) WarnAfterFoundFold();

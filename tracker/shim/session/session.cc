@@ -10,6 +10,7 @@
 #include "tracker/shim/session/fold_detection.h"
 #include "tracker/shim/session/listener.h"
 #include "tracker/shim/session/marked_folds.h"
+#include "tracker/shim/session/step_tracker.h"
 #include "tracker/shim/session/take_snapshot.h"
 #include "tracker/shim/timing/signs.h"
 
@@ -30,7 +31,9 @@ struct State {
 bool CloseFold(uint32_t fold) {
   State& state = PerProcess<State>();
   const MutexLock lock(state.mutex);
-  return state.open_folds.erase(fold) != 0;
+  if (state.open_folds.erase(fold) == 0) return false;
+  StepTracker::Get().EndFold();
+  return true;
 }
 
 }  // namespace
@@ -49,6 +52,7 @@ uint32_t BeginFold(const std::string& name, uintptr_t greenlet) {
   }
   const uint32_t fold = FoldRecorder::Get().BeginFold(name);
   state.open_folds[fold] = {thread, greenlet};
+  StepTracker::Get().BeginFold();
   return fold;
 }
 

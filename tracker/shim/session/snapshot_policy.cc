@@ -27,8 +27,8 @@ constexpr int kRoutineDivisor = 20;  // 5% is within the noise of most programs'
 constexpr TimeBudget kMarkedFoldBudget{5, 0s, kRoutineDivisor};
 // More, since a found fold with no snapshot has no delta file either.
 constexpr TimeBudget kFoundFoldBudget{8, 0s, kRoutineDivisor};
-// Those at steps 8 and 16 serve even a short run that is killed.
-constexpr TimeBudget kStepBudget{2, 0s, kRoutineDivisor};
+// One rise may be harmless, and two more show a holder that gains again.
+constexpr TimeBudget kStepBudget{3, 0s, kRoutineDivisor};
 // New growth is what the user is looking for, so it may cost more than routine.
 constexpr TimeBudget kNewGrowthBudget{2, 0s, 12};
 // A search for a batch size fails by the hundred, each time for the same reason.

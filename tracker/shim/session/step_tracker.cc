@@ -9,13 +9,17 @@ namespace vramtrace::session {
 
 bool StepTracker::AddStep(const recorder::Recorder::Position& position, bool is_forward) {
   const MutexLock lock(mutex_);
-  if (++after_loop_.steps <= 2) after_loop_.live_at_second_step = position.live_bytes;
-  after_loop_.live_at_last_step = position.live_bytes;
-  // Once the program trains, only backward passes count.
+  if (open_folds_ != 0) return false;
+  recorder::Recorder::Get().AddStep({position.next_block, is_forward});
+  // Once the program trains, only backward passes are counted.
   if (!is_forward && counter_.steps().is_forward) counter_ = folds::StepCounter(false);
-  const Trend trend = counter_.Add(position.next_block, position.live_bytes);
-  if (trend != Trend::kNotDue) pending_trend_ = trend;
-  return trend != Trend::kNotDue;
+  if (is_forward == counter_.steps().is_forward) counter_.Add(position.next_block);
+  // A rise that the time budget refuses is asked about again at the next step.
+  if (!rises_.Add(position.live_bytes, is_forward) ||
+      SnapshotPolicy::Get().Decide({Occasion::kStep}) == SnapshotKind::kNone)
+    return false;
+  rises_.MarkExplained();
+  return is_due_ = true;
 }
 
 format::Steps StepTracker::Steps() {
@@ -29,16 +33,36 @@ void StepTracker::Forget() {
   counter_ = folds::StepCounter();
 }
 
+void StepTracker::BeginFold() {
+  const MutexLock lock(mutex_);
+  ++open_folds_;
+  is_due_ = false;
+}
+
+void StepTracker::EndFold() {
+  const MutexLock lock(mutex_);
+  --open_folds_;
+  rises_ = {};
+}
+
 void StepTracker::UpdateSnapshot() {
-  const Trend trend = pending_trend_.exchange(Trend::kNotDue);
-  if (trend == Trend::kLevel) RemoveSnapshot();
-  if (trend != Trend::kGrowing ||
-      SnapshotPolicy::Get().Decide({Occasion::kStep}) == SnapshotKind::kNone)
-    return;
+  if (is_due_.exchange(false)) TakeStepSnapshot();
+}
+
+void StepTracker::UpdateSnapshotAtExit() {
+  const uint64_t live_bytes = recorder::Recorder::Get().PositionNow().live_bytes;
+  {
+    const MutexLock lock(mutex_);
+    if (open_folds_ != 0 || !rises_.IsAboveExplained(live_bytes)) return;
+  }
+  TakeStepSnapshot();
+}
+
+void StepTracker::TakeStepSnapshot() {
   const timing::Pause pause;
   SnapshotRequest request{.snapshot = BeginSnapshot(Occasion::kStep, ReadDevices()),
                           .file = format::kStepsFile};
-  request.snapshot.info.name = "step " + std::to_string(request.snapshot.info.steps.count - 1);
+  request.snapshot.info.name = "steps";
   TakeSnapshot(std::move(request));
   has_snapshot_ = true;
 }
@@ -46,16 +70,6 @@ void StepTracker::UpdateSnapshot() {
 void StepTracker::RemoveSnapshot() {
   if (std::exchange(has_snapshot_, false))
     session::RemoveSnapshot(recorder::Recorder::Get().Folder() + "/" + format::kStepsFile);
-}
-
-void StepTracker::EndOfLoop() {
-  const MutexLock lock(mutex_);
-  after_loop_ = {};
-}
-
-format::AfterLoop StepTracker::AfterLoop() {
-  const MutexLock lock(mutex_);
-  return after_loop_;
 }
 
 }  // namespace vramtrace::session

@@ -1,11 +1,15 @@
-// Follows the program's steps. While a run has no folds, it keeps steps.vrt as a snapshot of the
-// latest growth. Call it inside Guarded().
+// Follows the program's steps outside folds. It logs each, and keeps steps.vrt as a snapshot of the
+// latest rise, since what piles up may be gone by exit. Call it inside Guarded().
 #pragma once
 
 #include <atomic>
 
+#include "tracker/common/format/records.h"
+#include "tracker/shim/folds/rise_detector.h"
 #include "tracker/shim/folds/step_counter.h"
 #include "tracker/shim/recorder/recorder.h"
+#include "tracker/shim/runtime/guard.h"
+#include "tracker/shim/runtime/mutex.h"
 
 namespace vramtrace::session {
 
@@ -18,22 +22,24 @@ class StepTracker {
   format::Steps Steps();
   void Forget();
 
-  // Takes the snapshot if memory is rising, and removes it if it has stopped. Call these two on one
-  // thread at a time.
+  // What happens within a fold is judged by that fold's snapshot.
+  void BeginFold();
+  void EndFold();
+
+  // Call these three on one thread at a time.
   void UpdateSnapshot();
   void RemoveSnapshot();
-
-  // The steps since the last call of EndOfLoop.
-  void EndOfLoop();
-  format::AfterLoop AfterLoop();
+  // For a run that has folds, and so no other snapshot at exit.
+  void UpdateSnapshotAtExit();
 
  private:
-  using Trend = folds::StepCounter::Trend;
+  void TakeStepSnapshot();
 
   Mutex mutex_;  // No snapshot is taken under it.
   folds::StepCounter counter_ ABSL_GUARDED_BY(mutex_);
-  format::AfterLoop after_loop_ ABSL_GUARDED_BY(mutex_);
-  std::atomic<Trend> pending_trend_ = Trend::kNotDue;
+  folds::RiseDetector rises_ ABSL_GUARDED_BY(mutex_);
+  int open_folds_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::atomic<bool> is_due_ = false;
   bool has_snapshot_ = false;
 };
 

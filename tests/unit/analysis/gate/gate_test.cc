@@ -39,8 +39,8 @@ TEST(Gate, SmallFindingsAddUpAndTheLimitItselfPasses) {
   const auto run = RunOf(
       3, {Leak("a", Verdict::kRetained, 3, 1), Leak("b", Verdict::kCollectable, 3, 1, format::kCpu),
           Leak("c", Verdict::kLibrary, 3, 1), Leak("d", Verdict::kUnknown, 3, 1)});
-  EXPECT_EQ(Judge(run, {.limit = 4 * kMiB}).outcome, Outcome::kPassed);
-  EXPECT_EQ(Judge(run, {.limit = 4 * kMiB - 1}).outcome, Outcome::kFailed);
+  EXPECT_EQ(Judge(run, {.limit = 12 * kMiB}).outcome, Outcome::kPassed);
+  EXPECT_EQ(Judge(run, {.limit = 12 * kMiB - 1}).outcome, Outcome::kFailed);
 }
 
 TEST(Gate, WhatIsKeptOnceCountsOnlyIfItHasLeaked) {
@@ -51,7 +51,7 @@ TEST(Gate, WhatIsKeptOnceCountsOnlyIfItHasLeaked) {
 TEST(Gate, EachProcessHasTheWholeLimit) {
   analysis::Result run = RunOf(3, {Leak("a", Verdict::kRetained, 3, 1)});
   run.processes.push_back(ProcessResult(run.processes[0]));
-  const Judgement judgement = Judge(run, {});
+  const Judgement judgement = Judge(run, {.limit = 3 * kMiB});
   EXPECT_EQ(judgement.outcome, Outcome::kPassed);
   EXPECT_EQ(judgement.entries.at(0).processes, 2U);
 }
@@ -121,6 +121,37 @@ TEST(Baseline, AnyRunPassesAgainstItself) {
   }
 }
 
+TEST(Gate, APeakOverItsLimitFailsWithNoLeak) {
+  analysis::Result run = RunOf(3, {});
+  run.processes[0].devices = {{.peak = 8 * kMiB}};
+  EXPECT_EQ(Judge(run, {.max_peak = 8 * kMiB}).outcome, Outcome::kPassed);
+  EXPECT_EQ(Judge(run, {.max_peak = 8 * kMiB - 1}).outcome, Outcome::kFailed);
+}
+
+TEST(Baseline, ALongerRunOfAKnownLeakByStepPassesAndAFasterOneFails) {
+  const auto run = [](int64_t mib, int64_t bytes_per_step) {
+    Finding finding = Leak("a", Verdict::kRetained, mib, std::nullopt);
+    finding.bytes_per_step = bytes_per_step;
+    return RunOf(1, {finding});
+  };
+  EXPECT_EQ(Against(run(10, 4096), run(90, 4096)), Outcome::kPassed);
+  EXPECT_EQ(Against(run(10, 4096), run(20, 8192)), Outcome::kFailed);
+}
+
+TEST(Suppressions, ASiteAcceptsOnlyTheBytesMadeThere) {
+  Finding finding = Leak("a", Verdict::kRetained, 8, 2);
+  for (const auto& [line, mib] : {std::pair(3U, 6), {4U, 2}}) {
+    finding.origins.emplace_back().bytes = mib * kMiB;
+    finding.origins.back().stack.push_back({.file = "train.py", .line = line, .is_user = true});
+  }
+  const auto counted = [&](const char* lines) {
+    return Judge(RunOf(4, {finding}), {.suppressions = ParseSuppressions(lines, "f").value()})
+        .bytes;
+  };
+  EXPECT_EQ(counted("site:train.py:3"), 2 * kMiB);
+  EXPECT_EQ(counted("site:train.py:3\nstack:train.py:4"), 0);
+}
+
 TEST(Patterns, MatchWholeWords) {
   for (const auto& [text, pattern] : {std::pair("__main__.losses[*]", "losses"),
                                       {"ResNet", "*Net"},
@@ -146,20 +177,27 @@ TEST(Patterns, ManyStarsDoNotMultiply) {
 }
 
 TEST(Suppressions, EachFieldLooksInItsOwnPlace) {
-  const Finding finding{
-      .id = "00112233aabbccdd",
-      .verdict = Verdict::kRetained,
-      .owner = "Net",
-      .holders = {{.steps = {{{StepSource::kModule, "__main__"}, {{Reference::kGlobal, "trainer"}}},
-                             {{StepSource::kObject, "Trainer"},
-                              {{Reference::kAttribute, "history"}}},
-                             {{StepSource::kContainer, "list"}, {{Reference::kItem}}}}}},
-      .stack = {{"linear", "/torch/nn.py", 3},
-                {.function = "fit", .file = "/src/loop.py", .line = 8, .is_user = true},
-                {.function = "main", .file = "/src/main.py", .line = 2, .is_user = true}},
-      .rule = "kept-graph"};
+  const auto step = [](StepSource::Kind source, const char* name, Reference::Kind kind,
+                       const char* member) {
+    analysis::PathStep made;
+    made.source = {source, name};
+    made.references.push_back({kind, member});
+    return made;
+  };
+  Finding finding{.id = "00112233aabbccdd",
+                  .verdict = Verdict::kRetained,
+                  .owner = "Net",
+                  .rule = "kept-graph"};
+  finding.holders.emplace_back().steps = {
+      step(StepSource::kModule, "__main__", Reference::kGlobal, "trainer"),
+      step(StepSource::kObject, "Trainer", Reference::kAttribute, "history"),
+      step(StepSource::kContainer, "list", Reference::kItem, "")};
+  finding.stack = {{"linear", "/torch/nn.py", 3},
+                   {.function = "fit", .file = "/src/loop.py", .line = 8, .is_user = true},
+                   {.function = "main", .file = "/src/main.py", .line = 2, .is_user = true}};
+  finding.origins = {{finding.stack, 1}};
   const auto matches = [&](const char* line) {
-    return Matches(ParseSuppressions(line, "f").value().at(0), finding);
+    return Accept(ParseSuppressions(line, "f").value(), finding).share == 1;
   };
   for (const char* line :
        {"00112233AABBCCDD", "id: 00112233aabbccdd # why", "trainer.history[*]", "Trainer.history",

@@ -50,25 +50,23 @@ void ExpectGrowth(const ProcessResult& process, uint64_t mib, const std::string&
 }
 
 TEST(GrowthByFold, IsTheMeanOfUnevenFolds) {
-  ExpectGrowth(ListThatGains({4, 16, 7, 1}), 8, "cuda:0 grows by 8.0 MiB each fold.");
+  ExpectGrowth(ListThatGains({4, 16, 7, 1}), 8, "Leak: cuda:0 gains 8.0 MiB with each fold");
 }
 
 TEST(GrowthByFold, CountsALeakInEverySecondFoldThoughTheLastAddsNothing) {
   ExpectGrowth(ListThatGains({10, 0, 10, 0, 10, 0}), 4,
-               "cuda:0 grows by 4.0 MiB a fold on average.");
+               "Leak: cuda:0 gains 4.0 MiB a fold on average");
 }
 
-TEST(GrowthByFold, OneStepUpIsNone) {
-  ExpectGrowth(ListThatGains({0, 0, 0, 30}), 0, "cuda:0 does not grow");
-}
+TEST(GrowthByFold, OneStepUpIsNone) { ExpectGrowth(ListThatGains({0, 0, 0, 30}), 0, "No leak."); }
 
 TEST(GrowthByFold, WhatEachFoldReplacesHasNone) {
-  ExpectGrowth(VariableThatHolds({8, 8}), 0, "cuda:0 does not grow");
-  ExpectGrowth(VariableThatHolds({10, 30, 10, 30}), 0, "cuda:0 does not grow");
+  ExpectGrowth(VariableThatHolds({8, 8}), 0, "No leak.");
+  ExpectGrowth(VariableThatHolds({10, 30, 10, 30}), 0, "No leak.");
 }
 
 TEST(GrowthByFold, AVariableThatIsLargerEachTimeGrows) {
-  ExpectGrowth(VariableThatHolds({8, 16, 24, 32}), 8, "cuda:0 grows by 8.0 MiB each fold.");
+  ExpectGrowth(VariableThatHolds({8, 16, 24, 32}), 8, "Leak: cuda:0 gains 8.0 MiB with each fold");
 }
 
 TEST(GrowthByFold, MemoryThatChangesHandsIsNone) {
@@ -84,7 +82,7 @@ TEST(GrowthByFold, MemoryThatChangesHandsIsNone) {
     heap.NextFold();
     heap.snapshot.edges[first_item + fold].from = done;
   }
-  ExpectGrowth(heap.Analyze(), 0, "cuda:0 does not grow");
+  ExpectGrowth(heap.Analyze(), 0, "No leak.");
 }
 
 }  // namespace

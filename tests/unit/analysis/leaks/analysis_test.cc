@@ -29,7 +29,7 @@ TEST(Retained, AListThatGainsAnItemEachFoldIsOneFinding) {
     heap.Refer(result, ".logits", heap.Block(8 * kMiB));
   }
   EXPECT_EQ(report::ToText({{heap.Analyze()}}, false),
-            R"(cuda:0 grows by 8.0 MiB each fold.
+            R"(Leak: cuda:0 gains 8.0 MiB with each fold, 24.0 MiB so far.
 
   retained      24.0 MiB   +8.0 MiB a fold
 

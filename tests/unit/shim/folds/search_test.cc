@@ -2,13 +2,13 @@
 #include <gtest/gtest.h>
 
 #include "tracker/shim/folds/recogniser.h"
+#include "tracker/shim/folds/rise_detector.h"
 #include "tracker/shim/folds/step_counter.h"
 
 namespace vramtrace::folds {
 namespace {
 
 using ::testing::ElementsAre;
-using Trend = StepCounter::Trend;
 
 enum Line : uint32_t { kBefore, kFor, kIf, kThen, kSkip, kElse, kLater, kAgain, kAfter };
 
@@ -151,20 +151,31 @@ TEST(CallPathTest, AShellsCellsAreNotPassesOfALoop) {
   EXPECT_TRUE(FindLoop(cell(2, 2), cell(2, 3)));
 }
 
-TEST(StepCounterTest, OnlyARisingLowIsGrowth) {
-  StepCounter leaking;
-  StepCounter sawtooth;
-  for (uint64_t step = 1; step < 64; ++step) {
-    leaking.Add(step, step);
-    sawtooth.Add(step, step % 5);
+// The model calls, of 200, at which a graph is due.
+std::vector<int> DueAt(uint64_t (*mib_at)(uint64_t step)) {
+  RiseDetector detector;
+  std::vector<int> due;
+  for (int step = 0; step < 200; ++step) {
+    if (!detector.Add(mib_at(step) << 20, /*is_forward=*/true)) continue;
+    detector.MarkExplained();
+    due.push_back(step);
   }
-  EXPECT_EQ(leaking.Add(64, 64), Trend::kGrowing);
-  EXPECT_EQ(sawtooth.Add(64, 4), Trend::kLevel);
+  return due;
+}
+
+TEST(RiseDetectorTest, ASteadyRiseGetsGraphsEverMoreRarely) {
+  EXPECT_THAT(DueAt([](uint64_t step) { return step; }), ElementsAre(5, 13, 29, 61, 125));
+}
+
+TEST(RiseDetectorTest, ALateStepUpGetsOneAndBatchesOfVaryingSizeNone) {
+  EXPECT_THAT(DueAt([](uint64_t step) -> uint64_t { return step < 150 ? 1 : 9; }),
+              ElementsAre(152));
+  EXPECT_THAT(DueAt([](uint64_t step) { return step % 3 * 50; }), ElementsAre());
 }
 
 TEST(StepCounterTest, ALongRunKeepsEvenlySpacedMarks) {
   StepCounter counter;
-  for (uint64_t step = 0; step < 100'000; ++step) counter.Add(step, 0);
+  for (uint64_t step = 0; step < 100'000; ++step) counter.Add(step);
   const format::Steps& steps = counter.steps();
   ASSERT_LE(steps.first_blocks.size(), 1024);
   for (size_t i = 0; i < steps.first_blocks.size(); ++i)

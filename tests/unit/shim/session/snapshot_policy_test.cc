@@ -147,8 +147,8 @@ TEST(Folds, AnEssentialOneIsTakenWhateverHasBeenSpent) {
   }
 }
 
-TEST(Steps, TheFirstTwoHaveSnapshotsAndTheOthersATwentiethOfTheTime) {
-  EXPECT_THAT(Program().Run(Occasion::kStep, 5, 1s), ElementsAre(0, 1));
+TEST(Steps, TheFirstThreeHaveSnapshotsAndTheOthersATwentiethOfTheTime) {
+  EXPECT_THAT(Program().Run(Occasion::kStep, 5, 1s), ElementsAre(0, 1, 2));
   EXPECT_THAT(Program().Run(Occasion::kStep, 5, 10s), SizeIs(5));
 }
 

@@ -1,0 +1,121 @@
+#include "tracker/analysis/pipeline/last_state.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "tracker/analysis/growth/by_step.h"
+#include "tracker/analysis/leaks/describe.h"
+#include "tracker/analysis/summary/answer.h"
+#include "tracker/read/run/files.h"
+
+namespace vramtrace::analysis {
+namespace {
+
+using format::Block;
+using format::Snapshot;
+
+// Each costs a few passes over the graph, and a run seldom has more piles.
+constexpr size_t kPilesExplained = 5;
+
+// A holder that is given back while the work goes on, as an ensemble is, belongs to the peak.
+void ClearReleased(const Snapshot& last, ProcessResult& result) {
+  absl::flat_hash_set<uint64_t> live;
+  for (const Block& block : last.blocks) live.insert(block.id);
+  uint64_t released = 0;
+  for (Finding& finding : result.findings) {
+    if (finding.verdict != Verdict::kRetained || finding.bytes_per_fold <= 0 ||
+        std::ranges::any_of(finding.block_ids, [&](uint64_t id) { return live.contains(id); }))
+      continue;
+    DeviceResult& device = *result.Find(finding.device);
+    device.growth = device.growth.value_or(0) - *std::exchange(finding.bytes_per_fold, 0);
+    device.forecast =
+        forecast::Predict(result.folds, device.device, device.forecast ? *device.growth : 0);
+    MarkInUse(finding);
+    released += finding.bytes;
+  }
+  if (released != 0) result.notes.emplace_back(note::ReleasedAfterFolds{released});
+}
+
+// The blocks from `first` on, but for chains of calls whose pile is already a finding.
+Blocks Unexplained(const Snapshot& last, const NamedStacks& stacks, uint64_t first,
+                   const ProcessResult& result) {
+  absl::flat_hash_set<uint64_t> explained;
+  for (const Finding& finding : result.findings) {
+    if (finding.bytes_per_step)
+      explained.insert(finding.block_ids.begin(), finding.block_ids.end());
+  }
+  Blocks blocks;
+  for (const Block& block : last.blocks) {
+    if (block.id >= first && !explained.contains(block.id)) blocks.push_back(&block);
+  }
+  // With a snapshot at exit, what still lives there has been judged.
+  absl::flat_hash_set<uint64_t> at_exit;
+  for (const Finding& finding : result.findings) {
+    if (!result.HasFolds()) at_exit.insert(finding.block_ids.begin(), finding.block_ids.end());
+  }
+  std::set<CallChain> released;
+  for (const Block* block : blocks) {
+    if (!at_exit.contains(block->id))
+      released.insert(ChainOf(block->device, stacks.RecordOf(block->stack)));
+  }
+  std::erase_if(blocks, [&](const Block* block) {
+    return !released.contains(ChainOf(block->device, stacks.RecordOf(block->stack)));
+  });
+  return blocks;
+}
+
+void AddFindings(HeapModel& heap, const std::vector<Suspect>& suspects, ProcessResult& result) {
+  Owners owners(heap, suspects);
+  for (const Suspect& suspect : suspects) {
+    Finding finding = Describe(heap, owners, suspect, false);
+    finding.folds.clear();
+    if (result.Find(finding.device) == nullptr)
+      result.devices.push_back({.device = finding.device});
+    std::optional<int64_t>& sum = result.Find(finding.device)->growth_per_step;
+    sum = sum.value_or(0) + suspect.step_growth->bytes_per_step;
+    result.findings.push_back(std::move(finding));
+  }
+}
+
+}  // namespace
+
+void AddLastState(run::Loader& loader, const format::History& log, ProcessResult& result) {
+  uint64_t first = 0;  // The first block that no fold's snapshot has judged.
+  for (const format::Fold& fold : result.folds) {
+    if (result.HasFolds()) first = std::max(first, fold.end_block);
+  }
+  const bool has_later_steps = !log.steps().empty() && log.steps().back().first_block >= first;
+  if (!has_later_steps || result.FatalOom() != nullptr) return;
+  Snapshot last = log.AtLastAllocation();
+  if (result.HasFolds()) ClearReleased(last, result);
+
+  const StepHistory history(result.steps, log);
+  const NamedStacks unnamed(last);
+  Blocks piling = PilingBlocks(Unexplained(last, unnamed, first, result), unnamed, history);
+  if (piling.empty()) return;
+  if (const auto path = std::filesystem::path(result.folder) / format::kStepsFile;
+      run::HasSnapshot(path)) {
+    const absl::StatusOr<Snapshot> rise = loader.Load(path);
+    if (rise.ok() && rise->process.IsSame(result.process)) {
+      HeapModel heap(*rise);
+      std::deque<Block> copies;
+      AddFindings(heap,
+                  FindSuspectsOfLaterSteps(heap, piling, unnamed, history, kPilesExplained, copies),
+                  result);
+    }
+  }
+  // The rest is known only by the lines that made it, which is not worth a finding if it is small.
+  uint64_t rest = 0;
+  for (const Block* block : piling) rest += block->size;
+  if (rest > kLeastLeak) {
+    loader.Resolve(last);
+    last.info.python_gap = last.info.native_gap = "no holder graph was taken while it was held";
+    HeapModel heap(last);
+    AddFindings(heap, FindSuspectsOfSteps(heap, piling, history, 0), result);
+  }
+  std::ranges::stable_sort(result.findings, std::greater(), &Finding::bytes);
+}
+
+}  // namespace vramtrace::analysis

@@ -1,0 +1,63 @@
+// What only a whole log can tell: the steps, how long blocks lived, and what was live at the peak
+// and at the last allocation. One pass gives it all.
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "tracker/read/records/replay.h"
+
+namespace vramtrace::format {
+
+// Of the blocks that were freed while the work went on, the longest first. They count allocations,
+// as ids do.
+using LongestLives = std::array<uint64_t, 2>;
+void AddLife(uint64_t life, LongestLives& longest);
+
+class History {
+ public:
+  absl::Status Read(const std::string& log);
+
+  const LogState& state() const { return state_; }
+  const std::vector<Step>& steps() const { return steps_; }
+  const absl::flat_hash_map<uint32_t, LongestLives>& lives_by_stack() const { return lives_; }
+
+  // The highest level of each device, as far as the log knows.
+  std::map<Device, uint64_t> Peaks() const;
+
+  // These have no holder graph. The second has one device's blocks, and is of a lower peak than the
+  // run's if that was thinned away.
+  Snapshot AtLastAllocation() const;
+  Snapshot AtPeak(Device device) const;
+
+ private:
+  // The blocks that were live then are those older than `end_block` that still are, and `freed`.
+  struct Moment {
+    uint64_t end_block = 0;
+    std::vector<Block> freed;
+    std::vector<Owner> owners;
+  };
+  struct Peak {
+    uint64_t bytes = 0;
+    bool has_tensors = false;
+    Moment moment;
+  };
+
+  bool Take(uint8_t tag, std::string_view body);
+  void NoteAllocation(const Block& block);
+  void NoteFree(const Block& block);
+  Snapshot SnapshotAt(const Moment& moment, std::optional<Device> device) const;
+
+  LogState state_;
+  std::vector<Step> steps_;
+  absl::flat_hash_map<uint32_t, LongestLives> lives_;
+  Moment last_allocation_;
+  std::map<Device, Peak> peaks_;
+  std::map<Device, uint64_t> sampled_peaks_;
+};
+
+}  // namespace vramtrace::format
