@@ -27,7 +27,7 @@ def test_the_first_example(name, source, line, cached):
     assert lines_in(finding, source)[0] == line
     assert {f["what"] for f in report.library("cuda:0")} == {"cuBLAS handles", "cuBLAS workspaces"}
     assert (device["allocated"], device["reclaimable"]["by_empty_cache"]) == (95_165_952, cached)
-    assert report.text.startswith("cuda:0 grows by 5.1 MiB each fold.\n")
+    assert report.text.startswith("Leak: cuda:0 gains 5.1 MiB with each fold, 25.3 MiB so far.\n")
 
 
 def test_a_missing_free_and_the_diff_of_two_of_its_folds():

@@ -297,7 +297,7 @@ OTHERS = {
             if k <= 2:
                 lowest_loss = model
     """,
-    "leak_after_the_loop": """
+    "made_after_the_loop": """
         for k in range(2):
             fit(Net())
         kept = [mebibyte() for _ in range(20)]
@@ -427,7 +427,7 @@ def test_with_one_model_what_grows_has_a_rate(scripts, name, steps):
     assert (finding["bytes_per_step"], report.process["steps"]) == (MIB, steps), report.text
     assert "kept" in finding["holders"][0][0]
     assert "each step" in finding["fix"]
-    assert report.text.startswith(f"{DEVICE} grows by 1.0 MiB each step.")
+    assert report.text.startswith(f"Leak: {DEVICE} gains 1.0 MiB with each step")
 
 
 def test_marked_folds_replace_those_found_before_them(scripts):
@@ -463,18 +463,15 @@ def test_an_earlier_folds_model_is_retained_once(scripts, name):
     assert "each fold leaves" not in scripts[name].stderr
 
 
-@pytest.mark.parametrize(
-    ("name", "start"),
-    [
-        ("leak_after_the_loop", f"20.0 MiB more was live on {DEVICE} at the end of the run"),
-        ("leak_after_the_loop_inside_main", "Live memory rose by 20.0 MiB during the 22 steps"),
-    ],
-)
-def test_a_rise_after_the_loop_has_a_note(scripts, name, start):
-    report = scripts[name].report
-    (note,) = (note for note in report.process["notes"] if "--no-find-folds" in note)
-    assert note.startswith(start)
-    assert note in " ".join(report.text.split())
+def test_what_is_made_once_after_the_loop_is_no_leak(scripts):
+    assert scripts["made_after_the_loop"].report.process["answer"] == "clean"
+
+
+def test_a_rise_over_the_steps_after_the_loop_is_a_leak(scripts):
+    report = scripts["leak_after_the_loop_inside_main"].report
+    assert report.process["answer"] == "leak", report.text
+    (finding,) = (f for f in report.findings(DEVICE) if f["fix"])
+    assert (finding["bytes_per_step"], "kept" in finding["holders"][0][0]) == (MIB, True)
 
 
 def test_the_program_sees_nothing_of_the_search(scripts):
@@ -492,7 +489,7 @@ def test_a_run_that_is_killed_keeps_its_growth_per_step():
     report = track(source, check=False).report
     (finding,) = report.findings(DEVICE)
     assert (finding["bytes_per_step"], finding["holders"][0][0]) == (MIB, "__main__.kept")
-    assert f"{DEVICE} grows by 1.0 MiB each step." in report.text
+    assert f"Leak: {DEVICE} gains 1.0 MiB with each step" in report.text
 
 
 @pytest.mark.parametrize(

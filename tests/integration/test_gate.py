@@ -207,9 +207,9 @@ def test_a_leak_that_skips_the_last_fold_is_not_called_once():
             train_fold(k)
     """
     run = on_stand_in(source, "--fail-on-leak")
-    assert "grows by 25.6 MiB a fold on average." in run.stderr
+    assert "gains 25.6 MiB a fold on average" in run.stderr
     assert "once" not in run.report.text
-    assert "FAILED: 25.6 MiB more a fold on average" in run.stderr
+    assert "FAILED: 192.0 MiB piled up" in run.stderr
 
 
 @pytest.mark.parametrize("option", ["--html", "--baseline", "--suppressions"])

@@ -54,7 +54,7 @@ def test_a_failed_gate_leads_with_the_answer_and_opens_the_finding_that_counts(t
 
 def test_it_needs_no_gate_and_serves_a_diff_too():
     page = render("report", FIXTURES / "kfold_py")
-    assert "cuda:0 grows by 5.1 MiB each fold." in page
+    assert "Leak: cuda:0 gains 5.1 MiB with each fold" in page
     assert rows(page)[0][:3] == ["retained on cuda:0", "25.3 MiB", "+5.1 MiB a fold"]
     first, *_, last = sorted(FIXTURES.glob("missing_free/*/fold-*.vrt"))
     assert rows(render("diff", first, last))[0][:2] == ["leaked on cuda:0", "48.0 MiB"]

@@ -79,7 +79,7 @@ def test_only_one_run_prints_the_jobs_report(job):
 
 
 def test_one_rank_can_be_asked_for(job):
-    assert Report("report", job[0], "--rank", "2").text.startswith("cuda:2 grows by 8.0 MiB")
+    assert Report("report", job[0], "--rank", "2").text.startswith("Leak: cuda:2 gains 8.0 MiB")
     assert "no rank 5" in refusal("report", job[0], "--rank", "5")
     assert vramtrace("report", job[0], "--all").stdout.count("== process") == 5
 
@@ -153,7 +153,7 @@ def test_the_first_rank_to_fail_reports_before_the_others_end(tmp_path):
     command = [CLI, "run", "-o", tmp_path, "--", *stand_in_job(leak=2, stop="fail")]
     said = finish([start(command, {"RANK": 1, "WORLD_SIZE": 2})])
     assert "rank 1 was the first to fail" in said
-    assert "cuda:0 grows by " in said
+    assert "cuda:0 gains " in said
     assert "2 ranks:" in finish([other])
 
 

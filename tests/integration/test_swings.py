@@ -18,7 +18,7 @@ def card(run):
 
 def test_a_variable_that_holds_the_last_trial_goes_up_and_down():
     run = trials(1, VARIED)
-    assert run.report.text.startswith("cuda:0 does not grow")
+    assert run.report.text.startswith("No leak.")
     assert card(run)["swing"] == {
         "folds": 5,
         "rises": 3,
@@ -49,7 +49,7 @@ def test_only_a_history_that_keeps_its_oldest_entry_is_told_that_it_piles_up():
 
 def test_a_leak_of_varying_size_still_grows_each_fold():
     run = trials(99, VARIED)
-    assert run.report.text.startswith("cuda:0 grows by 5.8 MiB each fold.\n")
+    assert run.report.text.startswith("Leak: cuda:0 gains 5.8 MiB with each fold")
     assert card(run)["swing"] is None
     assert card(run)["forecast"]["bytes_per_fold"] == MEAN
 
@@ -59,7 +59,7 @@ def test_a_leak_of_varying_size_still_grows_each_fold():
 )
 def test_a_leak_in_some_folds_has_one_mean_everywhere(sizes, mean):
     run = trials(99, sizes)
-    assert run.report.text.startswith(f"cuda:0 grows by {mean}.0 MiB a fold on average.\n")
+    assert run.report.text.startswith(f"Leak: cuda:0 gains {mean}.0 MiB a fold on average")
     assert (card(run)["growth_per_fold"], card(run)["growth_is_steady"]) == (mean * MIB, False)
 
     gated = vramtrace("report", run.folder, "--fail-on-leak")

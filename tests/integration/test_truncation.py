@@ -86,7 +86,7 @@ def test_a_kill_after_the_log_is_written_anew_leaves_the_live_blocks():
 def test_a_kill_before_the_tracker_has_noticed_leaves_the_snapshots():
     run = track_to_its_death("os.truncate(log, 0); os.kill(os.getpid(), 9)")
     assert (run.report.surviving("cuda:0"), run.report.process["complete"]) == (4 * MIB, False)
-    assert "cuda:0 grows by 2.0 MiB each fold" in run.stderr
+    assert "Leak: cuda:0 gains 2.0 MiB with each fold" in run.stderr
 
 
 @pytest.fixture

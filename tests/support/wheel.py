@@ -55,7 +55,7 @@ def check_the_command_finds_a_leak(programs: Path, folder: Path) -> None:
     run = [programs / "vramtrace", "run", "-o", folder, "--", programs / "python", script]
     done = execute(run, {"PYTHONPATH": ""})
     assert done.returncode == 0, done.stderr
-    assert f"{DEVICE} grows by 8.0 MiB each fold" in done.stderr
+    assert f"Leak: {DEVICE} gains 8.0 MiB with each fold" in done.stderr
     assert Report("report", folder).findings(DEVICE)[0]["holders"][0][0] == "__main__.losses"
 
 

@@ -31,7 +31,7 @@ def test_a_clean_run_says_so_and_its_ledger_adds_up(view):
         FAKE_CARD_MIB=1000,
     )
     page = view("report", run.folder)
-    expect(page.locator("h1")).to_contain_text("each fold gives its memory back")
+    expect(page.locator("h1")).to_contain_text("No leak.")
     expect(page.locator("#answer .sign")).to_have_text("✓")
     expect(page.locator("#findings, #answer .fix, #chart .forecast")).to_have_count(0)
     expect(page.locator("#ledger figcaption")).to_contain_text("400.0 MiB of 1000.0 MiB in use")

@@ -71,14 +71,14 @@ def test_a_job_opens_on_the_rank_that_differs(view, tmp_path):
     page = view("report", tmp_path / "job")
     assert Report("report", tmp_path / "job").text.startswith(page.locator("h1").inner_text()[:40])
     expect(page.locator("#rank option:checked")).to_have_text("rank 2")
-    expect(page.locator("#answer h2")).to_have_text("cuda:0 grows by 4.0 MiB each fold.")
+    expect(page.locator("#answer h2")).to_contain_text("Leak: cuda:0 gains 4.0 MiB with each fold")
     page.select_option("#rank", label="rank 1")
     expect(page.locator("#answer h2")).to_contain_text("cuda:1 does not grow")
     page.get_by_role("button", name="rank 2").press("Enter")
     expect(page.locator("#chart .peak")).to_have_text("peak 20.0 MiB")
     expect(page.get_by_role("button", name="rank 2")).to_be_focused()
     alone = view("report", tmp_path / "job", "--rank", "1")
-    expect(alone.locator("h1")).to_contain_text("cuda:1 does not grow")
+    expect(alone.locator("h1")).to_contain_text("No leak.")
 
 
 def test_ranks_beyond_those_with_charts_keep_their_findings(view, tmp_path):
@@ -104,7 +104,7 @@ def test_the_device_that_leaks_comes_first(view):
         """
     )
     page = view("report", run.folder)
-    expect(page.locator("h1")).to_have_text("cuda:1 grows by 2.0 MiB each fold.")
+    expect(page.locator("h1")).to_contain_text("Leak: cuda:1 gains 2.0 MiB with each fold")
     page.select_option("#device", "cuda:0")
     expect(page.locator("#chart .peak")).to_have_text("peak 50.0 MiB")
     expect(page.locator(".finding")).to_have_count(0)
@@ -112,7 +112,7 @@ def test_the_device_that_leaks_comes_first(view):
 
 def test_memory_that_goes_up_and_down_has_no_rate(view):
     page = view("report", trials(1, VARIED).folder)
-    expect(page.locator("h1")).to_contain_text("does not grow")
+    expect(page.locator("h1")).to_contain_text("No leak.")
     expect(page.locator(".finding")).to_contain_text("7.0 MiB")
     assert "MiB a fold" not in page.locator("main").inner_text()
 
@@ -137,7 +137,7 @@ def test_a_snapshot_down_a_pipe_has_its_findings_and_says_why_it_has_no_charts(v
     os.mkfifo(pipe)
     threading.Thread(target=pipe.write_bytes, args=[snapshot.read_bytes()], daemon=True).start()
     page = view("report", pipe)
-    expect(page.locator("h1")).to_have_text("cuda:0 grows by 5.1 MiB each fold.")
+    expect(page.locator("h1")).to_contain_text("Leak: cuda:0 gains 5.1 MiB with each fold")
     expect(page.locator("main")).to_contain_text("is a pipe")
 
 

@@ -65,6 +65,7 @@ export function verdictOf({ verdict, confidence }) {
 
 /** @param {string} text @param {string} [label] */
 export function fixBox(text, label = "Fix") {
+  if (!text) return null;
   return el("p", "fix", el("strong", "", label), el("span", "", ...prose(text)));
 }
 

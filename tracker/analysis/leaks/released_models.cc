@@ -129,6 +129,7 @@ ReleasedModels::ReleasedModels(HeapModel& heap, uint64_t end_block) {
     const Bindings& bindings = finder.Of(weight.block->stack);
     if (is_released(weight, bindings)) {
       released_[weight.block->id] = bindings.release;
+      classes_.insert(owners.Of(weight).model);
     } else {
       in_use_.push_back(weight.block->id);
     }
@@ -138,6 +139,10 @@ ReleasedModels::ReleasedModels(HeapModel& heap, uint64_t end_block) {
 
 const Release* ReleasedModels::Of(const Suspect& suspect) const {
   if (suspect.verdict != Verdict::kRetained) return nullptr;
+  // With `best = model`, the program has only given it another name.
+  if (!suspect.holders.empty() && !suspect.holders.front().steps.empty() &&
+      classes_.contains(suspect.holders.front().steps.front().target.type))
+    return nullptr;
   const Release* release = nullptr;
   for (const Survivor& survivor : suspect.blocks) {
     if (std::ranges::binary_search(in_use_, survivor.block->id)) return nullptr;

@@ -3,6 +3,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "tracker/analysis/leaks/suspects.h"
+#include <set>
+#include <string>
+#include <vector>
 
 namespace vramtrace::analysis {
 
@@ -22,6 +25,7 @@ class ReleasedModels {
 
  private:
   absl::flat_hash_map<uint64_t, Release> released_;  // By a weight's block.
+  std::set<std::string> classes_;  // Of those models.
   std::vector<uint64_t> in_use_;                     // The other weights, in order.
 };
 

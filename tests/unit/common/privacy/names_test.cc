@@ -5,7 +5,6 @@
 #include <random>
 #include <string>
 
-#include "tracker/read/records/migrate.h"
 
 namespace vramtrace::privacy {
 namespace {
@@ -174,21 +173,6 @@ TEST(Names, ProseLosesOnlyItsData) {
   EXPECT_EQ(MaskWords("card 4111 1111 1111 1111 fails"), "card *** fails");
   EXPECT_EQ(MaskWords("the password is open sesame"), "the password is ***");
   EXPECT_EQ(MaskWords("token='swordfish'"), "token=***");
-}
-
-TEST(Names, AnOlderSnapshotLosesTheKeysThatAreData) {
-  format::Snapshot snapshot;
-  for (const char* name : {"['ann@example.com']", ".ann@example.com", "['loss']", ".loss", "[7]"})
-    snapshot.edges.push_back({.name = name});
-  snapshot.owners = {{.name = "heads.ann@example_com.weight"}, {.name = "0.1.2.3"}, {}};
-  snapshot.stacks = {{.layer = "heads.12345678"}};
-  MaskKeys(snapshot);
-
-  std::string names;
-  for (const format::Edge& edge : snapshot.edges) names += edge.name + " ";
-  for (const format::Owner& owner : snapshot.owners) names += owner.name + " ";
-  EXPECT_EQ(names, "[*] [*] ['loss'] .loss [7] heads.*.weight 0.1.2.3  ");
-  EXPECT_EQ(snapshot.stacks[0].layer, "heads.*");
 }
 
 }  // namespace

@@ -6,7 +6,8 @@ namespace vramtrace::format {
 namespace {
 
 SnapshotInfo Migrated(const SnapshotInfo& info) {
-  Snapshot snapshot{.info = info};
+  Snapshot snapshot;
+  snapshot.info = info;
   Migrate(snapshot);
   return snapshot.info;
 }
@@ -24,6 +25,21 @@ TEST(Migrate, TheReleasesWordsBecomeFields) {
 TEST(Migrate, ANewerFilesWordsMeanNothing) {
   EXPECT_EQ(Migrated({.name = "exit", .occasion = Occasion::kRequest}).occasion,
             Occasion::kRequest);
+}
+
+TEST(Migrate, AnOlderSnapshotLosesTheKeysThatAreData) {
+  Snapshot snapshot;
+  for (const char* name : {"['ann@example.com']", ".ann@example.com", "['loss']", ".loss", "[7]"})
+    snapshot.edges.push_back({.name = name});
+  snapshot.owners = {{.name = "heads.ann@example_com.weight"}, {.name = "0.1.2.3"}, {}};
+  snapshot.stacks = {{.layer = "heads.12345678"}};
+  Migrate(snapshot);
+
+  std::string names;
+  for (const Edge& edge : snapshot.edges) names += edge.name + " ";
+  for (const Owner& owner : snapshot.owners) names += owner.name + " ";
+  EXPECT_EQ(names, "[*] [*] ['loss'] .loss [7] heads.*.weight 0.1.2.3  ");
+  EXPECT_EQ(snapshot.stacks[0].layer, "heads.*");
 }
 
 }  // namespace

@@ -1,0 +1,154 @@
+"""Programs built from parts get the right answer, whatever their loop, holder and ending."""
+
+import itertools
+import random
+import textwrap
+
+import pytest
+
+from support.device import DEVICE
+from support.tracking import MIB, line_of, track, vramtrace
+
+ITEMS = 12
+
+PRELUDE = f"""
+import collections, gc, os, signal, sys, torch
+from torch import nn
+DEVICE = {DEVICE!r}
+def build():
+    return nn.Linear(256, 1024).to(DEVICE)
+def train(model, rows=8):
+    output = model(torch.randn(rows, 256, device=DEVICE))
+    output.sum().backward()
+    return output.detach()
+@torch.no_grad()
+def predict(model, rows):
+    return model(torch.randn(rows, 256, device=DEVICE))
+"""
+
+# Each makes an `item` of 4 KiB a row in every pass, and then runs KEEP.
+LOOPS = {
+    "folds": "for i, rows in enumerate(ROWS):\n    model = build()\n    item = train(model, rows)",
+    "steps": "model = build()\nfor i, rows in enumerate(ROWS):\n    item = train(model, rows)",
+    "requests": "model = build()\nfor i, rows in enumerate(ROWS):\n    item = predict(model, rows)",
+    "epochs": "model = build()\nfor i, rows in enumerate(ROWS):\n"
+    "    for _ in range(5):\n        train(model)\n    item = predict(model, rows)",
+    "after_folds": "for _ in range(3):\n    model = build()\n    train(model)\n"
+    "for i, rows in enumerate(ROWS):\n    item = predict(model, rows)",
+}
+# How it starts, how it keeps an item, and whether that leaks.
+HOLDERS = {
+    "list": ("kept = []", "kept.append(item)", True),
+    "dict": ("kept = {}", "kept[f'n{i}'] = {'output': item}", True),
+    "some": ("kept = []", "kept += [item] * (i % 2 == 0)", True),
+    "latest": ("kept = None", "kept = item", False),
+    "bounded": ("kept = collections.deque(maxlen=4)", "kept.append(item)", False),
+    "emptied": ("kept = []", "kept = (kept if i % 4 else []) + [item]", False),
+}
+ENDINGS = {
+    "returns": "pass",
+    "exits": "sys.exit(0)",
+    "interrupted": "raise KeyboardInterrupt",
+    "terminated": "os.kill(os.getpid(), signal.SIGTERM)",
+}
+
+
+def cases(count=15):
+    """Every loop with a leak and without one, and the other parts by chance."""
+    chance = random.Random(17)
+    for loop, leaks in itertools.islice(
+        itertools.cycle(itertools.product(LOOPS, [True, False, True])), count
+    ):
+        holder = chance.choice([name for name, parts in HOLDERS.items() if parts[2] == leaks])
+        rows = [chance.choice([128, 256, 512]) for _ in range(ITEMS)]
+        ending, scope = chance.choice(list(ENDINGS)), chance.choice(["global", "local"])
+        yield pytest.param(
+            loop, holder, ending, scope, rows, id=f"{loop}-{holder}-{ending}-{scope}"
+        )
+
+
+def program(loop, holder, ending, scope, rows):
+    start, keep, _ = HOLDERS[holder]
+    body = f"{start}\n{LOOPS[loop]}\n    {keep}\n{ENDINGS[ending]}\n"
+    if scope == "local":
+        body = f"def main():\n{textwrap.indent(body, '    ')}main()\n"
+    return f"{PRELUDE}ROWS = {rows}\n{body}"
+
+
+@pytest.mark.parametrize(("loop", "holder", "ending", "scope", "rows"), cases())
+def test_the_answer_follows_from_the_holder_alone(loop, holder, ending, scope, rows):
+    run = track(program(loop, holder, ending, scope, rows), check=False)
+    process, text = run.report.process, run.report.text
+    to_fix = [f for f in run.report.findings(DEVICE) if f["fix"] and f["bytes"] >= MIB]
+    gate = vramtrace("report", run.folder, "--fail-on-leak").returncode
+    if not HOLDERS[holder][2]:
+        expected = ("unknown", 2) if ending == "terminated" else ("clean", 0)
+        assert (process["answer"], gate, to_fix) == (*expected, []), text
+        return
+    assert (process["answer"], gate, len(to_fix)) == ("leak", 23, 1), text
+    assert to_fix[0]["holders"][0][0].endswith("kept"), text
+    # A program that is killed in a fold has no snapshot of that fold's item.
+    kept = sum(rows[:: 2 if holder == "some" else 1]) * 4096
+    assert kept - 512 * 4096 <= to_fix[0]["bytes"] <= kept * 1.5, text
+
+
+TRAINER = """
+class Trainer:
+    def __init__(self, model):
+        self.model = model
+"""
+
+
+def test_a_deleted_model_that_a_trainer_keeps_is_held():
+    source = (
+        PRELUDE
+        + TRAINER
+        + textwrap.dedent("""
+        model = nn.Sequential(
+            nn.Linear(256, 4096),
+        ).to(DEVICE)
+        trainer = Trainer(model)
+        train(model)
+        del model
+        other = build()
+        train(other)
+    """)
+    )
+    run = track(source)
+
+    (finding,) = (f for f in run.report.findings(DEVICE) if f["fix"])
+    assert run.report.process["answer"] == "held"
+    assert (finding["let_go"]["variable"], finding["holders"][0][0]) == (
+        "model",
+        "__main__.trainer",
+    )
+    assert finding["let_go"]["deleted_at"] == line_of(source, "del model")
+    assert run.report.text.startswith("Held: you deleted `model` at ")
+    assert vramtrace("report", run.folder, "--fail-on-leak").returncode == 0
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for _ in range(3):\n    trainer = Trainer(build())\n    train(trainer.model)",
+        "base = build()\nmodel = nn.Sequential(base, nn.Linear(1024, 512).to(DEVICE))\n"
+        "del base\ntrain(model)",
+        "models = {}\ndef load():\n    model = build()\n    models['a'] = model\n"
+        "load()\nother = build()\ntrain(other)\ntrain(models['a'])",
+        "for k in range(3):\n    model = build()\n    train(model)\n    if k == 0:\n        best = model",
+    ],
+    ids=["replaced", "wrapped", "stored", "best"],
+)
+def test_a_model_that_is_in_use_is_not_held(body):
+    report = track(PRELUDE + TRAINER + body).report
+    assert report.process["answer"] == "clean", report.text
+    assert report.text.startswith("No leak. ")
+
+
+def test_the_gate_can_limit_the_peak():
+    run = track(PRELUDE + "train(build(), 2048)")
+    peak = run.report.process["devices"][DEVICE]["peak"]
+    assert "Linear" in [part["owner"] for part in peak["parts"]]
+    over = vramtrace("report", run.folder, "--max-peak", "8MiB")
+    assert (over.returncode, f"{DEVICE} peaked at " in over.stderr) == (23, True)
+    assert vramtrace("report", run.folder, "--max-peak", str(peak["bytes"])).returncode == 0
