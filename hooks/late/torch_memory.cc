@@ -32,6 +32,7 @@ std::vector<format::Pool> AdoptedPools() {
   std::vector<format::Pool> pools;
   PrivatePools& known = PerProcess<PrivatePools>();
   const MutexLock lock(known.mutex);
+  pools.reserve(known.ids.size());
   for (const auto& [device, id] : known.ids)
     pools.push_back({.id = id, .kind = format::PoolKind::kUncertain, .device = device});
   return pools;

@@ -238,7 +238,7 @@ def test_the_forecast_neither_kills_the_program_nor_lands_in_its_files(tmp_path)
         train_fold(device)
     """
     devices = on_stand_in(source).report.process["devices"]
-    assert devices["cuda:1"]["forecast"]["bytes_per_fold"] == 50 * MIB
+    assert devices["cuda:1"]["forecast"]["bytes_per_fold"] == round(5 * 50 * MIB / 7)
     assert (tmp_path / "results").read_text() == ""
 
 

@@ -427,7 +427,8 @@ def test_with_one_model_what_grows_has_a_rate(scripts, name, steps):
     assert (finding["bytes_per_step"], report.process["steps"]) == (MIB, steps), report.text
     assert "kept" in finding["holders"][0][0]
     assert "each step" in finding["fix"]
-    assert report.text.startswith(f"Leak: {DEVICE} gains 1.0 MiB with each step")
+    unit = "model call" if steps["kind"] == "model_call" else "step"
+    assert report.text.startswith(f"Leak: {DEVICE} gains 1.0 MiB with each {unit}")
 
 
 def test_marked_folds_replace_those_found_before_them(scripts):

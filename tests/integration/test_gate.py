@@ -42,7 +42,7 @@ def test_a_run_that_grows_exits_23_and_names_the_finding():
     (finding,) = run.report.findings("cuda:0")
     assert (run.status, run.stdout) == (LEAK, "")
     verdict = run.stderr[run.stderr.index("Leak gate") :].splitlines()
-    assert verdict[0] == "Leak gate FAILED: 2.0 MiB more each fold, over the limit of 1.0 MiB."
+    assert verdict[0] == "Leak gate FAILED: 6.0 MiB piled up, over the limit of 1.0 MiB."
     assert verdict[1].split()[:3] == [finding["id"], "+2.0", "MiB"]
 
 
@@ -70,7 +70,7 @@ def test_all_that_survives_the_only_fold_counts():
 
 @pytest.mark.parametrize(
     ("size", "status"),
-    [("12MiB", 0), ("12582912", 0), ("12582911", LEAK), ("16 GB", 0), ("0.01g", LEAK)],
+    [("36MiB", 0), ("37748736", 0), ("37748735", LEAK), ("16 GB", 0), ("0.01g", LEAK)],
 )
 def test_the_limit_is_a_size_as_people_type_it(size, status):
     assert vramtrace("report", TWO_LEAKS, f"--fail-on-leak={size}").returncode == status
@@ -81,13 +81,14 @@ def test_the_json_has_the_judgement_and_the_option_takes_no_word_after_it():
     assert (status, gate["outcome"], gate["limit_bytes"]) == (LEAK, "failed", MIB)
     assert (gate["growth_per_fold"], gate["leaked_bytes"]) == (3 * MIB, 12 * MIB)
     amounts = [(one["growth_per_fold"], one["leaked_bytes"]) for one in gate["findings"]]
-    assert amounts == [(MIB, 12 * MIB), (2 * MIB, 0)]
+    assert amounts == [(2 * MIB, 0), (MIB, 12 * MIB)]
+    assert gate["bytes"] == 36 * MIB
 
 
 def test_a_librarys_workspaces_on_a_real_card_do_not_count():
     (first,) = FIXTURES.glob("kfold_py/*/fold-0000.vrt")
     for path in (first, FIXTURES / "kfold_py"):
-        status, gate, _ = judge(path, "--fail-on-leak=6MiB")
+        status, gate, _ = judge(path, "--fail-on-leak=26MiB")
         assert (status, gate["growth_per_fold"]) == (0, 5_297_664)
 
 
@@ -118,10 +119,10 @@ def test_a_wrong_option_is_refused_before_the_command_starts(options, named, tmp
 )
 def test_what_was_not_seen_never_passes(arguments, gap):
     run = gated(**arguments)
-    assert run.status == 0
+    assert run.status == 2
     assert "Leak gate INCOMPLETE" in run.stderr
     assert gap in run.stderr
-    assert gated("--if-incomplete", "fail", **arguments).status == 2
+    assert gated("--if-incomplete", "warn", **arguments).status == 0
 
     status, gate, _ = judge(run.folder, "--fail-on-leak")
     assert (status, gate["outcome"]) == (2, "incomplete")
@@ -174,7 +175,7 @@ def test_the_last_run_of_a_job_judges_all_its_ranks(tmp_path):
     assert printed.count("Leak gate") == [rank.returncode for rank in ranks].count(LEAK)
 
 
-def test_with_no_folds_only_leaked_bytes_count():
+def test_with_no_folds_what_is_in_use_does_not_count():
     source = """
         import ctypes, sys, torch
         kept = torch.ones(1 << 20)
@@ -186,7 +187,6 @@ def test_with_no_folds_only_leaked_bytes_count():
         for how in ("keep", "lose")
     )
     assert (kept.status, lost.status) == (0, LEAK)
-    assert "note: No fold was marked or found, so only leaked bytes count" in kept.stderr
     assert "FAILED: 2.0 MiB leaked" in lost.stderr
 
 
@@ -206,10 +206,10 @@ def test_a_leak_that_skips_the_last_fold_is_not_called_once():
         for k in range(6):
             train_fold(k)
     """
-    run = on_stand_in(source, "--fail-on-leak")
+    run = on_stand_in(source)
     assert "gains 25.6 MiB a fold on average" in run.stderr
     assert "once" not in run.report.text
-    assert "FAILED: 192.0 MiB piled up" in run.stderr
+    assert "FAILED: 192.0 MiB piled up" in judge(run.folder, "--fail-on-leak")[2]
 
 
 @pytest.mark.parametrize("option", ["--html", "--baseline", "--suppressions"])

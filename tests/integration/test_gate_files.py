@@ -90,7 +90,7 @@ def test_only_what_is_new_or_larger_counts(report, tmp_path):
     status, gate, printed = judge(TWO_LEAKS, "--baseline", baseline)
     assert (status, states(gate)) == (LEAK, {LOST: "new", KEPT: "larger"})
     assert gate["growth_per_fold"] == MIB + 3 * MIB // 2
-    assert "2.5 MiB more each fold and 12.0 MiB leaked beyond the baseline" in printed
+    assert "13.5 MiB piled up or leaked beyond the baseline" in printed
 
 
 def test_a_branch_fails_against_main_only_once_it_adds_a_leak(tmp_path):

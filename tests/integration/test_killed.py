@@ -40,7 +40,7 @@ def test_no_fold_need_have_finished(folds, open_folds):
     assert (process["complete"], process["folds"], process["findings"]) == (False, [], [])
     assert len(process["live_at_end"]["open_folds"]) == open_folds
     assert process["live_at_end"]["devices"]["cuda:0"]["bytes"] == 10 * MIB
-    assert report.text.startswith("The process was killed")
+    assert report.text.startswith("Unknown: no leak was seen, but the process was killed")
     assert "stand_in_job.py:" in report.text
 
 

@@ -126,7 +126,8 @@ def test_a_dataset_that_the_first_fold_maps_is_no_growth(scripts):
 
 
 def test_a_mapped_file_does_not_bring_the_forecast_forward(scripts):
-    assert "its 60.0 MiB will run out in fold 14" in scripts["leak_beside_a_dataset"].stderr
+    forecast = scripts["leak_beside_a_dataset"].report.process["devices"]["cpu"]["forecast"]
+    assert (forecast["capacity_bytes"], forecast["oom_fold"]) == (60 * MIB, 14)
 
 
 def test_the_total_is_libtorchs_own(scripts):

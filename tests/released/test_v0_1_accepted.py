@@ -29,12 +29,15 @@ def recording(name):
     return FIXTURES / name
 
 
-def ids_in_state(state, recording, *options, statuses=(0,)):
+def judged(recording, *options, statuses=(0,)):
     gate = ["--fail-on-leak=0", "--if-incomplete", "warn"]
     done = vramtrace("report", recording, "--json", *gate, *options)
     assert done.returncode in statuses, done.stderr
-    findings = json.loads(done.stdout)["gate"]["findings"]
-    return {finding["id"] for finding in findings if finding["state"] == state}
+    return json.loads(done.stdout)["gate"]["findings"]
+
+
+def ids_in_state(state, recording, *options):
+    return {finding["id"] for finding in judged(recording, *options) if finding["state"] == state}
 
 
 def released_ids(name):
@@ -59,7 +62,7 @@ def test_each_suppression_matches_what_it_did(name, recording):
         pattern, _, ids = line.partition("  #")
         file.write_text(line)
         expected[pattern] = set(ids.split())
-        found[pattern] = ids_in_state(
-            "suppressed", recording, "--suppressions", file, statuses=(0, LEAK)
-        )
+        # As the changelog says, a site may match a finding and accept only a part of it.
+        findings = judged(recording, "--suppressions", file, statuses=(0, LEAK))
+        found[pattern] = {finding["id"] for finding in findings if finding["suppression"]}
     assert found == expected

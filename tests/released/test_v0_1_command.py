@@ -319,7 +319,8 @@ def test_the_gate(leaky):
     has(finding, "id suppression growth_per_fold leaked_bytes processes pid rank")
     assert finding["state"] == "counted"
 
-    for size in ("4194304", "4096k", "4M", "4mb", "4Mi", "4MiB", "1G", "1t"):
+    # As the changelog says, the limit is now on the whole pile.
+    for size in ("16777216", "16384k", "16M", "16mb", "16Mi", "16MiB", "1G", "1t"):
         assert report("report", leaky, f"--fail-on-leak={size}")["gate"]["outcome"] == "passed"
     record(job(4, 4), *FOLD, "--fail-on-leak=3MiB", status=LEAK)
     record(job(4, 4, "fail"), *FOLD, "--fail-on-leak", status=7)
@@ -353,7 +354,7 @@ def test_incomplete_runs():
     assert gate["outcome"] == "incomplete"
     assert gate["gaps"]
     vramtrace("report", killed, "--if-incomplete", "warn")
-    record(["true"], "--fail-on-leak")
+    record(["true"], "--fail-on-leak", "--if-incomplete", "warn")  # The changelog's step.
     record(["true"], "--if-incomplete", "fail", status=WRONG)
     record(job(0), "--fold", "misspelt", "--if-incomplete", "warn", status=WRONG)
 

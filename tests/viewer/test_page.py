@@ -73,7 +73,7 @@ def test_a_job_opens_on_the_rank_that_differs(view, tmp_path):
     expect(page.locator("#rank option:checked")).to_have_text("rank 2")
     expect(page.locator("#answer h2")).to_contain_text("Leak: cuda:0 gains 4.0 MiB with each fold")
     page.select_option("#rank", label="rank 1")
-    expect(page.locator("#answer h2")).to_contain_text("cuda:1 does not grow")
+    expect(page.locator("#answer h2")).to_contain_text("No leak. cuda:1")
     page.get_by_role("button", name="rank 2").press("Enter")
     expect(page.locator("#chart .peak")).to_have_text("peak 20.0 MiB")
     expect(page.get_by_role("button", name="rank 2")).to_be_focused()

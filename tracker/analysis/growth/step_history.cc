@@ -50,9 +50,11 @@ StepHistory::StepHistory(const format::Steps& steps, const format::History& log)
 }
 
 bool StepHistory::HasDroppedOldItems(const std::vector<Survivor>& blocks, const NamedStacks& stacks,
-                                     uint64_t oldest, uint64_t step_length) const {
+                                     uint64_t period) const {
+  const uint64_t oldest =
+      std::ranges::min(blocks, {}, [](const Survivor& one) { return one.block->id; }).block->id;
   // A variable keeps a temporary until the next step replaces it, so that lives a step and a bit.
-  const uint64_t least = std::max((end_block_ - oldest) / kAgePerDroppedLife, 2 * step_length);
+  const uint64_t least = std::max((end_block_ - oldest) / kAgePerDroppedLife, 2 * period);
   uint64_t bytes = 0;
   for (const Survivor& survivor : blocks) {
     const auto lives = lives_.find(ChainOf(0, stacks.RecordOf(survivor.block->stack)).second);
@@ -94,9 +96,7 @@ std::optional<StepGrowth> StepHistory::GrowthOf(const std::vector<Survivor>& blo
   const Mark& to = (*marks)[end - 1];
   const uint64_t steps = std::max<uint64_t>(to.number - from.number, 1);
   const uint64_t stretches = std::max<uint64_t>(end - 1 - begin, 1);
-  const uint64_t oldest =
-      std::ranges::min(blocks, {}, [](const Survivor& one) { return one.block->id; }).block->id;
-  const bool is_pile = has_log_ ? !HasDroppedOldItems(blocks, stacks, oldest,
+  const bool is_pile = has_log_ ? !HasDroppedOldItems(blocks, stacks,
                                                       (to.first_block - from.first_block) / steps)
                                 : growth.is_sustained && marks->size() >= kFewestStepsWithoutLog;
   if (!growth.piles_up || !is_pile) return std::nullopt;

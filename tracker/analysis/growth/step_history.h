@@ -30,14 +30,16 @@ class StepHistory {
   std::optional<StepGrowth> GrowthOf(const std::vector<Survivor>& blocks,
                                      const NamedStacks& stacks) const;
 
+  // Whether the calls that made most of the blocks made others that lived long and were freed.
+  // `period` is the length of a step or a fold, in allocations.
+  bool HasDroppedOldItems(const std::vector<Survivor>& blocks, const NamedStacks& stacks,
+                          uint64_t period) const;
+
  private:
   struct Mark {
     uint64_t first_block = 0;
     uint64_t number = 0;
   };
-
-  bool HasDroppedOldItems(const std::vector<Survivor>& blocks, const NamedStacks& stacks,
-                          uint64_t oldest, uint64_t step_length) const;
 
   std::vector<Mark> backward_passes_;
   std::vector<Mark> model_calls_;

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "tracker/analysis/growth/by_step.h"
 #include "tracker/analysis/leaks/describe.h"
 #include "tracker/analysis/summary/answer.h"
 #include "tracker/read/run/files.h"
+#include "absl/strings/str_cat.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -19,21 +19,60 @@ using format::Snapshot;
 // Each costs a few passes over the graph, and a run seldom has more piles.
 constexpr size_t kPilesExplained = 5;
 
-// A holder that is given back while the work goes on, as an ensemble is, belongs to the peak.
-void ClearReleased(const Snapshot& last, ProcessResult& result) {
-  absl::flat_hash_set<uint64_t> live;
-  for (const Block& block : last.blocks) live.insert(block.id);
+// Those of the finding's blocks that the last state has.
+std::vector<Survivor> StillLive(const Finding& finding, const Snapshot& last) {
+  std::vector<Survivor> live;
+  for (const uint64_t id : finding.block_ids) {
+    const auto block = std::ranges::lower_bound(last.blocks, id, {}, &Block::id);
+    if (block != last.blocks.end() && block->id == id) live.push_back({&*block});
+  }
+  return live;
+}
+
+// The folds after the reported snapshot added to the pile from the same calls. The last fold's
+// blocks may be in use, so they stay out.
+void AddLaterFolds(const Snapshot& last, const NamedStacks& stacks, const std::vector<Survivor>& live,
+                   const ProcessResult& result, Finding& finding) {
+  std::set<CallChain> chains;
+  for (const Survivor& one : live) chains.insert(ChainOf(one.block->device, stacks.RecordOf(one.block->stack)));
+  const uint64_t newest = std::ranges::max(finding.block_ids);
+  const size_t known = finding.blocks;
+  for (const Block& block : last.blocks) {
+    if (block.id <= newest || block.id >= result.folds.back().first_block ||
+        !chains.contains(ChainOf(block.device, stacks.RecordOf(block.stack))))
+      continue;
+    finding.bytes += block.size;
+    ++finding.blocks;
+  }
+  if (finding.blocks == known) return;
+  finding.confidence = std::max(finding.confidence, Confidence::kLikely);
+  finding.bytes_freed_by_cut.reset();
+  finding.remarks.push_back(absl::StrCat("Later folds made ", finding.blocks - known,
+      " more blocks from the same calls, which were live at the last allocation and are counted here."));
+}
+
+// A holder that is given back while the work goes on belongs to the peak, as an ensemble does that
+// is used and dropped, or a list that is emptied every few folds.
+void JudgePilesOfFolds(const Snapshot& last, const NamedStacks& stacks, const StepHistory& history,
+                       bool has_later_steps, ProcessResult& result) {
+  const bool is_from_earlier_fold = HasNote<note::ReleasedBeforeLastFold>(result.notes);
+  const uint64_t fold_length = (result.folds.back().end_block - result.folds.front().first_block) / result.folds.size();
   uint64_t released = 0;
   for (Finding& finding : result.findings) {
-    if (finding.verdict != Verdict::kRetained || finding.bytes_per_fold <= 0 ||
-        std::ranges::any_of(finding.block_ids, [&](uint64_t id) { return live.contains(id); }))
+    if (finding.verdict != Verdict::kRetained || finding.bytes_per_fold <= 0) continue;
+    const std::vector<Survivor> live = StillLive(finding, last);
+    // A holder that still has what the first two folds made has never been emptied.
+    const bool is_given_back = live.empty() ? has_later_steps || is_from_earlier_fold
+        : !finding.folds.empty() && finding.folds.front() > 1 && history.HasDroppedOldItems(live, stacks, fold_length);
+    if (!is_given_back) {
+      if (is_from_earlier_fold) AddLaterFolds(last, stacks, live, result, finding);
       continue;
+    }
     DeviceResult& device = *result.Find(finding.device);
     device.growth = device.growth.value_or(0) - *std::exchange(finding.bytes_per_fold, 0);
-    device.forecast =
-        forecast::Predict(result.folds, device.device, device.forecast ? *device.growth : 0);
+    device.forecast = forecast::Predict(result.folds, device.device, device.forecast ? *device.growth : 0);
     MarkInUse(finding);
-    released += finding.bytes;
+    if (live.empty()) released += finding.bytes;
   }
   if (released != 0) result.notes.emplace_back(note::ReleasedAfterFolds{released});
 }
@@ -87,12 +126,14 @@ void AddLastState(run::Loader& loader, const format::History& log, ProcessResult
     if (result.HasFolds()) first = std::max(first, fold.end_block);
   }
   const bool has_later_steps = !log.steps().empty() && log.steps().back().first_block >= first;
-  if (!has_later_steps || result.FatalOom() != nullptr) return;
+  const bool has_piles = std::ranges::any_of(result.findings, [](auto& one) { return one.bytes_per_fold > 0; });
+  if ((!has_later_steps && !has_piles) || result.FatalOom() != nullptr) return;
   Snapshot last = log.AtLastAllocation();
-  if (result.HasFolds()) ClearReleased(last, result);
-
   const StepHistory history(result.steps, log);
   const NamedStacks unnamed(last);
+  if (has_piles && result.HasFolds()) JudgePilesOfFolds(last, unnamed, history, has_later_steps, result);
+  if (!has_later_steps) return;
+
   Blocks piling = PilingBlocks(Unexplained(last, unnamed, first, result), unnamed, history);
   if (piling.empty()) return;
   if (const auto path = std::filesystem::path(result.folder) / format::kStepsFile;

@@ -81,6 +81,11 @@ absl::StatusOr<ProcessResult> ResultOfLatestSnapshot(run::Loader& loader,
   return ProcessResult{.process = process.log.process, .folder = process.path};
 }
 
+bool EndsAtExit(const std::vector<format::Fold>& folds) {
+  return !folds.empty() && folds.back().has_ended() &&
+         (folds.back().kind() == format::FoldKind::kWholeRun || folds.back().end_reason == format::EndReason::kExit);
+}
+
 void AddNotesOfLog(const run::ProcessFolder& process, std::vector<Note>& notes) {
   for (const format::Note& said : process.log.notes) {
     if (!HasNote<note::Message>(notes, [&](const auto& known) { return known.text == said.text; }))
@@ -101,7 +106,11 @@ absl::StatusOr<ProcessResult> ResultOfProcess(run::Loader& loader, run::ProcessF
   absl::StatusOr<ProcessResult> result =
       ResultOfLatestSnapshot(loader, process, has_log ? &history : nullptr);
   if (!result.ok()) return result;
-  result->is_complete &= process.log.is_complete();
+  // After a Ctrl-C, Python runs its exit handlers and then kills itself, so the log has no end.
+  const bool has_exited = process.log.is_complete() ||
+      (has_log && process.state == run::ProcessState::kKilled && EndsAtExit(process.log.folds));
+  if (has_exited) process.last_state.reset();
+  result->is_complete &= has_exited;
   result->is_rank = process.is_rank;
   // Of folds that are found in quick succession, the latest may have ended with no snapshot.
   for (const format::Fold& fold : process.log.folds) {

@@ -128,6 +128,7 @@ Json ProcessPageJson(const ProcessResult& process, double share) {
   json["is_diff"] = process.is_diff;
   json["ending"] = process.ending ? Json(report::EndingHeadline(process, "The process")) : Json();
   const analysis::Summary summary = Summarize(process);
+  json["answer"] = analysis::Answer::kNames[summary.answer.kind];
   json["leads_with_oom"] = summary.leading_oom != nullptr;
   for (const analysis::DeviceSummary& device : summary.devices)
     AddToDevice(process, device, json["devices"][format::DeviceName(device.result->device)]);

@@ -33,7 +33,9 @@ std::string LeakSentence(const ProcessResult& process, const Answer& answer) {
     is_sure |= finding.piles_up() || finding.confidence != analysis::Confidence::kWeak;
   }
   const std::string start = is_sure ? "Leak: " : "Perhaps a leak: ";
-  if (main == nullptr || !main->piles_up())
+  if (main == nullptr)
+    return absl::StrCat("Leak: ", name, " gains ", FormatSize(device.growth.value_or(0)), device.is_steady ? " with each fold." : " a fold on average.");
+  if (!main->piles_up())
     return absl::StrCat(start, total, " on ", name, " can no longer be freed.");
   if (!main->bytes_per_step && process.folds.size() < 2)
     return absl::StrCat(start, name, " keeps ", total, " after the only fold.");
