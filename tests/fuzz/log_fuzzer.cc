@@ -3,6 +3,7 @@
 
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/scratch.h"
+#include "tracker/analysis/leaks/live_at_end.h"
 #include "tracker/analysis/pipeline/analyzer.h"
 #include "tracker/read/records/reader.h"
 #include "tracker/read/records/replay.h"

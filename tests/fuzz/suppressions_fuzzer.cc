@@ -20,16 +20,18 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (!again.ok() || again->size() != parsed->size()) std::abort();
 
   const std::string name = text.substr(0, 64);
-  const vramtrace::analysis::Finding finding{.id = name,
-                                             .owner = name,
-                                             .holders = {{.steps = {{"cache"}, {name}}}},
-                                             .stack = {{.function = name, .is_user = true}}};
+  namespace analysis = vramtrace::analysis;
+  analysis::Finding finding{.id = name, .owner = name};
+  finding.holders.emplace_back().steps = {
+      {{analysis::StepSource::kModule, "cache"}, {{analysis::Reference::kGlobal, name}}}};
+  finding.stack = {{.function = name, .is_user = true}};
+  finding.origins = {{finding.stack, 1}};
   for (size_t i = 0; i < parsed->size(); ++i) {
     const gate::Suppression& one = (*parsed)[i];
     if (one.pattern.empty() || one.pattern != (*again)[i].pattern) std::abort();
     if (i >= 8) continue;
     if (one.pattern.size() < 100 && !gate::HasPattern(one.pattern, one.pattern)) std::abort();
-    gate::Matches(one, finding);
+    gate::Accept({one}, finding);
   }
   return 0;
 }

@@ -88,9 +88,11 @@ std::vector<Suspect> FindSuspectsOfLaterSteps(HeapModel& heap, Blocks& piling,
                                               size_t explained, std::deque<Block>& copies) {
   absl::flat_hash_map<uint64_t, const Block*> in_heap;
   for (const Block& block : heap.snapshot.blocks) in_heap[block.id] = &block;
+  absl::flat_hash_map<uint64_t, const Block*> later_blocks;
   Blocks known;
   Blocks newer;
   for (const Block* block : piling) {
+    later_blocks[block->id] = block;
     const auto found = in_heap.find(block->id);
     found != in_heap.end() ? known.push_back(found->second) : newer.push_back(block);
   }
@@ -108,13 +110,22 @@ std::vector<Suspect> FindSuspectsOfLaterSteps(HeapModel& heap, Blocks& piling,
       }
     }
   }
-  // Such blocks are still live, and so have since gone to the same holder.
+  // Such blocks are still live, and so have since gone to the same holder. A second holder that
+  // piles up too has gained side by side with the first, and not only after it.
+  std::map<const Suspect*, std::pair<uint64_t, uint64_t>> ages;
+  for (const Suspect& suspect : suspects) {
+    const auto [oldest, newest] =
+        std::ranges::minmax(suspect.blocks, {}, [](const Survivor& one) { return one.block->id; });
+    ages[&suspect] = {oldest.block->id, newest.block->id};
+  }
   std::map<Suspect*, size_t> inferred;
   for (Suspect& suspect : suspects) {
-    if (history.GrowthOf(suspect.blocks, heap.stacks)) continue;
+    const bool piles_up = history.GrowthOf(suspect.blocks, heap.stacks).has_value();
     std::erase_if(suspect.blocks, [&](const Survivor& survivor) {
-      if (examples[ChainOf(*survivor.block, heap.stacks)].first == &suspect) return false;
-      newer.push_back(*std::ranges::find(piling, survivor.block->id, &Block::id));
+      const Suspect* holder = examples[ChainOf(*survivor.block, heap.stacks)].first;
+      if (holder == &suspect || (piles_up && ages[&suspect].first < ages[holder].second))
+        return false;
+      newer.push_back(later_blocks.at(survivor.block->id));
       return true;
     });
   }

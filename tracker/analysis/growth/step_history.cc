@@ -96,9 +96,9 @@ std::optional<StepGrowth> StepHistory::GrowthOf(const std::vector<Survivor>& blo
   const Mark& to = (*marks)[end - 1];
   const uint64_t steps = std::max<uint64_t>(to.number - from.number, 1);
   const uint64_t stretches = std::max<uint64_t>(end - 1 - begin, 1);
-  const bool is_pile = has_log_ ? !HasDroppedOldItems(blocks, stacks,
-                                                      (to.first_block - from.first_block) / steps)
-                                : growth.is_sustained && marks->size() >= kFewestStepsWithoutLog;
+  const bool is_pile =
+      has_log_ ? !HasDroppedOldItems(blocks, stacks, (to.first_block - from.first_block) / steps)
+               : growth.is_sustained && marks->size() >= kFewestStepsWithoutLog;
   if (!growth.piles_up || !is_pile) return std::nullopt;
   const auto mean =
       static_cast<int64_t>(static_cast<double>(growth.mean) * static_cast<double>(stretches) /

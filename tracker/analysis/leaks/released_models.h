@@ -1,11 +1,12 @@
 // Finds the models that the program has let go of, and that something else still holds.
 #pragma once
 
-#include "absl/container/flat_hash_map.h"
-#include "tracker/analysis/leaks/suspects.h"
 #include <set>
 #include <string>
 #include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "tracker/analysis/leaks/suspects.h"
 
 namespace vramtrace::analysis {
 
@@ -25,7 +26,7 @@ class ReleasedModels {
 
  private:
   absl::flat_hash_map<uint64_t, Release> released_;  // By a weight's block.
-  std::set<std::string> classes_;  // Of those models.
+  std::set<std::string> classes_;                    // Of those models.
   std::vector<uint64_t> in_use_;                     // The other weights, in order.
 };
 

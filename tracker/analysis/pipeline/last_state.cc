@@ -4,11 +4,11 @@
 #include <set>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
 #include "tracker/analysis/growth/by_step.h"
 #include "tracker/analysis/leaks/describe.h"
 #include "tracker/analysis/summary/answer.h"
 #include "tracker/read/run/files.h"
-#include "absl/strings/str_cat.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -31,10 +31,12 @@ std::vector<Survivor> StillLive(const Finding& finding, const Snapshot& last) {
 
 // The folds after the reported snapshot added to the pile from the same calls. The last fold's
 // blocks may be in use, so they stay out.
-void AddLaterFolds(const Snapshot& last, const NamedStacks& stacks, const std::vector<Survivor>& live,
-                   const ProcessResult& result, Finding& finding) {
+void AddLaterFolds(const Snapshot& last, const NamedStacks& stacks,
+                   const std::vector<Survivor>& live, const ProcessResult& result,
+                   Finding& finding) {
   std::set<CallChain> chains;
-  for (const Survivor& one : live) chains.insert(ChainOf(one.block->device, stacks.RecordOf(one.block->stack)));
+  for (const Survivor& one : live)
+    chains.insert(ChainOf(one.block->device, stacks.RecordOf(one.block->stack)));
   const uint64_t newest = std::ranges::max(finding.block_ids);
   const size_t known = finding.blocks;
   for (const Block& block : last.blocks) {
@@ -48,7 +50,8 @@ void AddLaterFolds(const Snapshot& last, const NamedStacks& stacks, const std::v
   finding.confidence = std::max(finding.confidence, Confidence::kLikely);
   finding.bytes_freed_by_cut.reset();
   finding.remarks.push_back(absl::StrCat("Later folds made ", finding.blocks - known,
-      " more blocks from the same calls, which were live at the last allocation and are counted here."));
+                                         " more blocks from the same calls, which were live at the "
+                                         "last allocation and are counted here."));
 }
 
 // A holder that is given back while the work goes on belongs to the peak, as an ensemble does that
@@ -56,21 +59,25 @@ void AddLaterFolds(const Snapshot& last, const NamedStacks& stacks, const std::v
 void JudgePilesOfFolds(const Snapshot& last, const NamedStacks& stacks, const StepHistory& history,
                        bool has_later_steps, ProcessResult& result) {
   const bool is_from_earlier_fold = HasNote<note::ReleasedBeforeLastFold>(result.notes);
-  const uint64_t fold_length = (result.folds.back().end_block - result.folds.front().first_block) / result.folds.size();
+  const uint64_t fold_length =
+      (result.folds.back().end_block - result.folds.front().first_block) / result.folds.size();
   uint64_t released = 0;
   for (Finding& finding : result.findings) {
     if (finding.verdict != Verdict::kRetained || finding.bytes_per_fold <= 0) continue;
     const std::vector<Survivor> live = StillLive(finding, last);
     // A holder that still has what the first two folds made has never been emptied.
-    const bool is_given_back = live.empty() ? has_later_steps || is_from_earlier_fold
-        : !finding.folds.empty() && finding.folds.front() > 1 && history.HasDroppedOldItems(live, stacks, fold_length);
+    const bool is_given_back = live.empty()
+                                   ? has_later_steps || is_from_earlier_fold
+                                   : !finding.folds.empty() && finding.folds.front() > 1 &&
+                                         history.HasDroppedOldItems(live, stacks, fold_length);
     if (!is_given_back) {
       if (is_from_earlier_fold) AddLaterFolds(last, stacks, live, result, finding);
       continue;
     }
     DeviceResult& device = *result.Find(finding.device);
     device.growth = device.growth.value_or(0) - *std::exchange(finding.bytes_per_fold, 0);
-    device.forecast = forecast::Predict(result.folds, device.device, device.forecast ? *device.growth : 0);
+    device.forecast =
+        forecast::Predict(result.folds, device.device, device.forecast ? *device.growth : 0);
     MarkInUse(finding);
     if (live.empty()) released += finding.bytes;
   }
@@ -126,12 +133,14 @@ void AddLastState(run::Loader& loader, const format::History& log, ProcessResult
     if (result.HasFolds()) first = std::max(first, fold.end_block);
   }
   const bool has_later_steps = !log.steps().empty() && log.steps().back().first_block >= first;
-  const bool has_piles = std::ranges::any_of(result.findings, [](auto& one) { return one.bytes_per_fold > 0; });
+  const bool has_piles =
+      std::ranges::any_of(result.findings, [](auto& one) { return one.bytes_per_fold > 0; });
   if ((!has_later_steps && !has_piles) || result.FatalOom() != nullptr) return;
   Snapshot last = log.AtLastAllocation();
   const StepHistory history(result.steps, log);
   const NamedStacks unnamed(last);
-  if (has_piles && result.HasFolds()) JudgePilesOfFolds(last, unnamed, history, has_later_steps, result);
+  if (has_piles && result.HasFolds())
+    JudgePilesOfFolds(last, unnamed, history, has_later_steps, result);
   if (!has_later_steps) return;
 
   Blocks piling = PilingBlocks(Unexplained(last, unnamed, first, result), unnamed, history);

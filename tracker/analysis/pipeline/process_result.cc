@@ -83,7 +83,8 @@ absl::StatusOr<ProcessResult> ResultOfLatestSnapshot(run::Loader& loader,
 
 bool EndsAtExit(const std::vector<format::Fold>& folds) {
   return !folds.empty() && folds.back().has_ended() &&
-         (folds.back().kind() == format::FoldKind::kWholeRun || folds.back().end_reason == format::EndReason::kExit);
+         (folds.back().kind() == format::FoldKind::kWholeRun ||
+          folds.back().end_reason == format::EndReason::kExit);
 }
 
 void AddNotesOfLog(const run::ProcessFolder& process, std::vector<Note>& notes) {
@@ -107,7 +108,8 @@ absl::StatusOr<ProcessResult> ResultOfProcess(run::Loader& loader, run::ProcessF
       ResultOfLatestSnapshot(loader, process, has_log ? &history : nullptr);
   if (!result.ok()) return result;
   // After a Ctrl-C, Python runs its exit handlers and then kills itself, so the log has no end.
-  const bool has_exited = process.log.is_complete() ||
+  const bool has_exited =
+      process.log.is_complete() ||
       (has_log && process.state == run::ProcessState::kKilled && EndsAtExit(process.log.folds));
   if (has_exited) process.last_state.reset();
   result->is_complete &= has_exited;

@@ -67,7 +67,8 @@ Answer AnswerOf(const ProcessResult& process) {
   // Without the earlier snapshots, only the devices' levels show what has piled up.
   if (BlindnessOf(process, kLeastLeak) == Blindness::kGrowthUnknown) {
     for (const DeviceResult& device : process.devices) {
-      const uint64_t gained = std::max<int64_t>(device.growth.value_or(0), 0) * process.folds.size();
+      const uint64_t gained =
+          std::max<int64_t>(device.growth.value_or(0), 0) * process.folds.size();
       faults[device.device] += gained;
       total += gained;
     }

@@ -178,9 +178,6 @@ class LogTrace final : public Trace {
     const format::LogState& state = index_.state;
     outline_ = {state.process(), state.folds(), state.ooms(), state.thinned().time,
                 std::max(state.time(), index_.time)};
-    const uint64_t end_block = std::max({index_.end_block, state.thinned().end_block, uint64_t{1}});
-    outline_.stops_early = std::ranges::any_of(
-        state.folds(), [&](const format::Fold& fold) { return fold.end_block > end_block; });
     is_cut_ = read.ok() && *read == format::FileEnd::kCut;
     return read.status();
   }

@@ -41,7 +41,6 @@ struct Outline {
   uint64_t events_begin = 0;        // Of what was freed before this, only samples tell.
   uint64_t end_time = 0;            // The same as `events_begin` if there are no events.
   bool has_clock = true;            // Otherwise times only count the events.
-  bool stops_early = false;  // Its folds outlast its events, as in a log of format 1 that was full.
 };
 
 // A stretch of time that the program named, other than a fold.

@@ -72,11 +72,6 @@ absl::StatusOr<std::vector<std::string>> Export(const Request& request) {
       if (!process.ok()) return process.status();
       WriteTiming(path, (*trace)->outline(), *process, perfetto, notes);
     }
-    if ((*trace)->outline().stops_early) {
-      notes.push_back(path +
-                      ": its log filled up, and the export ends there. For what was live later, "
-                      "export a fold's snapshot.");
-    }
     for (std::string& gap : (*trace)->Gaps()) gaps.insert(std::move(gap));
   }
   if (absl::Status status = output.Finish(); !status.ok()) return status;

@@ -33,15 +33,13 @@ std::unique_ptr<Trace> LogAround(const trace::Outline& snapshot, fs::path folder
   const absl::StatusOr<format::Process> who = format::ReadLogProcess(folder / format::kLogFile);
   if (!who.ok() || !who->IsSame(snapshot.process)) return nullptr;
   OpenedTrace log = trace::OpenTrace(folder);
-  if (!log.ok() || (*log)->outline().stops_early ||
-      (*log)->outline().events_begin > snapshot.end_time)
-    return nullptr;
+  if (!log.ok() || (*log)->outline().events_begin > snapshot.end_time) return nullptr;
   return *std::move(log);
 }
 
 OpenedTrace OpenRun(const ProcessResult& process, std::vector<Mark>& marks) {
   OpenedTrace trace = trace::OpenTrace(process.folder);
-  if (!trace.ok() || (*trace)->outline().stops_early) {
+  if (!trace.ok()) {
     if (OpenedTrace last = OpenSnapshot(process.folder); last.ok()) trace = std::move(last);
   }
   if (!trace.ok()) return trace;

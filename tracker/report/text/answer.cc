@@ -34,12 +34,18 @@ std::string LeakSentence(const ProcessResult& process, const Answer& answer) {
   }
   const std::string start = is_sure ? "Leak: " : "Perhaps a leak: ";
   if (main == nullptr)
-    return absl::StrCat("Leak: ", name, " gains ", FormatSize(device.growth.value_or(0)), device.is_steady ? " with each fold." : " a fold on average.");
+    return absl::StrCat("Leak: ", name, " gains ", FormatSize(device.growth.value_or(0)),
+                        device.is_steady ? " with each fold." : " a fold on average.");
   if (!main->piles_up())
     return absl::StrCat(start, total, " on ", name, " can no longer be freed.");
   if (!main->bytes_per_step && process.folds.size() < 2)
     return absl::StrCat(start, name, " keeps ", total, " after the only fold.");
-  const int64_t rate = (main->bytes_per_step ? device.growth_per_step : device.growth).value_or(0);
+  int64_t rate = main->bytes_per_step ? 0 : device.growth.value_or(0);
+  for (const Finding& finding : process.findings) {
+    if (main->bytes_per_step && finding.device == device.device &&
+        finding.is_by_model_call == main->is_by_model_call)
+      rate += finding.bytes_per_step.value_or(0);
+  }
   const char* unit = !main->bytes_per_step    ? "fold"
                      : main->is_by_model_call ? "model call"
                                               : "step";
