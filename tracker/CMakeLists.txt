@@ -26,6 +26,11 @@ target_link_options(vramtrace_shim INTERFACE -static-libgcc -static-libstdc++)
 vramtrace_layer(read DEPS vramtrace_common deps::absl deps::dw deps::json deps::zlib)
 vramtrace_layer(analysis DEPS vramtrace_read)
 vramtrace_layer(report DEPS vramtrace_analysis)
+# These have few hot loops, and are most of the time that a first build takes.
+if(NOT VRAMTRACE_SANITIZE)
+  target_compile_options(vramtrace_analysis PRIVATE $<$<CONFIG:Release>:-O2>)
+  target_compile_options(vramtrace_report PRIVATE $<$<CONFIG:Release>:-O2>)
+endif()
 target_compile_definitions(vramtrace_report PRIVATE VRAMTRACE_VERSION="${PROJECT_VERSION}")
 
 # The HTML report's script and styles are compiled into the command.

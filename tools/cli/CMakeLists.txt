@@ -4,6 +4,9 @@ add_executable(vramtrace_cli
   snapshot.cc supervise.cc terminal.cc watch.cc)
 set_target_properties(vramtrace_cli PROPERTIES OUTPUT_NAME vramtrace
                       UNITY_BUILD ${VRAMTRACE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+if(NOT VRAMTRACE_SANITIZE)
+  target_compile_options(vramtrace_cli PRIVATE $<$<CONFIG:Release>:-O1>) # It has no hot loop.
+endif()
 target_compile_definitions(vramtrace_cli PRIVATE VRAMTRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vramtrace_cli PRIVATE vramtrace_report deps::backward deps::cli11
                                             ${CMAKE_DL_LIBS})
