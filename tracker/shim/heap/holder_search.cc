@@ -270,14 +270,21 @@ class HolderSearch {
     }
     edges = std::move(kept);
     // An autograd node may have an old word in a field that it does not use: LibTorch copies empty
-    // optionals from the stack. So its words give way where the count has no room for them.
-    const auto is_claim = [&](const RawEdge& edge) {
-      return IsSure(edge) || graph_.nodes[edge.from].IsVectorStorage();
+    // optionals from the stack, and after a late import no node was cleared. So its words give way
+    // where other holders use up the count.
+    const auto may_be_old = [&](const RawEdge& edge) {
+      const DynamicType* source = ObjectTypeOf(edge.from);
+      return source != nullptr && source->node_class == NodeClass::kAutogradNode &&
+             (is_attached_late || source->name != "N5torch8autograd14AccumulateGradE");
     };
-    if ((is_attached_late || chunk.node_class == NodeClass::kTensor) &&
-        std::ranges::count_if(edges, is_claim) > chunk.strong) {
+    const auto is_other_holder = [&](const RawEdge& edge) {
+      return (IsSure(edge) || graph_.nodes[edge.from].IsVectorStorage()) && !may_be_old(edge);
+    };
+    if ((is_attached_late && std::ranges::count_if(edges, IsSure) > chunk.strong) ||
+        (chunk.node_class == NodeClass::kTensor &&
+         std::ranges::count_if(edges, is_other_holder) >= chunk.strong)) {
       for (RawEdge& edge : edges) {
-        if (ClassOf(edge.from) == NodeClass::kAutogradNode) edge.evidence = Evidence::kLeftover;
+        if (may_be_old(edge)) edge.evidence = Evidence::kLeftover;
       }
     }
     if (std::count_if(edges.begin(), edges.end(), IsSure) >= chunk.strong) KeepSureIfAny(edges);
