@@ -135,7 +135,8 @@ def test_a_deleted_model_that_a_trainer_keeps_is_held():
         "del base\ntrain(model)",
         "models = {}\ndef load():\n    model = build()\n    models['a'] = model\n"
         "load()\nother = build()\ntrain(other)\ntrain(models['a'])",
-        "for k in range(3):\n    model = build()\n    train(model)\n    if k == 0:\n        best = model",
+        "for k in range(3):\n    model = build()\n    train(model)\n"
+        "    if k == 0:\n        best = model",
     ],
     ids=["replaced", "wrapped", "stored", "best"],
 )
