@@ -48,7 +48,9 @@ def test_earlier_folds_leftovers_are_named_with_their_holder():
     assert (finding["bytes"], finding["holders"][0][0]) == (2 * fold * UNIT, "__main__.history")
     if not HAS_GPU:
         assert f"you tried to allocate {3 * UNIT} bytes" in run.stderr
-    assert re.search(rf"vramtrace: each fold leaves .* will run out in fold {fold}\n", run.stderr)
+    # It takes three folds to prove a rise.
+    warning = re.search(rf"vramtrace: each fold leaves .* run out in fold {fold}\n", run.stderr)
+    assert bool(warning) == (fold >= 3)
 
     assert run.report.process["devices"][DEVICE]["forecast"]["oom_fold"] == fold
 

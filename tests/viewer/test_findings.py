@@ -109,7 +109,7 @@ def test_the_flame_graph_zooms_by_pointer_and_by_keys(view):
     flame = page.locator(".flame")
     whole = flame.bounding_box()["width"]
     built = flame.get_by_role("button", name="kfold.py:72")
-    assert built.bounding_box()["width"] == pytest.approx(whole * 12.6 / 219, rel=0.02)
+    assert built.bounding_box()["width"] == pytest.approx(whole * 12.6 / 224.5, rel=0.02)
     built.click()
     assert built.bounding_box()["width"] == pytest.approx(whole)
     page.keyboard.press("ArrowDown")

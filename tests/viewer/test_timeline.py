@@ -1,6 +1,7 @@
 """The chart of memory over time, by pointer and by keyboard."""
 
 import re
+import shutil
 from itertools import pairwise
 
 import pytest
@@ -189,7 +190,10 @@ def test_a_snapshot_is_marked_in_the_log_beside_it(view, leak):
     expect(page.locator("#flame .flame button").first).to_contain_text("18.0 MiB")
 
 
-def test_without_its_events_a_run_is_drawn_from_its_snapshot(view):
-    page = view("report", ROOT / "tests/fixtures/kfold_py")
+def test_without_its_events_a_run_is_drawn_from_its_snapshot(view, tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/kfold_py", tmp_path / "run")
+    (log,) = folder.glob("*/events.vrt")
+    log.unlink()
+    page = view("report", folder)
     expect(page.locator("#chart .thinned")).to_contain_text("from a snapshot")
     expect(page.locator("#chart .peak")).to_have_text("peak 224.5 MiB")
