@@ -8,6 +8,7 @@
 #include "tracker/analysis/growth/by_step.h"
 #include "tracker/analysis/leaks/describe.h"
 #include "tracker/analysis/summary/answer.h"
+#include "tracker/common/format/chunk.h"
 #include "tracker/read/run/files.h"
 
 namespace vramtrace::analysis {

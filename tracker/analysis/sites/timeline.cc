@@ -43,7 +43,7 @@ absl::StatusOr<std::vector<Block>> LiveAfter(trace::Trace& trace, format::Device
                                              uint64_t events) {
   LiveBlocks live;
   uint64_t seen = 0;
-  const absl::Status status = trace.Replay({[&](const trace::Event& event) {
+  absl::Status status = trace.Replay({[&](const trace::Event& event) {
     if (event.block.device == device && seen++ < events) live.Apply(event);
   }});
   if (!status.ok()) return status;
@@ -59,7 +59,7 @@ absl::StatusOr<ImportedTimeline> TimelineOf(Sites& sites, format::Device device)
       timeline.points.push_back(
           {timeline.points.size() * width, level.live, level.live, level.reserved});
   };
-  const absl::Status status = sites.trace().Replay({[&](const trace::Event& event) {
+  absl::Status status = sites.trace().Replay({[&](const trace::Event& event) {
     if (event.block.device != device) return;
     if (event.time != 0) add_points_until(event.time);
     level.Apply(event);
