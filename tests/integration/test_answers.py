@@ -75,7 +75,7 @@ def program(loop, holder, ending, scope, rows):
     return f"{PRELUDE}ROWS = {rows}\n{body}"
 
 
-@pytest.mark.parametrize(("loop", "holder", "ending", "scope", "rows"), cases())
+@pytest.mark.parametrize(("loop", "holder", "ending", "scope", "rows"), list(cases()))
 def test_the_answer_follows_from_the_holder_alone(loop, holder, ending, scope, rows):
     run = track(program(loop, holder, ending, scope, rows), check=False)
     process, text = run.report.process, run.report.text
@@ -144,6 +144,22 @@ def test_a_model_that_is_in_use_is_not_held(body):
     report = track(PRELUDE + TRAINER + body).report
     assert report.process["answer"] == "clean", report.text
     assert report.text.startswith("No leak. ")
+
+
+def test_a_held_model_is_why_the_next_does_not_fit():
+    source = """
+        import torch
+        def load():
+            return torch.nn.Sequential(*[torch.nn.Linear(1024, 1024) for _ in range(8)])
+        model = load()
+        pipeline = {"model": model}
+        del model
+        model = load()
+    """
+    process = track(source, options=["--budget", "48MiB"], check=False).report.process
+    (oom,) = process["ooms"]
+    assert (process["answer"], oom["cause"]) == ("oom", "retained")
+    assert oom["findings"][0]["let_go"]["variable"] == "model"
 
 
 def test_the_gate_can_limit_the_peak():

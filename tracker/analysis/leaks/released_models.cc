@@ -19,7 +19,7 @@ constexpr size_t kMostVariableSets = 16;
 struct Bindings {
   std::set<std::string> variables;
   Release release;
-  bool is_running = false;  // One of those statements has not finished.
+  bool is_running = false;  // The outermost of them has not finished.
 };
 
 class BindingFinder {
@@ -45,7 +45,8 @@ class BindingFinder {
       if (!frame.is_user || !frame.is_python || frame.function.ends_with("__init__")) continue;
       const auto source = sources_.find({frame.file, frame.line});
       if (source == sources_.end()) return {};  // It may assign anything.
-      bindings.is_running |= running_.contains({frame.file, frame.line});
+      if (!source->second->targets.empty())
+        bindings.is_running = running_.contains({frame.file, frame.line});
       for (const std::string& target : source->second->targets) {
         // Whether an attribute still has it is not known, since its object is not.
         if (target.find('.') != std::string::npos) return {};
