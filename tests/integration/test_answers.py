@@ -92,6 +92,21 @@ def test_the_answer_follows_from_the_holder_alone(loop, holder, ending, scope, r
     assert kept - 512 * 4096 <= to_fix[0]["bytes"] <= kept * 1.5, text
 
 
+def test_a_graph_from_the_middle_of_a_step_does_not_say_what_a_cut_frees():
+    source = PRELUDE + textwrap.dedent("""
+        def evaluate(model):
+            total = 0
+            for _ in range(30):
+                total += model(torch.randn(256, 256, device=DEVICE)).tanh().sum()
+        evaluate(build())
+    """)
+    report = track(source).report
+    (finding,) = (f for f in report.findings(DEVICE) if f["fix"])
+    assert finding["holders"][0][0] == "evaluate(): total"
+    assert finding["bytes_freed_by_cut"] is None
+    assert "frees nothing" not in report.text
+
+
 TRAINER = """
 class Trainer:
     def __init__(self, model):

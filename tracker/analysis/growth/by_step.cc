@@ -14,10 +14,6 @@ namespace {
 
 using format::Block;
 
-CallChain ChainOf(const Block& block, const NamedStacks& stacks) {
-  return analysis::ChainOf(block.device, stacks.RecordOf(block.stack));
-}
-
 // With each step as a fold, the holder is where the steps' leftovers part ways.
 std::vector<Suspect> GroupBySteps(HeapModel& heap, const Blocks& blocks, const StepHistory& history,
                                   size_t explained) {
@@ -139,6 +135,8 @@ std::vector<Suspect> FindSuspectsOfLaterSteps(HeapModel& heap, Blocks& piling,
   }
   for (const auto& [suspect, count] : inferred) {
     suspect->confidence = std::max(suspect->confidence, Confidence::kLikely);
+    // The graph is of the middle of a step, whose own temporaries may have held the pile too.
+    suspect->after_cut.clear();
     suspect->remarks.push_back(absl::StrCat(
         "The bytes are as at the program's last allocation. The holders were read earlier, and ",
         count, " newer blocks are placed here because the same calls made them."));

@@ -16,10 +16,14 @@ constexpr size_t kFewestStepsWithoutLog = 6;
 // survivor has. A list that is emptied in each epoch may well be longer in the last.
 constexpr uint64_t kAgePerDroppedLife = 4;
 
+uint32_t FrameOf(const format::Stack& stack) {
+  return stack.python != 0 ? stack.python : stack.native;
+}
+
 }  // namespace
 
-CallChain ChainOf(format::Device device, const format::Stack& stack) {
-  return {device, stack.python != 0 ? stack.python : stack.native};
+CallChain ChainOf(const format::Block& block, const NamedStacks& stacks) {
+  return {block.device, FrameOf(stacks.RecordOf(block.stack))};
 }
 
 StepHistory::StepHistory(const format::Steps& steps) : boundaries_(steps.first_blocks) {
@@ -35,7 +39,7 @@ StepHistory::StepHistory(const format::Steps& steps, const format::History& log)
   for (const auto& [id, lives] : log.lives_by_stack()) {
     const format::Stack* stack = log.state().FindStack(id);
     if (stack == nullptr) continue;
-    for (const uint64_t life : lives) format::AddLife(life, lives_[ChainOf(0, *stack).second]);
+    for (const uint64_t life : lives) format::AddLife(life, lives_[FrameOf(*stack)]);
   }
   if (log.steps().empty()) return;
   const uint64_t logged = log.steps().front().first_block;
@@ -57,7 +61,7 @@ bool StepHistory::HasDroppedOldItems(const std::vector<Survivor>& blocks, const 
   const uint64_t least = std::max((end_block_ - oldest) / kAgePerDroppedLife, 2 * period);
   uint64_t bytes = 0;
   for (const Survivor& survivor : blocks) {
-    const auto lives = lives_.find(ChainOf(0, stacks.RecordOf(survivor.block->stack)).second);
+    const auto lives = lives_.find(FrameOf(stacks.RecordOf(survivor.block->stack)));
     if (lives != lives_.end() && lives->second.back() >= least) bytes += survivor.block->size;
   }
   return bytes > BytesOf(blocks) / 2;

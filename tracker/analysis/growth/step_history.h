@@ -14,7 +14,7 @@ namespace vramtrace::analysis {
 // One chain of calls in the program's own language. The interpreter's native calls change as it
 // warms up, so they are no part of it. It is the same in a process's log and in its snapshots.
 using CallChain = std::pair<format::Device, uint32_t>;
-CallChain ChainOf(format::Device device, const format::Stack& stack);
+CallChain ChainOf(const format::Block& block, const NamedStacks& stacks);
 
 class StepHistory {
  public:

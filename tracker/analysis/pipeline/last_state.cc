@@ -36,13 +36,12 @@ void AddLaterFolds(const Snapshot& last, const NamedStacks& stacks,
                    const std::vector<Survivor>& live, const ProcessResult& result,
                    Finding& finding) {
   std::set<CallChain> chains;
-  for (const Survivor& one : live)
-    chains.insert(ChainOf(one.block->device, stacks.RecordOf(one.block->stack)));
+  for (const Survivor& one : live) chains.insert(ChainOf(*one.block, stacks));
   const uint64_t newest = std::ranges::max(finding.block_ids);
   const size_t known = finding.blocks;
   for (const Block& block : last.blocks) {
     if (block.id <= newest || block.id >= result.folds.back().first_block ||
-        !chains.contains(ChainOf(block.device, stacks.RecordOf(block.stack))))
+        !chains.contains(ChainOf(block, stacks)))
       continue;
     finding.bytes += block.size;
     ++finding.blocks;
@@ -104,12 +103,10 @@ Blocks Unexplained(const Snapshot& last, const NamedStacks& stacks, uint64_t fir
   }
   std::set<CallChain> released;
   for (const Block* block : blocks) {
-    if (!at_exit.contains(block->id))
-      released.insert(ChainOf(block->device, stacks.RecordOf(block->stack)));
+    if (!at_exit.contains(block->id)) released.insert(ChainOf(*block, stacks));
   }
-  std::erase_if(blocks, [&](const Block* block) {
-    return !released.contains(ChainOf(block->device, stacks.RecordOf(block->stack)));
-  });
+  std::erase_if(blocks,
+                [&](const Block* block) { return !released.contains(ChainOf(*block, stacks)); });
   return blocks;
 }
 

@@ -7,6 +7,7 @@
 #include "tracker/read/records/replay.h"
 #include "tracker/read/run/failures.h"
 #include "tracker/read/run/files.h"
+#include "tracker/read/run/fold_files.h"
 #include "tracker/read/run/process_state.h"
 #include "tracker/read/run/run_folder.h"
 #include "tracker/read/run/salvage.h"
@@ -31,8 +32,7 @@ bool HasLog(const fs::path& folder) { return Exists(folder / format::kLogFile); 
 // Adds what the snapshots have and a log with no end lacks.
 void Recover(ProcessFolder& process, Traits& traits) {
   RecoverFolds(process.path, process.log);
-  traits.has_folds |=
-      !process.log.folds.empty() && process.log.folds.front().kind() != format::FoldKind::kWholeRun;
+  traits.has_folds |= HasFolds(process);
   if (!IsCut(process.log)) return;
   RecoverOoms(process.path, process.log);
   traits.has_failed |= !traits.is_loader;
