@@ -91,7 +91,9 @@ def job():
 
 def test_a_log_is_exported_without_its_binaries():
     done = vramtrace("export", FIXTURES / "kfold_cc", "--to", "pytorch", "-o", new_folder() / "out")
-    assert done.stderr.count("is missing") <= 4  # Not a line for each binary that is missing.
+    thinned, *others = done.stderr.splitlines()
+    assert "outgrew --max-log" in thinned
+    assert len(others) <= 6  # Not a line for each binary that is missing.
     assert for_viewer(FIXTURES / "kfold_cc")["device_traces"][0]
 
 
