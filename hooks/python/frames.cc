@@ -47,6 +47,15 @@ Frame Frame::In(const Object* object) {
   return Frame(state >= kClearedFrameState ? 0 : AddressOf(object) + py.layout.generator.frame);
 }
 
+std::vector<Object*> Frame::SlotsIfRunning(const Object* object) {
+  const Frame frame = object->type != py.PyFrame_Type ? In(object) : Frame(0);
+  if (!frame || FieldOf<int8_t>(object, py.layout.generator.state) != kExecutingFrameState)
+    return {};
+  std::vector<Object*> slots(ItemsOf(FieldOf(frame.code(), py.layout.code.slot_names)).size());
+  for (size_t i = 0; i < slots.size(); ++i) slots[i] = frame.Slot(i);
+  return slots;
+}
+
 uint32_t Frame::Offset() const {
   return py.layout.minor == 10 ? position() * 2
                                : position() - AddressOf(code()) - py.layout.code.instructions;

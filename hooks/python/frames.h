@@ -32,6 +32,9 @@ class Frame {
   // The frame of a frame object, or of a generator or coroutine from 3.11. Else a null one.
   static Frame In(const Object* object);
 
+  // The values of a running generator's or coroutine's slots, from 3.11. Else none.
+  static std::vector<Object*> SlotsIfRunning(const Object* object);
+
   explicit operator bool() const { return address_ != 0; }
   uintptr_t address() const { return address_; }
   Frame Caller() const { return Frame(Load(address_ + py.layout.frame.previous)); }

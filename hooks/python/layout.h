@@ -35,7 +35,7 @@ inline constexpr size_t kDequeMaxLength = 64;   // Nor this. It is -1 for no bou
 }  // namespace offset
 
 inline constexpr uint8_t kFreeVariableKind = 0x80;  // In a code object's `slot_kinds`.
-inline constexpr int8_t kExecutingFrameState = 0;   // In 3.10.
+inline constexpr int8_t kExecutingFrameState = 0;
 inline constexpr int8_t kClearedFrameState = 4;
 inline constexpr uint8_t kFirstMarkerOwner = 3;    // From 3.12. See Frame::IsMarker.
 inline constexpr uintptr_t kReferenceTagBits = 3;  // From 3.14, a frame's references have flags.

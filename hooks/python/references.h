@@ -1,11 +1,14 @@
 // What a Python object refers to, read without running Python code.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <exception>
 #include <functional>
+#include <vector>
 
 #include "hooks/python/api.h"
+#include "hooks/python/frames.h"
 #include "tracker/shim/heap/heap_map.h"
 #include "tracker/shim/heap/raw_graph.h"
 
@@ -40,12 +43,19 @@ class References {
   void ForEach(Object* object, const Visit& visit) {
     struct Context {
       const Visit& visit;
+      // A running frame is a root, so its generator would count these references a second time.
+      std::vector<Object*> in_frame;
       std::exception_ptr error;
-    } context{visit, nullptr};
+    } context{visit, Frame::SlotsIfRunning(object), nullptr};
     const Visitor relay = [](Object* referent, void* argument) {
       Context& context = *static_cast<Context*>(argument);
       try {  // Nothing may be thrown through the interpreter's frames.
-        if (referent != nullptr) context.visit(referent, format::Evidence::kTraversed);
+        if (const auto slot = std::ranges::find(context.in_frame, referent);
+            slot != context.in_frame.end()) {
+          *slot = nullptr;
+        } else if (referent != nullptr) {
+          context.visit(referent, format::Evidence::kTraversed);
+        }
         return 0;
       } catch (const std::bad_alloc&) {
         context.error = std::current_exception();

@@ -115,6 +115,18 @@ CLEAN = {
                     spare = mebibyte()
         main()
     """,
+    "in_a_coroutine": """
+        def build():
+            return Net()
+        async def main():
+            for k in range(3):
+                model = build()
+                loss = fit(model)
+        try:
+            main().send(None)
+        except StopIteration:
+            pass
+    """,
     "data_of_an_outer_loop": """
         for dataset in range(1):
             data = mebibyte()
