@@ -83,7 +83,7 @@ std::optional<Reference> LibTorchField(const Objects& objects, std::span<const E
   if (meta != edges.end()) {
     hop.edge = *meta;
     if (const format::Edge& edge = graph.edge(*meta); edge.to == hop.to && is_to_tensor)
-      return {{edge.offset == kGradOffset ? Reference::kGrad : Reference::kViewBase}};
+      return {{IsGrad(edge) ? Reference::kGrad : Reference::kViewBase}};
     // At most a control block lies between AutogradMeta and its node.
     const bool is_direct = edges.end() - meta <= 2;
     return {{objects.IsAutogradNode(hop.to) && is_direct ? Reference::kGradFn : Reference::kHook}};

@@ -9,8 +9,9 @@
 
 namespace vramtrace::analysis {
 
-// Of .grad in AutogradMeta, after the vtable pointer and a name. A view's base comes much later.
-inline constexpr int64_t kGradOffset = 40;
+// Takes an edge from an AutogradMeta to a tensor. .grad follows the vtable pointer and a name, of
+// 32 bytes or, in the old string ABI, 8. A view's base comes much later.
+inline bool IsGrad(const format::Edge& edge) { return edge.offset <= 40; }
 
 class Objects {
  public:

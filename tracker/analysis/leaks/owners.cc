@@ -114,8 +114,8 @@ void Owners::ReadGraph(NodeId block, BlockOwner& owner) const {
                              graph.edge(graph.Incoming(edge.from)[0]).from == tensor;
       if (owner.role == Role::kUnknown && heap_.objects.TypeOf(edge.from) == "AccumulateGrad")
         owner.is_leaf = true;
-      is_only_a_base &= from_twin || (from_meta && edge.offset != kGradOffset);
-      if (!from_meta || edge.offset != kGradOffset || owner.role == Role::kWeight) continue;
+      is_only_a_base &= from_twin || (from_meta && !IsGrad(edge));
+      if (!from_meta || !IsGrad(edge) || owner.role == Role::kWeight) continue;
       owner.role = Role::kGradient;
       for (const NodeId weight : Holders(edge.from, NodeClass::kTensor)) {
         if (const format::Owner* noted = NotedOwnerOfTensor(weight)) {
