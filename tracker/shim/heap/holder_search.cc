@@ -324,6 +324,13 @@ class HolderSearch {
     if (std::count_if(edges.begin(), edges.end(), IsSure) >= chunk.strong) KeepSureIfAny(edges);
   }
 
+  // Such as MulBackward1. No field of it owns a Python object, but a Scalar's padding may have an
+  // old word that points to one.
+  bool IsOperatorsNode(NodeId id) {
+    const DynamicType* type = ObjectTypeOf(id);
+    return type != nullptr && type->name.starts_with("N5torch8autograd9generated");
+  }
+
   // Keeps scanned edges to a Python object only while they could explain its reference count. A
   // twin is a TensorImpl or StorageImpl and its Python wrapper, which point to each other.
   void JudgePython(NodeId id, Edges& edges) {
@@ -344,7 +351,7 @@ class HolderSearch {
       const bool is_old_twin =
           source.node_class == NodeClass::kTensor || source.node_class == NodeClass::kStorage;
       if ((!keeps_twin && !is_old_twin) || FindEdge(id, edge.from) == nullptr) {
-        return edge.target_offset != 0;
+        return edge.target_offset != 0 || IsOperatorsNode(edge.from);
       }
       if (keeps_twin ? source.strong == 1 : edge.target_offset == 0) return true;
       edge.evidence = Evidence::kTwin;
