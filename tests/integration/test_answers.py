@@ -297,3 +297,19 @@ def test_a_deque_that_is_not_yet_full_is_a_leak_only_if_its_bound_is_far_off(mos
     report = track(source).report
     assert report.process["answer"] == answer
     assert ("stops at 4000 items, which is about 3.9 GiB" in report.text) == (answer == "leak")
+
+
+@pytest.mark.parametrize(
+    ("most", "budget", "answer"),
+    [(8, "1GiB", "clean"), (40, "64MiB", "leak"), (80, "1GiB", "leak")],
+)
+def test_a_deque_that_folds_fill_is_no_leak_if_its_bound_is_near_and_fits(most, budget, answer):
+    source = PRELUDE + textwrap.dedent(f"""
+        recent = collections.deque(maxlen={most})
+        def fold():
+            recent.append(torch.zeros(1 << 20, device=DEVICE))
+        for _ in range(5):
+            fold()
+    """)
+    report = track(source, fold="fold", options=["--budget", budget]).report
+    assert report.process["answer"] == answer, report.text

@@ -141,6 +141,7 @@ std::vector<Growth> GrowthByFold(HeapModel& last, std::span<const Suspect> suspe
   std::map<std::pair<format::Device, std::string>, Pool> by_site;
   for (size_t i = 0; i < suspects.size(); ++i) {
     const Suspect& suspect = suspects[i];
+    if (suspect.is_bounded) continue;
     Levels levels = LevelsOf(suspect, i, folds, earlier);
     if (has_died && levels.size() > 2) levels.pop_back();
     const uint64_t released = earlier.back().released[i];

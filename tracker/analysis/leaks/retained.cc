@@ -197,20 +197,33 @@ void CountItems(const HeapModel& heap, const Group& group, Suspect& suspect) {
   if (items.size() >= holder.all_items) suspect.bytes_per_item = BytesOf(group) / items.size();
 }
 
-// A bound that is far off may lie beyond the card, and one on kept graphs only hides a mistake.
+// How far the peak could rise, as of the last fold that knew the device's capacity.
+uint64_t RoomOn(format::Device device, const format::Snapshot& snapshot) {
+  uint64_t room = UINT64_MAX;
+  for (const format::Fold& fold : snapshot.folds) {
+    for (const format::Usage& usage : fold.usage) {
+      if (usage.device == device && usage.capacity != 0)
+        room = usage.capacity - std::min(usage.capacity, usage.unmapped_peak());
+    }
+  }
+  return room;
+}
+
+// A bound does not count if it is far off or beyond the card. One on kept graphs hides a mistake.
 void NoteBound(const HeapModel& heap, const Group& group, Suspect& suspect) {
   constexpr uint64_t kFarthestBound = 10;  // In multiples of the length.
   const Hop& hop = group.front()->hop_to_cut();
   const format::Node& deque = heap.graph.node(hop.from);
   if (deque.max_length == 0 || deque.size == 0 || !hop.IsItem()) return;
+  const double times = static_cast<double>(deque.max_length) / static_cast<double>(deque.size);
+  const auto when_full =
+      static_cast<uint64_t>(std::min(static_cast<double>(BytesOf(group)) * times, 1e18));
   suspect.is_bounded = deque.max_length <= kFarthestBound * deque.size &&
+                       when_full - BytesOf(group) <= RoomOn(suspect.device(), heap.snapshot) &&
                        !advice::Any<advice::IsGradFn>(suspect.holders.front());
   if (deque.size == deque.max_length) return;
-  const double times = static_cast<double>(deque.max_length) / static_cast<double>(deque.size);
-  const double bytes = std::min(static_cast<double>(BytesOf(group)) * times, 1e18);
   suspect.remarks.push_back(absl::StrCat("This deque stops at ", deque.max_length,
-                                         " items, which is about ",
-                                         FormatSize(static_cast<uint64_t>(bytes)), "."));
+                                         " items, which is about ", FormatSize(when_full), "."));
 }
 
 Suspect SuspectOf(HeapModel& heap, const PathTree& tree, const Group& group,
