@@ -18,17 +18,14 @@ using format::Block;
 std::vector<Suspect> GroupBySteps(HeapModel& heap, const Blocks& blocks, const StepHistory& history,
                                   size_t explained) {
   if (blocks.empty()) return {};
+  heap.periods = history.boundaries();
   // Blocks that are all made anew in each step part ways by item instead.
-  absl::flat_hash_map<uint64_t, int> periods;
-  const std::vector<uint64_t>& starts = history.boundaries();
+  absl::flat_hash_map<uint64_t, int> items;
   for (const Block* block : blocks) {
-    periods[block->id] =
-        static_cast<int>(history.IsRenewed(*block, heap.stacks)
-                             ? starts.size() + periods.size() + 1
-                             : std::ranges::upper_bound(starts, block->id) - starts.begin());
+    if (history.IsRenewed(*block, heap.stacks))
+      items.emplace(block->id, heap.periods.size() + items.size() + 1);
   }
-  heap.periods = starts;
-  heap.items = &periods;
+  heap.items = &items;
   std::vector<Suspect> suspects = FindSuspects(heap, blocks, explained);
   heap.periods = {};
   heap.items = nullptr;

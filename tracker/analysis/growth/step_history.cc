@@ -87,9 +87,8 @@ bool StepHistory::HasDroppedOldItems(const std::vector<Survivor>& blocks, const 
 
 bool StepHistory::IsRenewed(const format::Block& block, const NamedStacks& stacks) const {
   const auto census = censuses_.find(FrameOf(stacks.RecordOf(block.stack)));
-  const auto lives = lives_.find(FrameOf(stacks.RecordOf(block.stack)));
   // Most that were ever made are gone, which in an ordinary pile they are not.
-  return !is_inferred_ && census != censuses_.end() && lives != lives_.end() &&
+  return !is_inferred_ && census != censuses_.end() &&
          census->second.made >=
              census->second.most * census->second.rises / 4 + census->second.most;
 }

@@ -80,8 +80,8 @@ const advice::Library* LibraryOf(HeapModel& heap, const Survivor& survivor) {
 }
 
 int PeriodOf(const HeapModel& heap, const format::Block& block) {
-  if (heap.items != nullptr) return heap.items->contains(block.id) ? heap.items->at(block.id) : 0;
-  if (heap.periods.empty()) return FoldOf(heap.snapshot, block);
+  if (heap.items != nullptr && heap.items->contains(block.id)) return heap.items->at(block.id);
+  if (heap.items == nullptr && heap.periods.empty()) return FoldOf(heap.snapshot, block);
   return static_cast<int>(std::ranges::upper_bound(heap.periods, block.id) - heap.periods.begin());
 }
 

@@ -78,8 +78,8 @@ struct HeapModel {
   std::vector<NodeId> roots;
   absl::flat_hash_set<uint64_t> graph_state;  // The blocks that go with the last CUDA graph.
   std::span<const uint64_t> periods;  // If set, the first blocks of what stands in for the folds.
-  const absl::flat_hash_map<uint64_t, int>* items =
-      nullptr;  // The same by block id. It comes first.
+  // If set, the item that a block is part of, by its id. That goes before its period.
+  const absl::flat_hash_map<uint64_t, int>* items = nullptr;
 
   // The lowest id of the blocks that the roots reach only through the node.
   uint64_t OldestBlockKeptBy(NodeId node);
