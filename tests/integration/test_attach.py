@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -114,6 +115,22 @@ def test_a_healthy_program_is_never_called_clean_nor_leaking():
     with running(TRAINING.replace("is_leaking = True", "is_leaking = False")) as healthy:
         (process,) = attach(healthy.pid, "--duration", "2")
     assert process["answer"] == "unknown"
+
+
+def test_a_pile_that_is_too_small_for_a_leak_is_not_denied():
+    with running(TRAINING.replace("append(output.detach())", "append(torch.ones(16))")) as one:
+        text = vramtrace("attach", one.pid, "--duration", "2").stdout
+    assert "too little to call a leak" in " ".join(text.split())
+    assert "no leak was seen" not in text
+
+
+def test_a_local_variable_s_pile_says_why_it_has_no_release():
+    source = "def main():\n" + textwrap.indent(IDLE, "    ") + "main()\n"
+    with running(source) as one:
+        (process,) = attach(one.pid)
+    finding = held_by(process, "kept")
+    assert finding["release"] is None
+    assert "no statement reaches a function's local variable" in " ".join(finding["remarks"])
 
 
 def test_a_deque_that_is_still_filling_is_no_leak():

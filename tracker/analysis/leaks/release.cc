@@ -271,4 +271,19 @@ std::string ReleasePlan::Finish(const std::vector<Survivor>& blocks, EdgeSet cut
   return bytes_left(alive(cut, 0)) > tolerance ? text + "; import gc; gc.collect()" : text;
 }
 
+std::string WhyNoRelease(const Path& holder) {
+  const std::string start = "`release` cannot free it";
+  switch (holder.steps.empty() ? StepSource::kOmitted : holder.steps.front().source.kind) {
+    case StepSource::kFunction:
+    case StepSource::kSuspendedFunction:
+      return start + ": no statement reaches a function's local variable.";
+    case StepSource::kNativeFunction:
+    case StepSource::kBinary:
+    case StepSource::kThreadLocals:
+      return start + ": no statement reaches what C++ holds.";
+    default:
+      return start + ": no statement is known to free this and nothing that is in use.";
+  }
+}
+
 }  // namespace vramtrace::analysis

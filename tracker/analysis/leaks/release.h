@@ -39,4 +39,7 @@ class ReleasePlan {
   bool is_possible_ = true;
 };
 
+// A sentence for a finding that has no statement.
+std::string WhyNoRelease(const Path& holder);
+
 }  // namespace vramtrace::analysis

@@ -15,6 +15,7 @@
 #include "tracker/analysis/leaks/describe.h"
 #include "tracker/analysis/leaks/devices.h"
 #include "tracker/analysis/leaks/found_folds.h"
+#include "tracker/analysis/leaks/release.h"
 #include "tracker/analysis/leaks/released_models.h"
 #include "tracker/analysis/result/finding_id.h"
 #include "tracker/analysis/summary/answer.h"
@@ -342,6 +343,8 @@ ProcessResult AnalyzeLooks(const Snapshot* first, const Snapshot& last) {
         (finding.traits & advice::kChain) != 0 && finding.release.ends_with(".detach()");
     if (finding.verdict == Verdict::kRetained && !suspects[i].is_collection && !ends_a_chain)
       finding.release.clear();
+    if (finding.release.empty() && !finding.fix.empty() && !finding.holders.empty())
+      finding.remarks.push_back(WhyNoRelease(finding.holders.front()));
   }
   ForecastByTime(result);
   return result;

@@ -72,6 +72,12 @@ std::string LookSentence(const ProcessResult& process, const Answer& answer) {
                           ? "Unknown: one look cannot tell what piles up."
                           : "Unknown: no leak was seen in the " +
                                 DurationText(process.look->watched) + " that it was watched.";
+  if (const auto pile = std::ranges::find_if(process.findings, &Finding::piles_up);
+      pile != process.findings.end()) {
+    start = absl::StrCat("Unknown: ", FormatSize(pile->bytes), " has piled up on ",
+                         format::DeviceName(pile->device),
+                         ", which is too little to call a leak. Watch for longer.");
+  }
   if (answer.device == nullptr) return start;
   uint64_t held = 0;
   for (const Finding& finding : process.findings)
