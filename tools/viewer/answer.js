@@ -15,7 +15,7 @@ const SIGNS = { bad: "✕", warning: "!", good: "✓", plain: "i" };
 /** @param {keyof SIGNS} tone @param {string} text @param {"h1" | "h2"} [tag] */
 export function headline(tone, text, tag = "h1") {
   const sign = el("span", { class: `sign ${tone}`, "aria-hidden": true }, SIGNS[tone]);
-  return el("div", "headline", sign, el(tag, "", text));
+  return el("div", "headline", sign, el(tag, "", ...prose(text)));
 }
 
 /** @param {Scene} scene @param {Index} index @returns {[keyof SIGNS, string]} */

@@ -59,7 +59,7 @@ function failureBody(scene, oom) {
   // Those of a fatal failure are the page's own findings.
   const hasFindings = oom.blames_findings && (oom.survived || oom !== scene.oom);
   return [
-    oom !== scene.oom && el("p", "lead", oom.headline),
+    oom !== scene.oom && el("p", "lead", ...prose(oom.headline)),
     el(
       "div",
       "columns",
