@@ -53,6 +53,9 @@ def parse_options(default_rows: Sequence[str]) -> argparse.Namespace:
         "--seconds", type=float, help=f"of measuring, shared by the time rows ({usual} for all)"
     )
     parser.add_argument("--workers", type=int, help="Python processes, tracked and untracked (8)")
+    parser.add_argument(
+        "--against", type=Path, metavar="PREFIX", help="compare with this install, not other tools"
+    )
     parser.add_argument("--quick", action="store_true", help="a tiny scale, to see that it works")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample here")
     options = parser.parse_args()
@@ -61,6 +64,8 @@ def parse_options(default_rows: Sequence[str]) -> argparse.Namespace:
         parser.error("--workers must be at least 1")
     if options.seconds is not None and not 0 < options.seconds < math.inf:
         parser.error("--seconds must be a positive number")
+    if options.against and not (options.against / "bin/vramtrace").exists():
+        parser.error(f"--against: there is no bin/vramtrace in {options.against}")
     if options.json:
         try:
             options.json.write_text("{}\n")
@@ -116,7 +121,10 @@ def main(default_rows: Sequence[str] = ("time", "size")) -> None:
     cores = sorted(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory(prefix="vramtrace-bench-") as scratch:
         try:
-            measure(options, Setting(Path(scratch), cores, has_gpu(), options.quick), results)
+            other = options.against and options.against.resolve()
+            measure(
+                options, Setting(Path(scratch), cores, has_gpu(), options.quick, other), results
+            )
         except KeyboardInterrupt:
             results.has_failed = True
             results.note("Interrupted.")

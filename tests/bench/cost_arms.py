@@ -16,18 +16,20 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from cost_processes import NO_CARD, PATIENCE, Json, Process, blocks_before, under_run
+from cost_processes import NO_CARD, PATIENCE, Json, Process, Setting, blocks_before, under_run
 from cost_programs import cuda_tool, program
 from cost_results import Failure
 from harness import HERE
 
-UNTRACKED, TRACKED = "untracked", "vramtrace"
+UNTRACKED, TRACKED, OTHER_INSTALL = "untracked", "vramtrace", "the other install"
 YARDSTICK = 'recorder, stacks="all"'
 RECORDERS = {'recorder, stacks="python"': "python", YARDSTICK: "all"}
 MEMRAY, SANITIZER = "memray, native traces", "compute-sanitizer, leak check"
 
 
-def command_for(kind: str, device: str, arm: str, tasks: Sequence[str]) -> list[str]:
+def command_for(
+    kind: str, device: str, arm: str, tasks: Sequence[str], setting: Setting
+) -> list[str]:
     stacks = RECORDERS.get(arm)
     if kind == "python":
         command = [sys.executable, str(HERE / "cost_worker.py"), "--device", device, *tasks]
@@ -39,6 +41,8 @@ def command_for(kind: str, device: str, arm: str, tasks: Sequence[str]) -> list[
         command = [program(kind)]
     if arm == SANITIZER:
         return [cuda_tool("compute-sanitizer"), "--leak-check", "full", *command]
+    if arm == OTHER_INSTALL:
+        return [f"{setting.other_install}/bin/vramtrace", *under_run(command)[1:]]
     return under_run(command) if arm == TRACKED else command
 
 

@@ -29,6 +29,7 @@ class Setting:
     cores: list[int]
     has_gpu: bool
     is_quick: bool
+    other_install: Path | None = None
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from cost_arms import (
     MEMRAY,
+    OTHER_INSTALL,
     RECORDERS,
     SANITIZER,
     TRACKED,
@@ -83,6 +84,8 @@ class Crew:
 
     def _arms(self, pairs: int) -> dict[str, int]:
         """The number of workers in each arm. What the rivals add is large, and needs fewer."""
+        if self._setting.other_install:
+            return dict.fromkeys((UNTRACKED, TRACKED, OTHER_INSTALL), pairs)
         rivals = list(RECORDERS) if self._device == "cuda" else []
         if self._kind == "raw_cuda":
             pairs, rivals = min(pairs, 3), [SANITIZER]
@@ -118,7 +121,7 @@ class Crew:
             tasks = [task for row in self.rows.values() for task in row.tasks]
             for arm, count in self._arms(pairs).items():
                 try:
-                    command = command_for(self._kind, self._device, arm, tasks)
+                    command = command_for(self._kind, self._device, arm, tasks, self._setting)
                 except Failure as failure:
                     if arm in (UNTRACKED, TRACKED):
                         raise
@@ -174,7 +177,7 @@ class Crew:
         elif name in SLOWDOWNS:
             slowdown = first.slowdown()
             self._results.judge(name, f"{slowdown:+.2%}", slowdown.against(SLOWDOWNS[name]))
-        elif name == "allocation":
+        elif name == "allocation" and not self._setting.other_install:
             share = first.added().over(first.added(YARDSTICK))
             self._results.judge(name, f"{share:.3f}", share.against(0.1))
         elif row.tasks == THREADS:

@@ -10,7 +10,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 
-from cost_arms import TRACKED, UNTRACKED, YARDSTICK, Worker
+from cost_arms import OTHER_INSTALL, TRACKED, UNTRACKED, YARDSTICK, Worker
 from cost_results import Failure, Interval
 
 FEWEST_ROUNDS = 3
@@ -34,8 +34,8 @@ class Times:
     def typical(self, arm: str) -> float:
         return statistics.fmean(map(trimmed_mean, self.seconds[arm].values()))
 
-    def _differences(self, arm: str) -> list[list[float]]:
-        base = self.seconds.get(UNTRACKED, {})
+    def _differences(self, arm: str, base_arm: str = UNTRACKED) -> list[list[float]]:
+        base = self.seconds.get(base_arm, {})
         return [
             [own - other for own, other in zip(turns, base[index], strict=False)]
             for index, turns in self.seconds.get(arm, {}).items()
@@ -68,6 +68,11 @@ class Times:
                 if has_yardstick:
                     row.append(f"{self.added(arm).over(self.added(YARDSTICK)).value:.2f}")
             rows.append(row + [""] * (len(rows[0]) - len(row)))
+        if pairs := self._differences(TRACKED, OTHER_INSTALL):
+            more = Interval.of_mean([trimmed_mean(pair) for pair in pairs])
+            share = more.times(1 / self.typical(UNTRACKED))
+            cells = [str(len(pairs)), "", f"{more.times(scale):.3f}", f"{share:+.1%}", "", ""]
+            rows.append([f"{TRACKED}, beyond {OTHER_INSTALL}", *cells])
         return rows
 
 
