@@ -7,11 +7,22 @@ import pytest
 
 from support.device import DEVICE
 from support.paths import EXAMPLES, program
-from support.tracking import MIB, execute, line_of, lines_in, track
+from support.tracking import MIB, execute, line_of, lines_in, python, track
 
 KFOLD_PARAMETERS = (128 + 1) * 1024 + (1024 + 1) * 512 + (512 + 1) * 10
 KFOLD_BYTES = 2 * 4 * KFOLD_PARAMETERS  # Weights and gradients, as floats.
 CYCLE_BYTES = 2 * 4 * (1024 + 1) * 1024
+
+# In some releases, such as 2.6 and 2.8, torch.save leaves what it saved in a reference cycle.
+SAVE_LEAVES_GARBAGE = """
+import gc, io, torch, weakref
+gc.disable()
+tensor = torch.ones(4)
+storage = weakref.ref(tensor.untyped_storage())
+torch.save(tensor, io.BytesIO())
+del tensor
+print(storage() is not None)
+"""
 
 
 def track_kfold(source, *arguments):
@@ -44,8 +55,12 @@ def test_kfold_learns_and_keeps_each_model(source):
 def test_fixed_kfold_does_not_grow(source):
     report = track_kfold(source, "--fixed").report
     assert len(report.process["folds"]) == 5
-    assert report.growth(DEVICE) == 0, report.text
-    assert report.findings(DEVICE) == [], report.text
+    findings = report.findings(DEVICE)
+    if source == "kfold.py" and execute(python(SAVE_LEAVES_GARBAGE)).stdout == "True\n":
+        assert all(f["verdict"] == "collectable" for f in findings), report.text
+        assert all("PyTorchPickler" in str(f["holders"]) for f in findings), report.text
+    else:
+        assert (report.growth(DEVICE), findings) == (0, []), report.text
 
 
 def test_native_cycle_reports_on_itself():
