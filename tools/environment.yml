@@ -3,7 +3,6 @@
 name: vramtrace
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.12
   - pip
