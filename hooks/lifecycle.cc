@@ -100,6 +100,11 @@ void RecordWhyTrackingStopped(std::string_view reason) {
   recorder::MarkUnrecorded(GetSettings().output, reason);
 }
 
+void NoticeStop(std::string_view reason) {
+  RecordWhyTrackingStopped(reason);
+  session::EndIfTrial();
+}
+
 std::vector<format::Pool> LivePools() {
   std::vector<format::Pool> live;
   for (const auto list : {cuda::LivePrivatePools, cuda::LiveStreamPools, cuda::GraphMemoryPools,
@@ -138,7 +143,7 @@ void ConnectParts() {
   // What the program could change: its environment, its directory and its seccomp filters.
   if (IsOnOwnThread()) UseSettingsOfVisit("");
   const Settings& settings = GetSettings();
-  on_stop = RecordWhyTrackingStopped;  // It needs the settings, and cannot afford to read them.
+  on_stop = NoticeStop;  // It needs the settings, and cannot afford to read them.
   heap::NoteSeccompFiltersAtStart();
   heap::NoteForeignAllocator();
 

@@ -1,5 +1,5 @@
-// In a run of `vramtrace fit`, sees each call that would delete or overwrite a file, before it
-// does.
+// In a run of `vramtrace fit`, sees each call of libc that would delete or overwrite a file, before
+// it does. That covers the processes that the command cannot trace.
 #include <fcntl.h>
 
 #include "hooks/loader/prefix_hook.h"
@@ -10,8 +10,8 @@
 namespace vramtrace::process {
 namespace {
 
+using format::Loss;
 using loader::Arguments;
-using session::Loss;
 
 bool IsTrial() { return GetSettings().trial_steps != 0; }
 
@@ -29,6 +29,13 @@ template <size_t kPath>
 void KeepIfTruncated(const Arguments& arguments) {
   if ((arguments[kPath + 1] & O_TRUNC) != 0)
     KeepFile<kPath, kPath != 0, Loss::kContents>(arguments);
+}
+
+// The old name is followed by the new one.
+template <bool kIsAt>
+void KeepRenamed(const Arguments& arguments) {
+  KeepFile<kIsAt ? 1 : 0, kIsAt, Loss::kPlace>(arguments);
+  KeepFile<kIsAt ? 3 : 1, kIsAt, Loss::kName>(arguments);
 }
 
 void KeepIfWritten(const Arguments& arguments) {
@@ -52,9 +59,9 @@ VRAMTRACE_BEFORE(truncate64, KeepFile<0, false, Loss::kContents>);
 VRAMTRACE_BEFORE(unlink, KeepFile<0, false, Loss::kName>);
 VRAMTRACE_BEFORE(remove, KeepFile<0, false, Loss::kName>);
 VRAMTRACE_BEFORE(unlinkat, KeepFile<1, true, Loss::kName>);
-VRAMTRACE_BEFORE(rename, KeepFile<1, false, Loss::kName>);
-VRAMTRACE_BEFORE(renameat, KeepFile<3, true, Loss::kName>);
-VRAMTRACE_BEFORE(renameat2, KeepFile<3, true, Loss::kName>);
+VRAMTRACE_BEFORE(rename, KeepRenamed<false>);
+VRAMTRACE_BEFORE(renameat, KeepRenamed<true>);
+VRAMTRACE_BEFORE(renameat2, KeepRenamed<true>);
 
 }  // namespace
 }  // namespace vramtrace::process

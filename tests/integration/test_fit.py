@@ -1,6 +1,7 @@
 """`vramtrace fit` finds the largest number that fits, and stops each run between two steps."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -81,9 +82,76 @@ def test_old_files_are_put_back_and_a_wrapper_does_not_go_on():
     done = fit(*BUDGET, "--json", "--", "sh", "-ec", script, *python(saves), folder=folder)
     assert done.returncode == 0, done.stderr
     assert [(folder / name).read_text() for name in old] == old
-    assert "and 3 more" in done.stderr
+    assert [done.stderr.count(f"  {folder / name}\n") for name in old] == [1] * len(old)
     assert not (folder / "uploaded").exists()
     assert all(run["steps"] >= 8 for run in json.loads(done.stdout)["runs"] if run["fits"])
+
+
+CLOBBERS = """
+    import ctypes, os, shutil, subprocess, sys, torch
+    from safetensors.torch import save_file
+    torch.ones(int(sys.argv[1]), 1 << 18)
+    save_file({"weight": torch.ones(4)}, "model.safetensors")
+    ctypes.CDLL(None).syscall(87, b"unlinked by a system call")
+    subprocess.run(["/bin/sh", "-c", "echo new > by_a_child_with_no_shim"], env={}, check=True)
+    os.unlink("latest")
+    os.symlink("new", "latest")
+    os.unlink("done")
+    os.replace("best", "best.bak")
+    open("best.bak", "w").write("new")
+    shutil.rmtree("out.old", ignore_errors=True)
+    os.rename("out", "out.old")
+"""
+
+
+@pytest.mark.parametrize("scratch", ["beside them", "on another file system"])
+def test_files_are_put_back_however_they_were_replaced(scratch):
+    folder = new_folder()
+    (folder / "out/deep").mkdir(parents=True)
+    names = ["model.safetensors", "unlinked by a system call", "by_a_child_with_no_shim", "best"]
+    old = {name: name for name in [*names, "out/deep/model"]} | {"done": ""}
+    for name, text in old.items():
+        (folder / name).write_text(text)
+    (folder / "latest").symlink_to("best")
+    time.sleep(0.02)  # A file's time is only as fine as the kernel's tick.
+    variables = ON_CPU | {"TMPDIR": str(new_folder()) if scratch == "beside them" else "/dev/shm"}
+    command = [CLI, "fit", *BUDGET, "--max", "16", "--", *python(CLOBBERS), "{}"]
+    done = execute(command, variables, cwd=folder)
+    assert (done.returncode, done.stderr.count("vramtrace: run ")) == (0, 2), done.stderr
+    assert {name: (folder / name).read_text() for name in old} == old
+    assert (folder / "latest").readlink().name == "best"
+
+
+def test_untraced_runs_still_put_back_what_libc_replaces():
+    folder = new_folder()
+    (folder / "old").write_text("old")
+    time.sleep(0.02)
+    script = "echo new > old; grep TracerPid /proc/self/status # {}"
+    done = fit(*BUDGET, "--no-trace", "--", "sh", "-c", script, folder=folder)
+    assert ((folder / "old").read_text(), done.stderr.count("TracerPid:")) == ("old", 1)
+    assert re.search(r"TracerPid:\D+0\b", done.stderr), done.stderr
+
+
+def test_a_command_that_cannot_be_traced_is_not_run():
+    folder = new_folder()
+    # The outer one traces all under it, and a process has only one tracer.
+    inner = f"{CLI} fit --budget 1GB -- touch ran $(printf '{{%s}}') # {{}}"
+    done = fit(*BUDGET, "--", "sh", "-c", inner, folder=folder)
+    assert "cannot be traced" in done.stderr
+    assert list(folder.iterdir()) == []
+
+
+def test_a_number_at_which_nothing_trains_is_no_answer():
+    source = """
+        import sys, torch
+        rows, model = int(sys.argv[1]), torch.nn.Linear(64, 1024)
+        for _ in range(100 // rows):
+            model(torch.ones(rows, 64)).sum().backward()
+        with torch.no_grad():
+            model(torch.ones(rows, 64))
+    """
+    done = fit(*BUDGET, "--multiple-of", "32", "--max", "256", "--", *python(source), "{}")
+    assert done.stdout.startswith("96 fits in 32.0 MiB. With 128 the program does not train"), done
 
 
 SKIPS_WHAT_FAILS = """
@@ -140,6 +208,7 @@ def test_a_command_that_fails_for_another_reason_is_an_error(command, words):
 def test_wrong_calls_are_refused_before_anything_runs():
     assert "{} where the number goes" in refusal("fit", "--", "python", "train.py")
     assert "is not a size" in refusal("fit", "--budget", "much", "--", "true", "{}")
+    assert "give a unit" in refusal("fit", "--budget", "100", "--", "true", "{}")
     assert "not a whole number" in refusal("fit", "--multiple-of", "0", "--", "true", "{}")
     assert "leave no number" in refusal("fit", "--min", "9", "--max", "8", "--", "true", "{}")
 

@@ -179,6 +179,13 @@ void AppendBytes(const T& value, std::string& bytes) {
 
 }  // namespace
 
+std::optional<SystemCall> SystemCallOf(pid_t thread) {
+  user_regs_struct registers{};
+  if (ptrace(PTRACE_GETREGS, thread, nullptr, &registers) != 0) return std::nullopt;
+  return SystemCall{static_cast<int64_t>(registers.orig_rax),
+                    {registers.rdi, registers.rsi, registers.rdx, registers.r10}};
+}
+
 Sleep SleepIn(const SystemCall& call) {
   const auto unless = [](bool is_unsafe, Sleep sleep) {
     return is_unsafe ? Sleep::kUnsafe : sleep;

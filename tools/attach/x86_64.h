@@ -5,6 +5,7 @@
 // no tracer for that, so the command may be killed at any moment.
 #pragma once
 
+#include <linux/audit.h>
 #include <sys/types.h>
 #include <sys/user.h>
 
@@ -19,6 +20,12 @@ struct SystemCall {
   int64_t number = -1;
   std::array<uint64_t, 4> arguments = {};
 };
+
+// What seccomp calls this machine's system calls.
+inline constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
+
+// The call that a traced thread has stopped at.
+std::optional<SystemCall> SystemCallOf(pid_t thread);
 
 // How a thread that is blocked in a system call would take an interruption.
 enum class Sleep : uint8_t {

@@ -1,7 +1,7 @@
 add_subdirectory(../attach attach)
 add_executable(vramtrace_cli
-  analyze.cc attach.cc diff.cc doctor.cc driver_probe.cc export.cc finish_run.cc fit.cc fix.cc gate.cc
-  html.cc interrupt.cc kept_files.cc looks.cc main.cc metrics.cc preload.cc probe.cc
+  analyze.cc attach.cc diff.cc doctor.cc driver_probe.cc export.cc file_guard.cc finish_run.cc fit.cc fix.cc
+  gate.cc html.cc interrupt.cc kept_files.cc looks.cc main.cc metrics.cc preload.cc probe.cc
   progress_bar.cc release.cc report.cc run.cc scratch.cc screen.cc snapshot.cc supervise.cc
   terminal.cc trial.cc verify.cc watch.cc)
 set_target_properties(vramtrace_cli PROPERTIES OUTPUT_NAME vramtrace

@@ -51,6 +51,7 @@ struct FitOptions {
   std::optional<std::string> most;
   std::optional<std::string> multiple_of;
   std::optional<std::string> fewest_steps;
+  bool is_untraced = false;
   bool as_json = false;
 };
 

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <ranges>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -48,14 +49,17 @@ int FailWithOutput(uint64_t number, const absl::Status& status) {
   return kUsageError;
 }
 
-void SayRestored(const std::set<std::filesystem::path>& files) {
+// Names those that `told` lacks, and adds them to it.
+void SayRestored(std::set<std::filesystem::path> files, std::set<std::filesystem::path>& told) {
+  constexpr size_t kMostNamed = 8;
+  std::erase_if(files, [&](const auto& file) { return !told.insert(file).second; });
   if (files.empty()) return;
-  std::fputs(
-      absl::StrCat("vramtrace: put back what it replaced or deleted: ",
-                   report::Printable(files.begin()->string()),
-                   files.size() > 1 ? absl::StrCat(" and ", files.size() - 1, " more") : "", "\n")
-          .c_str(),
-      stderr);
+  std::string text = "vramtrace: put back what it replaced or deleted:\n";
+  for (const std::filesystem::path& file : files | std::views::take(kMostNamed))
+    absl::StrAppend(&text, "  ", report::Printable(file.string()), "\n");
+  if (files.size() > kMostNamed)
+    absl::StrAppend(&text, "  and ", files.size() - kMostNamed, " more\n");
+  std::fputs(text.c_str(), stderr);
 }
 
 int PrintFit(analysis::FitSearch& search, bool as_json) {
@@ -80,7 +84,10 @@ int Fit(const FitOptions& options, const std::vector<std::string>& command) {
         "--batch-size {}");
   }
   const uint64_t budget = options.budget ? ParseSize(*options.budget).value_or(0) : 0;
-  if (options.budget && (budget < kLeastBudget || budget > kLargestBudget))
+  if (budget != 0 && budget < kLeastBudget)
+    return Fail("--budget: '" + *options.budget + "' is only " + FormatSize(budget) +
+                "; give a unit, as in 16GB");
+  if (options.budget && (budget == 0 || budget > kLargestBudget))
     return Fail("--budget: '" + *options.budget + "' is not a size such as 16GB or 512MiB");
   analysis::NumberRange range;
   uint64_t steps = format::kStepsBetweenPauses;
@@ -100,11 +107,16 @@ int Fit(const FitOptions& options, const std::vector<std::string>& command) {
     unsetenv(variable);
   if (budget != 0) setenv("VRAMTRACE_BUDGET", std::to_string(budget).c_str(), 1);
   std::signal(SIGCHLD, SIG_DFL);
+  sigset_t children;
+  sigemptyset(&children);
+  sigaddset(&children, SIGCHLD);
+  pthread_sigmask(SIG_BLOCK, &children, nullptr);
 
   const InterruptDelay delay;
   const auto start = std::filesystem::file_time_type::clock::now();
   run::Loader loader;
   analysis::FitSearch search(range, budget);
+  std::set<std::filesystem::path> told;
   while (const std::optional<uint64_t> number = search.Next()) {
     absl::StatusOr<ScratchFolder> scratch = ScratchFolder::Make("fit");
     if (!scratch.ok()) return Fail(std::string(scratch.status().message()));
@@ -117,21 +129,26 @@ int Fit(const FitOptions& options, const std::vector<std::string>& command) {
     std::fputs(absl::StrCat("vramtrace: run ", search.trials().size() + 1, ", with ", *number, ": ")
                    .c_str(),
                stderr);
-    absl::StatusOr<analysis::Trial> trial = RunTrial(loader, words, scratch->path());
-    std::fputs(trial.ok() ? (report::TrialText(*trial) + "\n").c_str() : "no result\n", stderr);
+    absl::StatusOr<analysis::Trial> trial =
+        RunTrial(loader, words, scratch->path(), !options.is_untraced);
+    if (trial.ok()) {
+      trial->number = *number;
+      search.Add(std::move(*trial));
+    }
+    std::fputs(
+        trial.ok() ? (report::TrialText(search.trials().back()) + "\n").c_str() : "no result\n",
+        stderr);
     std::set<std::filesystem::path> restored;
     if (const absl::Status status = RestoreFiles(folder, restored); !status.ok()) {
       scratch->Keep();
       return Fail(std::string(status.message()));
     }
-    SayRestored(restored);
+    SayRestored(std::move(restored), told);
     if (IsInterrupted()) return kUsageError;  // The signal takes effect as `delay` ends.
     if (!trial.ok()) return FailWithOutput(*number, trial.status());
-    if (trial->device < 0 && budget == 0)
+    if (search.trials().back().device < 0 && budget == 0)
       return Fail(
           "the command used no card; to fit its CPU tensors, give --budget, such as --budget 4GB");
-    trial->number = *number;
-    search.Add(*std::move(trial));
   }
   return PrintFit(search, options.as_json);
 }

@@ -16,9 +16,7 @@ std::error_code PutBack(const fs::path& kept, const fs::path& place) {
   fs::create_directories(place.parent_path(), error);
   if (!error) fs::rename(kept, place, error);
   if (error != std::errc::cross_device_link) return error;
-  if (fs::copy_file(kept, place, fs::copy_options::overwrite_existing, error))
-    fs::last_write_time(place, fs::last_write_time(kept, error), error);
-  return error;
+  return format::CopyWithTime(kept, place);
 }
 
 }  // namespace

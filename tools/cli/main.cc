@@ -45,6 +45,8 @@ CLI::App* AddFit(CLI::App& app, vramtrace::cli::FitOptions& options) {
       ->type_name("N");
   fit->add_option("--min-steps", options.fewest_steps, "Let each run take at least so many steps")
       ->type_name("N");
+  fit->add_flag("--no-trace", options.is_untraced,
+                "Do without ptrace; then not every overwritten file is put back");
   fit->add_flag("--json", options.as_json, "Print JSON");
   return fit;
 }

@@ -1,19 +1,23 @@
 #include "tools/cli/trial.h"
 
 #include <fcntl.h>
-#include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstring>
 #include <deque>
 #include <fstream>
+#include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "tools/cli/file_guard.h"
 #include "tools/cli/interrupt.h"
 #include "tracker/analysis/pipeline/trials.h"
+#include "tracker/common/base/descriptor.h"
 #include "tracker/common/format/trial.h"
 #include "tracker/read/run/files.h"
 #include "tracker/read/run/salvage.h"
@@ -22,37 +26,76 @@
 namespace vramtrace::cli {
 namespace {
 
-constexpr useconds_t kPollInMicroseconds = 10'000;
+constexpr std::chrono::milliseconds kTrialPoll(10);
 constexpr std::chrono::seconds kTimeToStop(10);  // A large process takes a while to die.
 constexpr size_t kMostOutputLines = 15;
 
-// In a process group of its own, so that its workers can be ended with it.
-absl::StatusOr<pid_t> StartTrial(std::vector<std::string>& command, const std::string& output) {
+// What the child tells its parent if it cannot become the command.
+struct StartFailure {
+  bool is_of_guard = false;
+  int error = 0;
+};
+
+// Returns only if it fails. It waits for a byte from its parent, which traces it meanwhile.
+StartFailure ExecTrial(char* const* arguments, const char* output, int parent, bool is_traced) {
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  char go = 0;
+  if (read(parent, &go, 1) != 1 ||
+      dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0 ||
+      dup2(open(output, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR), STDOUT_FILENO) < 0 ||
+      dup2(STDOUT_FILENO, STDERR_FILENO) < 0)
+    return {false, errno};
+  if (is_traced && !FileGuard::FilterOwnCalls()) return {true, errno};
+  execvp(arguments[0], arguments);
+  return {false, errno};
+}
+
+absl::Status StatusOf(const StartFailure& failure, const std::string& program) {
+  if (failure.is_of_guard) {
+    return absl::PermissionDeniedError(absl::StrCat(
+        "the command cannot be traced (", std::strerror(failure.error),
+        "), so a file that it overwrites might not be put back; save your checkpoints elsewhere, "
+        "and give --no-trace"));
+  }
+  return absl::NotFoundError(
+      absl::StrCat("cannot run ", program, ": ",
+                   failure.error == ENOENT ? "command not found" : std::strerror(failure.error)));
+}
+
+// In a process group of its own, so that its workers can be ended with it. `guard` may be null.
+absl::StatusOr<pid_t> StartTrial(std::vector<std::string>& command, const std::string& output,
+                                 FileGuard* guard) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (std::string& word : command) arguments.push_back(word.data());
   arguments.push_back(nullptr);
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, output.c_str(), O_WRONLY | O_CREAT,
-                                   S_IRUSR | S_IWUSR);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-  pid_t child = 0;
-  const int error =
-      posix_spawnp(&child, arguments[0], &files, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error == 0) return child;
-  return absl::NotFoundError(
-      absl::StrCat("cannot run ", command.front(), ": ",
-                   error == ENOENT ? "command not found" : std::strerror(error)));
+  std::array<int, 2> ends = {};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return StatusOf({false, errno}, command.front());
+  Descriptor own(ends[0]);
+  Descriptor childs(ends[1]);
+  const pid_t child = fork();
+  if (child < 0) return StatusOf({false, errno}, command.front());
+  if (child == 0) {
+    own.Close();
+    const StartFailure failure =
+        ExecTrial(arguments.data(), output.c_str(), childs.get(), guard != nullptr);
+    _exit(static_cast<int>(send(childs.get(), &failure, sizeof failure, MSG_NOSIGNAL)));
+  }
+  childs.Close();
+  setpgid(child, child);
+  StartFailure failure;
+  if (guard != nullptr && !guard->Trace(child)) {
+    failure = {true, errno};
+  } else if (send(own.get(), "", 1, MSG_NOSIGNAL) != 1 ||
+             recv(own.get(), &failure, sizeof failure, MSG_WAITALL) != sizeof failure) {
+    return child;  // Its exec has closed the socket.
+  }
+  kill(child, SIGKILL);
+  waitpid(child, nullptr, 0);
+  return StatusOf(failure, command.front());
 }
 
 // Lets each paused process go on, unless one has shown enough.
@@ -76,18 +119,21 @@ bool RecordsInto(uint32_t pid, const std::filesystem::path& run) {
   return false;
 }
 
-// A launcher may have put its ranks in sessions of their own. The next run needs their memory.
-void EndProcesses(pid_t group, const std::filesystem::path& run) {
-  kill(-group, SIGKILL);
+// A launcher may have its ranks started by a daemon. The next run needs their memory. Returns the
+// child's wait status.
+int EndProcesses(pid_t child, FileGuard& guard, const std::filesystem::path& run) {
+  kill(-child, SIGKILL);
+  const int status = guard.EndAll(child, std::chrono::steady_clock::now() + kTimeToStop);
   const auto deadline = std::chrono::steady_clock::now() + kTimeToStop;
   for (const std::filesystem::path& folder : run::EntriesIfAny(run)) {
     const absl::StatusOr<format::Process> process = run::IdentifyProcess(folder);
     while (process.ok() && RecordsInto(process->pid, run) &&
            std::chrono::steady_clock::now() < deadline) {
       kill(static_cast<pid_t>(process->pid), SIGKILL);
-      usleep(kPollInMicroseconds);
+      std::this_thread::sleep_for(kTrialPoll);
     }
   }
+  return status;
 }
 
 std::string EndOfOutput(const std::string& path) {
@@ -105,34 +151,36 @@ std::string EndOfOutput(const std::string& path) {
 }  // namespace
 
 absl::StatusOr<analysis::Trial> RunTrial(run::Loader& loader, std::vector<std::string> command,
-                                         const std::filesystem::path& folder) {
+                                         const std::filesystem::path& folder, bool is_traced) {
   const std::filesystem::path run = RunOfTrial(folder);
   setenv("VRAMTRACE_OUTPUT", run.c_str(), 1);
-  const absl::StatusOr<pid_t> child = StartTrial(command, folder / "output");
+  FileGuard guard(run);
+  const absl::StatusOr<pid_t> child =
+      StartTrial(command, folder / "output", is_traced ? &guard : nullptr);
   if (!child.ok()) return child.status();
 
   bool is_enough = false;
   // It is left unreaped until its group is ended, so that the group's id stays its own.
-  for (siginfo_t ended{}; !IsInterrupted() && !is_enough; usleep(kPollInMicroseconds)) {
-    if (waitid(P_PID, *child, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid != 0) break;
-    is_enough = HasShownEnough(loader, run);
+  absl::StatusOr<bool> has_ended = false;
+  while (has_ended.ok() && !*has_ended && !IsInterrupted() && !is_enough) {
+    has_ended = guard.Serve(*child, kTrialPoll);
+    is_enough = has_ended.ok() && !*has_ended && HasShownEnough(loader, run);
   }
-  EndProcesses(*child, run);
-  int status = 0;
-  waitpid(*child, &status, 0);
+  const int status = EndProcesses(*child, guard, run);
   if (IsInterrupted()) return absl::CancelledError("interrupted");
+  if (!has_ended.ok()) return has_ended.status();
 
   absl::StatusOr<analysis::Trial> trial = analysis::ReadTrial(loader, run);
   if (!trial.ok()) return trial;
   trial->was_stopped = is_enough;
   if (status != 0 && !trial->was_stopped && trial->fits) {
-    return absl::AbortedError(absl::StrCat(
-        "the command ",
-        WIFSIGNALED(status) ? absl::StrCat("died (", strsignal(WTERMSIG(status)), ")")
-                            : absl::StrCat("exited with ", WEXITSTATUS(status)),
-        " without running out of memory; if it takes only some numbers, give --min, --max or "
-        "--multiple-of",
-        EndOfOutput(folder / "output")));
+    return absl::AbortedError(
+        absl::StrCat("the command ",
+                     WIFSIGNALED(status) ? absl::StrCat("died (", strsignal(WTERMSIG(status)), ")")
+                                         : absl::StrCat("exited with ", WEXITSTATUS(status)),
+                     " without running out of memory",
+                     "; if it takes only some numbers, give --min, --max or --multiple-of",
+                     EndOfOutput(folder / "output")));
   }
   if (trial->fits && trial->peak == 0)
     return absl::AbortedError("the command allocated no tensor and no CUDA memory" +

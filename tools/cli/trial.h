@@ -16,9 +16,10 @@ inline std::filesystem::path RunOfTrial(const std::filesystem::path& folder) {
   return folder / "run";
 }
 
-// The shim and its variables must be in the environment, and an InterruptDelay alive. It records
-// into `folder`, which it makes. A failure that is no OOM is an error, with the end of the output.
+// The shim and its variables must be in the environment, SIGCHLD blocked and an InterruptDelay
+// alive. It records into `folder`, which it makes. A failure that is no OOM is an error, with the
+// end of the output.
 absl::StatusOr<analysis::Trial> RunTrial(run::Loader& loader, std::vector<std::string> command,
-                                         const std::filesystem::path& folder);
+                                         const std::filesystem::path& folder, bool is_traced);
 
 }  // namespace vramtrace::cli

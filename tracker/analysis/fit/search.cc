@@ -33,7 +33,9 @@ uint64_t FitSearch::Budget() const { return budget_ != 0 ? budget_ : Best().room
 void FitSearch::Add(Trial trial) {
   trials_.push_back(std::move(trial));
   Trial& added = trials_.back();
-  if (!added.fits) {
+  added.is_idle =
+      added.fits && !added.coverage.is_training && !fitting_.empty() && Best().coverage.is_training;
+  if (!added.fits || added.is_idle) {
     smallest_failure_ = added.number;
     added.workload = {};
     return;
@@ -115,10 +117,12 @@ FitAnswer FitSearch::Answer() {
   answer.largest = Best().number;
   answer.kind = FitAnswer::kConfirmed;
   const uint64_t most = RoundDown(range_.most);
+  answer.is_last_to_train = std::ranges::any_of(
+      trials_, [&](const Trial& one) { return one.is_idle && one.number == smallest_failure_; });
   if (flat_trials_ != 0 && !smallest_failure_ &&
       (flat_trials_ == kMostFlatTrials || fitting_.size() == 2)) {
     answer.kind = FitAnswer::kFlat;
-  } else if (IsBeyondMachine() && answer.largest < most) {
+  } else if (IsBeyondMachine() && answer.largest < most && !answer.is_last_to_train) {
     const bool can_predict = scaling_ && scaling_->grows() && Best().checked.is_faithful();
     if (can_predict) answer.largest = Predict(Budget());
     answer.smallest_failure.reset();  // It was for want of this machine's room.

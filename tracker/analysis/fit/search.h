@@ -24,6 +24,8 @@ struct Trial {
   uint64_t number = 0;
   bool fits = false;
   bool was_stopped = false;  // Otherwise it ended by itself.
+  // It did not train, though a smaller number did, as with a batch beyond the data and drop_last.
+  bool is_idle = false;
   format::Device device = 0;
   uint64_t peak = 0;      // Of live bytes.
   uint64_t overhead = 0;  // The context.
@@ -45,8 +47,9 @@ struct FitAnswer {
   uint64_t largest = 0;
   uint64_t budget = 0;
   std::optional<uint64_t> smallest_failure;
-  bool is_at_most = false;       // `largest` is the end of the range.
-  const Trial* basis = nullptr;  // The largest run that fitted.
+  bool is_at_most = false;        // `largest` is the end of the range.
+  bool is_last_to_train = false;  // `smallest_failure` is idle, and did not run out of memory.
+  const Trial* basis = nullptr;   // The largest run that fitted.
 };
 
 class FitSearch {

@@ -19,6 +19,7 @@ std::string StepsText(const analysis::Coverage& coverage) {
 
 std::string TrialText(const Trial& trial) {
   if (!trial.fits) return "ran out of memory";
+  if (trial.is_idle) return "does not count, since no backward pass ran";
   return absl::StrCat("fits, with a peak of ", FormatSize(trial.peak), " on ",
                       format::DeviceName(trial.device),
                       trial.was_stopped ? " in " + StepsText(trial.coverage) : " in a whole run");
@@ -28,6 +29,11 @@ std::string FitHeadline(const FitAnswer& answer, const std::vector<Trial>& trial
   const std::string room = answer.budget != 0 ? FormatSize(answer.budget) : "the card";
   switch (answer.kind) {
     case FitAnswer::kConfirmed:
+      if (answer.is_last_to_train) {
+        return absl::StrCat(
+            answer.largest, " fits in ", room, ". With ", *answer.smallest_failure,
+            " the program does not train, as when a batch is larger than the data.");
+      }
       if (const analysis::Coverage& seen = answer.basis->coverage;
           answer.basis->was_stopped && (seen.is_rising || seen.is_uneven)) {
         return absl::StrCat(answer.largest, " is the largest whose first ", StepsText(seen),

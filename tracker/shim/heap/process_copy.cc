@@ -13,6 +13,7 @@
 #include <string>
 
 #include "tracker/shim/runtime/proc_files.h"
+#include "tracker/shim/runtime/settings.h"
 
 namespace vramtrace::heap {
 namespace {
@@ -44,20 +45,23 @@ struct Launch {
   pid_t copy = -1;
 };
 
-// CLONE_UNTRACED, because a debugger would take each clone for a thread.
+// A debugger would take each clone for a thread. But under `fit`, only a traced process can rename
+// a file.
+int TracingFlag() { return GetSettings().trial_steps != 0 ? 0 : CLONE_UNTRACED; }
+
 int CloneCopy(void* argument) {
   const auto body = [](void* argument) -> int {
     const Launch& launch = *static_cast<const Launch*>(argument);
     RunCopy(launch.shared, launch.memory, launch.work, launch.program);
   };
   Launch& launch = *static_cast<Launch*>(argument);
-  launch.copy = clone(body, launch.stack + kStackBytes, CLONE_UNTRACED, argument);
+  launch.copy = clone(body, launch.stack + kStackBytes, TracingFlag(), argument);
   return 0;
 }
 
 void CloneOrphan(Launch& launch) {
   const pid_t intermediate = clone(CloneCopy, launch.stack + kStackBytes + kIntermediateStackBytes,
-                                   CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_UNTRACED, &launch);
+                                   CLONE_VM | CLONE_VFORK | CLONE_FILES | TracingFlag(), &launch);
   if (intermediate > 0) waitpid(intermediate, nullptr, static_cast<int>(__WCLONE));
 }
 

@@ -6,9 +6,7 @@
 
 #include <atomic>
 #include <csignal>
-#include <filesystem>
 
-#include "tracker/common/base/old_glibc.h"
 #include "tracker/common/format/trial.h"
 #include "tracker/shim/recorder/recorder.h"
 #include "tracker/shim/runtime/host_memory.h"
@@ -18,8 +16,6 @@
 namespace vramtrace::session {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr useconds_t kPauseInMicroseconds = 5000;
 constexpr int kMostPauses = 120'000;  // Ten minutes. By then the command is gone.
 
@@ -28,26 +24,11 @@ struct TrialSteps {
   std::atomic<uint64_t> model_calls = 0;
 };
 
-bool IsOlder(const statx_timestamp& time, const timespec& start) {
-  return std::pair<int64_t, int64_t>(time.tv_sec, time.tv_nsec) <
-         std::pair<int64_t, int64_t>(start.tv_sec, start.tv_nsec);
-}
-
-// A second name costs nothing, but would share in being overwritten. The link to the file's place
-// comes last, so that a copy that was cut short is never put back.
-std::error_code KeepFile(const fs::path& file, const std::string& kept, Loss loss) {
-  std::error_code error;
-  const std::string own = kept + "-" + std::to_string(gettid());
-  if (loss == Loss::kContents || link(file.c_str(), own.c_str()) != 0) {
-    if (fs::copy_file(file, own, error))
-      fs::last_write_time(own, fs::last_write_time(file, error), error);
-  }
-  if (!error && link(own.c_str(), kept.c_str()) == 0)
-    fs::create_symlink(file, kept + format::kPlaceExtension, error);
-  return error;
-}
-
 }  // namespace
+
+void EndIfTrial() {
+  if (GetSettings().trial_steps != 0) kill(0, SIGKILL);
+}
 
 void NoteHostIfTrial() {
   if (GetSettings().trial_steps == 0) return;
@@ -75,31 +56,13 @@ void PauseIfTrial(bool is_forward) {
   }
 }
 
-void KeepFileForTrial(int folder, const char* path, Loss loss) {
-  const std::string& run = GetSettings().output;
-  struct statx file {};
-  struct stat start {};
-  if (statx(folder, path, loss == Loss::kName ? AT_SYMLINK_NOFOLLOW : 0, STATX_ALL, &file) != 0 ||
-      !S_ISREG(file.stx_mode) || file.stx_size == 0 ||
-      stat((run + "/" + format::kStartFile).c_str(), &start) != 0)
-    return;
-  const bool has_birth = (file.stx_mask & STATX_BTIME) != 0;
-  if (!IsOlder(has_birth ? file.stx_btime : file.stx_mtime, start.st_mtim) &&
-      !IsOlder(file.stx_mtime, start.st_mtim))
-    return;
-  std::error_code error;
-  const fs::path base = folder == AT_FDCWD ? "." : "/proc/self/fd/" + std::to_string(folder);
-  const fs::path place = fs::canonical(base / path, error);
-  // The kernel's own files have a size, and no contents to lose.
-  if (place.native().starts_with("/sys/") || place.native().starts_with("/proc/")) return;
-  const std::string kept = run + "/" + format::kKeptFolder + "/" +
-                           std::to_string(std::hash<std::string>()(place.native()));
-  if (!error && access(kept.c_str(), F_OK) != 0) error = KeepFile(place, kept, loss);
-  if (!error || error == std::errc::no_such_file_or_directory) return;
-  Warn("the program was about to replace or delete " + std::string(path) +
-       ", which could not be kept for putting back (" + error.message() +
-       "); set TMPDIR to a folder with room");
-  kill(0, SIGKILL);
+void KeepFileForTrial(int folder, const char* path, format::Loss loss) {
+  const std::optional<std::string> problem =
+      path != nullptr ? format::KeepOldFile(GetSettings().output, "self", folder, path, loss)
+                      : std::nullopt;
+  if (!problem) return;
+  Warn(*problem);
+  EndIfTrial();
 }
 
 }  // namespace vramtrace::session

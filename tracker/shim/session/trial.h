@@ -1,7 +1,7 @@
 // The program's side of a run by `vramtrace fit`. See common/format/trial.h.
 #pragma once
 
-#include <cstdint>
+#include "tracker/common/format/trial.h"
 
 namespace vramtrace::session {
 
@@ -9,12 +9,13 @@ namespace vramtrace::session {
 // end the process.
 void PauseIfTrial(bool is_forward);
 
+// Call once tracking has stopped. Nothing else would stop a trial then, short of its own end.
+void EndIfTrial();
+
 // In a trial, logs the host's room as a card's, so that no later trial outgrows it.
 void NoteHostIfTrial();
 
-enum class Loss : uint8_t { kName, kContents };
-// Keeps the file at `path`, which may be relative to the open `folder`, if it is older than the
-// search. If that fails, it ends the run, so that the file is not lost.
-void KeepFileForTrial(int folder, const char* path, Loss loss);
+// Calls format::KeepOldFile. If that fails, it ends the run, so that the file is not lost.
+void KeepFileForTrial(int folder, const char* path, format::Loss loss);
 
 }  // namespace vramtrace::session
