@@ -116,3 +116,50 @@ def test_a_first_step_that_runs_out_says_what_was_to_come_and_how_to_find_a_batc
 def test_no_batch_is_offered_where_the_model_and_its_state_cannot_fit():
     (oom,) = train(budget=30 * MIB, rows=2048).report.process["ooms"]
     assert (oom["fit_command"], "no batch will fit" in oom["fix"]) == (None, True)
+
+
+WIDE = """
+import sys, torch
+model = torch.nn.Linear(2048, 2048, bias=False)
+optimizer = torch.optim.Adam(model.parameters(), fused="--fused" in sys.argv or None)
+for step in range(12):
+    optimizer.zero_grad()
+    model(torch.ones(64, 2048)).sum().backward()
+    optimizer.step()
+if "--seq-len=9000" in sys.argv:
+    with torch.no_grad():
+        model(torch.ones(9000, 2048))
+"""
+
+
+def train_wide(mebibytes, *arguments):
+    options = ["--budget", str(mebibytes * MIB)]
+    return track([*python(WIDE), *arguments], options=options, env=ON_CPU, check=False)
+
+
+def test_an_optimizers_temporaries_are_not_its_state_and_fusing_saves_them():
+    plain, fused = train_wide(128), train_wide(128, "--fused")
+    assert "optimizer state 32.0 MiB" in " ".join(plain.report.text.split())
+    real = device_of(plain)["smallest_budget"] - device_of(fused)["smallest_budget"]
+    assert savings(plain)["fused_optimizer"]["bytes"] == pytest.approx(real, rel=0.05)
+    (oom,) = train_wide(84).report.process["ooms"]
+    assert ("fused=True" in oom["fix"], train_wide(84, "--fused").status) == (True, 0)
+
+
+def test_the_command_for_a_late_failure_reaches_it_and_varies_the_size_that_was_given():
+    run = train_wide(160, "--seq-len=9000", "--fused")
+    assert " --min-steps 52 -- " in run.stderr
+    assert " --seq-len={} --fused\n" in run.stderr
+
+
+def test_a_smaller_batch_is_offered_where_it_would_make_room_beside_a_larger_model():
+    source = """
+        import torch
+        model = torch.nn.Sequential(torch.nn.Linear(1, 256), *[torch.nn.Tanh()] * 8)
+        model.table = torch.nn.Parameter(torch.ones(16 << 20))
+        for rows in [64] * 4 + [4096]:
+            model(torch.ones(rows, 1)).sum().backward()
+    """
+    budget = ["--budget", "90MiB"]
+    (oom,) = track(source, options=budget, env=ON_CPU, check=False).report.process["ooms"]
+    assert ("try a smaller one" in oom["fix"], bool(oom["fit_command"])) == (True, True), oom["fix"]

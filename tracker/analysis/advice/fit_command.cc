@@ -1,6 +1,7 @@
 #include "tracker/analysis/advice/fit_command.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -24,6 +25,15 @@ bool NamesTrainingBatch(const std::string& option) {
          (has("batch") && has("size") && !has("val") && !has("test"));
 }
 
+// Such as --seq-len or --image-size.
+bool NamesOtherSize(const std::string& option) {
+  const std::string name = absl::AsciiStrToLower(option);
+  return name.find("batch") == std::string::npos &&
+         std::ranges::any_of(
+             std::array{"seq", "length", "tokens", "size", "resolution", "width"},
+             [&](const char* part) { return name.find(part) != std::string::npos; });
+}
+
 // The report may end up in a CI log, so only words made of names and short numbers are repeated.
 std::string ShellWord(const std::string& word, const std::string& option) {
   constexpr size_t kLongestNumber = 6;
@@ -37,8 +47,9 @@ std::string ShellWord(const std::string& word, const std::string& option) {
   return is_plain && !word.empty() && !privacy::NamesCredential(option) ? word : "...";
 }
 
-// "" if no option of the command is plainly the batch size.
-std::string WithPlaceholder(std::span<const std::string> command) {
+// "" if `is_size` accepts no option of the command that has a number.
+std::string WithPlaceholder(std::span<const std::string> command,
+                            bool (*is_size)(const std::string&)) {
   std::vector<std::string> words;
   bool has_placeholder = false;
   // A command's only number is the likeliest, if no option says what it is.
@@ -53,7 +64,7 @@ std::string WithPlaceholder(std::span<const std::string> command) {
                                                 : "";
     const std::string value = is_joined ? command[i].substr(equals + 1) : command[i];
     const bool is_batch = !has_placeholder && IsNumber(value) &&
-                          (NamesTrainingBatch(option) || (option.empty() && has_one_number));
+                          (is_size(option) || (option.empty() && has_one_number));
     has_placeholder |= is_batch;
     words.push_back((is_joined ? ShellWord(option, "") + "=" : "") +
                     (is_batch ? "{}" : ShellWord(value, option)));
@@ -77,6 +88,16 @@ std::string ExactSize(uint64_t bytes) {
   return absl::StrCat(bytes);
 }
 
+// A failure after the first steps is of a validation pass or a long batch, which a run of `fit` has
+// to reach too. With a quarter of the batch, that takes four times the steps.
+std::string StepsOption(uint64_t steps) {
+  constexpr uint64_t kFirstSteps = 2;
+  constexpr uint64_t kMostStepsToRepeat = 1000;
+  return steps > kFirstSteps && steps <= kMostStepsToRepeat
+             ? absl::StrCat("--min-steps ", 4 * (steps + 1), " ")
+             : "";
+}
+
 }  // namespace
 
 void SuggestFit(std::span<const std::string> command, Result& result) {
@@ -85,10 +106,12 @@ void SuggestFit(std::span<const std::string> command, Result& result) {
     if (process.FatalOom() == nullptr || process.imported) continue;
     OomResult& oom = process.ooms.back();
     if (!MayFitWithSmallerBatch(oom) || (oom.record.device < 0 && budget == 0)) continue;
-    const std::string given = WithPlaceholder(command);
+    std::string given = WithPlaceholder(command, NamesTrainingBatch);
+    if (given.empty()) given = WithPlaceholder(command, NamesOtherSize);
     oom.fit_command =
         absl::StrCat("vramtrace fit ", budget != 0 ? "--budget " + ExactSize(budget) + " " : "",
-                     "-- ", given.empty() ? GuessCommand(process, oom) : given);
+                     StepsOption(process.steps.count), "-- ",
+                     given.empty() ? GuessCommand(process, oom) : given);
   }
 }
 

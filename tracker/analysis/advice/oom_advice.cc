@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tracker/analysis/advice/fixes.h"
+#include "tracker/analysis/advice/roles.h"
 #include "tracker/common/base/size.h"
 
 namespace vramtrace::analysis {
@@ -18,19 +19,38 @@ bool IsLargerThanDevice(const OomResult& oom) {
 
 enum class Bulk : uint8_t { kOneRequest, kBatch, kModel, kOther };
 
-// What most of the work's memory is, with what its first step had yet to allocate.
+uint64_t BytesOf(Role role, const OomResult& oom) {
+  uint64_t bytes = 0;
+  for (const WorkingPart& part : oom.working_set) bytes += part.role == role ? part.bytes : 0;
+  return bytes;
+}
+
+uint64_t Shortfall(const OomResult& oom) {
+  return oom.needed - std::min<uint64_t>(oom.needed, std::max<int64_t>(oom.record.free, 0));
+}
+
+bool IsInFirstPass(const OomResult& oom) {
+  return oom.ahead && (oom.ahead->phase == Phase::kForward || oom.ahead->phase == Phase::kBackward);
+}
+
+// With what its first step had yet to allocate.
+uint64_t BytesOfBatch(const OomResult& oom) {
+  return BytesOf(Role::kActivation, oom) + BytesOf(Role::kInput, oom) +
+         (oom.ahead ? oom.ahead->activations : 0) +
+         (IsInFirstPass(oom) || oom.phase == Phase::kForward ? oom.record.requested : 0);
+}
+
+bool CouldBatchMakeRoom(const OomResult& oom) {
+  return oom.ahead ? oom.ahead->phase != Phase::kOptimizer : BytesOfBatch(oom) > Shortfall(oom);
+}
+
+// What most of the work's memory is.
 Bulk BulkOf(const OomResult& oom) {
-  BytesByRole roles = {};
-  for (const WorkingPart& part : oom.working_set)
-    roles[static_cast<size_t>(part.role)] += part.bytes;
-  const auto of = [&](Role role) { return roles[static_cast<size_t>(role)]; };
-  const StepAhead ahead = oom.ahead.value_or(StepAhead());
-  const bool is_of_pass = ahead.phase == Phase::kForward || ahead.phase == Phase::kBackward;
-  const uint64_t of_batch = of(Role::kActivation) + of(Role::kInput) + ahead.activations +
-                            (is_of_pass ? oom.record.requested : 0);
+  const auto of = [&](Role role) { return BytesOf(role, oom); };
+  const uint64_t of_batch = BytesOfBatch(oom);
   const uint64_t of_model =
       of(Role::kWeight) + of(Role::kBuffer) + of(Role::kGradient) + of(Role::kOptimizerState);
-  if (IsLargerThanDevice(oom) && !is_of_pass) return Bulk::kOneRequest;
+  if (IsLargerThanDevice(oom) && !IsInFirstPass(oom)) return Bulk::kOneRequest;
   if (of_batch > std::max(of_model, of(Role::kUnknown))) return Bulk::kBatch;
   return of_model > std::max(of(Role::kUnknown), oom.record.requested) ? Bulk::kModel
                                                                        : Bulk::kOther;
@@ -56,14 +76,31 @@ std::string ForWorkingSet(const OomResult& oom) {
                         " with their gradients and ", oom.ahead->optimizer,
                         "'s state, and no batch will fit. ", kShrinkModel);
   }
+  if (std::ranges::any_of(oom.stack, advice::CanBeFused, &SourceFrame::function)) {
+    return absl::StrCat(
+        "The request is a temporary of the optimizer's step. Give the optimizer fused=True, which "
+        "needs none. If that is not enough, a smaller batch will help little. ",
+        kShrinkModel);
+  }
   switch (BulkOf(oom)) {
     case Bulk::kOneRequest:
       return "This one request is larger than the device. Check its shape, or work on it in "
              "pieces.";
     case Bulk::kBatch:
-      return "Most of it grows with the batch. Use a smaller one with gradient accumulation, mixed "
-             "precision or activation checkpointing, and evaluate under torch.no_grad().";
+      // A pass that keeps little beside its request is under no_grad already.
+      return absl::StrCat(
+          "Most of it grows with the batch. Use a smaller one with gradient accumulation, mixed "
+          "precision or activation checkpointing",
+          BytesOf(Role::kActivation, oom) > 2 * oom.record.requested
+              ? ", and evaluate under torch.no_grad()."
+              : ".");
     case Bulk::kModel:
+      if (CouldBatchMakeRoom(oom)) {
+        return absl::StrCat("Most of it is the model and its training state, but ",
+                            FormatSize(BytesOfBatch(oom)),
+                            " grows with the batch, so try a smaller one. If none fits, shrink or "
+                            "shard the model, or its optimizer's state.");
+      }
       return absl::StrCat(
           "Most of it is the model and its training state, so a smaller batch will help little. ",
           kShrinkModel);
@@ -125,7 +162,7 @@ std::string AdviseOnOom(const OomResult& oom, const advice::Allocator* other) {
 
 bool MayFitWithSmallerBatch(const OomResult& oom) {
   return oom.cause == Cause::kWorkingSet && !IsPileUp(oom) && !TrainingStateBeyondDevice(oom) &&
-         (BulkOf(oom) == Bulk::kBatch || (oom.ahead && oom.ahead->phase != Phase::kOptimizer));
+         (BulkOf(oom) == Bulk::kBatch || CouldBatchMakeRoom(oom));
 }
 
 uint64_t PiledBytes(const OomResult& oom) {
@@ -139,7 +176,7 @@ uint64_t PiledBytes(const OomResult& oom) {
 
 bool IsPileUp(const OomResult& oom) {
   const uint64_t piled = PiledBytes(oom);
-  return piled > oom.working_bytes / 4 && piled >= oom.needed;
+  return piled > oom.working_bytes / 4 && piled >= Shortfall(oom);
 }
 
 void NoteBorrowedHolders(OomResult& oom) {

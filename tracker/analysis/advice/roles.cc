@@ -35,4 +35,15 @@ Role RoleOfFrame(std::string_view function, std::string_view file) {
   return Role::kUnknown;
 }
 
+// SGD makes its momentum there.
+bool UpdatesWeights(std::string_view function, std::string_view file) {
+  return (function.starts_with("_single_tensor_") || function.starts_with("_multi_tensor_")) &&
+         !function.ends_with("_sgd") && file.find("/torch/optim/") != file.npos;
+}
+
+bool CanBeFused(std::string_view function) {
+  return function == "_single_tensor_adam" || function == "_multi_tensor_adam" ||
+         function == "_single_tensor_adamw" || function == "_multi_tensor_adamw";
+}
+
 }  // namespace vramtrace::advice

@@ -10,4 +10,10 @@ namespace vramtrace::advice {
 // kUnknown if the frame says nothing.
 format::Role RoleOfFrame(std::string_view function, std::string_view file);
 
+// Whether the frame does an optimizer's arithmetic, which makes temporaries and no state.
+bool UpdatesWeights(std::string_view function, std::string_view file);
+
+// Whether it is the arithmetic of Adam or AdamW, whose fused form needs no temporaries.
+bool CanBeFused(std::string_view function);
+
 }  // namespace vramtrace::advice

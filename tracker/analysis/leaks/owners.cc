@@ -39,6 +39,8 @@ BlockOwner GuessOwner(const std::vector<SourceFrame>& frames, std::string model)
   bool is_beneath_user = false;
   const bool has_python_model = !model.empty();
   for (const SourceFrame& frame : frames) {
+    if (role == Role::kUnknown && advice::UpdatesWeights(frame.function, frame.file))
+      return {model, "", Role::kUnknown};
     // Operators have functions called forward too, so only the user's and a module's count.
     const Role found =
         role == Role::kUnknown ? advice::RoleOfFrame(frame.function, frame.file) : role;

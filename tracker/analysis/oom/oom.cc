@@ -17,6 +17,7 @@
 #include "tracker/analysis/oom/fit.h"
 #include "tracker/analysis/oom/previous_pass.h"
 #include "tracker/analysis/oom/step_ahead.h"
+#include "tracker/analysis/replay/call_site.h"
 
 namespace vramtrace::analysis {
 namespace {
@@ -102,9 +103,8 @@ class PostMortem::CauseClassifier {
     // Its loss, for one, is computed outside the model.
     const format::Steps& steps = state_.snapshot.info.steps;
     if (steps.count == 1 && steps.is_forward) return true;
-    const format::Role role = GuessOwner(state_.stacks.FramesOf(oom.stack), "").role;
-    return role == format::Role::kActivation || role == format::Role::kGradient ||
-           role == format::Role::kWeight || role == format::Role::kOptimizerState;
+    const CallSite site = DescribeCall(state_.stacks.FramesOf(oom.stack), "", "");
+    return site.phase != Phase::kOther || site.builds_model;
   }
 
   Cause operator()(const Block& block) const {
@@ -207,6 +207,7 @@ OomResult PostMortem::Explain(HeapModel& state) {
                    .allocator_settings = heap_.snapshot.info.allocator_settings};
   FindOomCause(state.snapshot.blocks, heap_.snapshot.pools, std::cref(cause_of), result);
   result.stack = state.stacks.FramesOf(oom.stack);
+  result.phase = DescribeCall(result.stack, "", "").phase;
   AddFramesOfMainThread(state, result);
   if (result.fold && std::cmp_less(*result.fold, folds_.size())) {
     result.fold_name = folds_[*result.fold].name;

@@ -29,12 +29,14 @@ CallSite DescribeCall(const std::vector<SourceFrame>& frames, const std::string&
                 .phase = owner.role == Role::kActivation       ? Phase::kForward
                          : owner.role == Role::kOptimizerState ? Phase::kOptimizer
                                                                : Phase::kOther,
-                .builds_model = owner.role == Role::kWeight};
+                .builds_model = owner.role == Role::kWeight,
+                .makes_state = owner.role == Role::kOptimizerState};
   for (const SourceFrame& frame : frames) {
     site.key = absl::HashOf(site.key, frame.function, frame.file, frame.line);
     // A checkpointed layer runs forward again inside the backward pass.
     if (advice::RoleOfFrame(frame.function, frame.file) == Role::kGradient)
       site.phase = Phase::kBackward;
+    if (advice::UpdatesWeights(frame.function, frame.file)) site.phase = Phase::kOptimizer;
     site.is_workspace |= advice::TriesWorkspaces(frame.function);
     site.is_kept_by_library |= advice::FindLibrary(frame.module, frame.function, true) != nullptr;
     site.is_autocast |= frame.function.starts_with("at::autocast::");
@@ -42,7 +44,7 @@ CallSite DescribeCall(const std::vector<SourceFrame>& frames, const std::string&
     site.stays_float32 |= std::ranges::any_of(kFloat32Operations, [&](std::string_view name) {
       return !frame.is_user && function.find(name) != std::string::npos;
     });
-    site.is_foreach_adam |= frame.function.starts_with("_multi_tensor_adam");
+    site.can_be_fused |= advice::CanBeFused(frame.function);
     site.is_in_transformers |= frame.file.find("/transformers/models/") != std::string::npos;
   }
   return site;

@@ -16,11 +16,12 @@ struct CallSite {
   std::string layer;
   Phase phase = Phase::kOther;
   bool builds_model = false;
+  bool makes_state = false;   // An optimizer's, and not a temporary of its step.
   bool is_workspace = false;  // cuDNN's. If that does not fit, it chooses an algorithm with less.
   bool is_kept_by_library = false;  // As cuBLAS's workspace is.
   bool is_autocast = false;
-  bool stays_float32 = false;    // Under autocast, as losses and softmax do.
-  bool is_foreach_adam = false;  // Its temporaries are as large as all the weights.
+  bool stays_float32 = false;  // Under autocast, as losses and softmax do.
+  bool can_be_fused = false;   // Adam's temporaries, which are as large as the weights.
   bool is_in_transformers = false;
 };
 

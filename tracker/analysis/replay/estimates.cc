@@ -90,8 +90,8 @@ class Estimator {
   Saving SmallerOptimizer() const {
     constexpr uint64_t kFloatsPerByte = 4;
     const uint64_t bytes = SavedBy([&](const Request& request) {
-      const bool is_state = workload_.SiteOf(request).phase == Phase::kOptimizer;
-      return Revision{is_state ? request.size / kFloatsPerByte : request.size};
+      return Revision{workload_.SiteOf(request).makes_state ? request.size / kFloatsPerByte
+                                                            : request.size};
     });
     return {Saving::kSmallerOptimizer, bytes, "",
             "an optimizer with a quarter of the state, such as an 8-bit one; this changes results"};
@@ -99,7 +99,7 @@ class Estimator {
 
   Saving FusedOptimizer() const {
     const uint64_t bytes = SavedBy([&](const Request& request) {
-      return Revision{workload_.SiteOf(request).is_foreach_adam ? 0 : request.size};
+      return Revision{workload_.SiteOf(request).can_be_fused ? 0 : request.size};
     });
     return {Saving::kFusedOptimizer, bytes, "", "give the optimizer fused=True"};
   }

@@ -143,7 +143,9 @@ void WorkingSet(Page& page, const OomResult& oom) {
     if (part.layer.empty()) return std::string();
     return (part.model.empty() ? "" : part.model + ".") + analysis::KindOfLayer(part.layer);
   });
-  Breakdown(page, "by line", oom, [](const Part& part) {
+  const bool has_layers =
+      std::ranges::any_of(oom.working_set, [](const Part& part) { return !part.layer.empty(); });
+  Breakdown(page, has_layers ? "in no layer" : "by line", oom, [](const Part& part) {
     if (!part.layer.empty()) return std::string();
     const std::string place = PlaceAndSource(part.site, kTextColumn);
     return place.empty() ? "blocks with no stack" : place;
@@ -215,7 +217,11 @@ void PrintOom(Page& page, const analysis::ProcessResult& process, const OomResul
     page.Line(Label("try") + oom.fit_command);
     page.Wrapped(
         Label(""),
-        "That finds the largest batch that fits. Put {} wherever your program takes its size.");
+        absl::StrCat(
+            "That finds the largest batch that fits. Put {} wherever your program takes its size",
+            oom.fit_command.find("...") != std::string::npos
+                ? ", and your own words in place of each ..."
+                : "."));
   }
   if (!has_holders) page.Wrapped(Label("fix"), oom.fix);
   for (const analysis::DeviceResult& device : process.devices) {
