@@ -57,6 +57,7 @@ VRAMTRACE_BEFORE(creat64, KeepFile<0, false, Loss::kContents>);
 VRAMTRACE_BEFORE(truncate, KeepFile<0, false, Loss::kContents>);
 VRAMTRACE_BEFORE(truncate64, KeepFile<0, false, Loss::kContents>);
 VRAMTRACE_BEFORE(unlink, KeepFile<0, false, Loss::kName>);
+VRAMTRACE_BEFORE(rmdir, KeepFile<0, false, Loss::kName>);
 VRAMTRACE_BEFORE(remove, KeepFile<0, false, Loss::kName>);
 VRAMTRACE_BEFORE(unlinkat, KeepFile<1, true, Loss::kName>);
 VRAMTRACE_BEFORE(rename, KeepRenamed<false>);

@@ -101,6 +101,11 @@ CLOBBERS = """
     open("best.bak", "w").write("new")
     shutil.rmtree("out.old", ignore_errors=True)
     os.rename("out", "out.old")
+    open("linked", "w").write("new")
+    os.unlink("storage")
+    os.makedirs("storage/new")
+    shutil.rmtree("private")
+    open("private", "w").close()
 """
 
 
@@ -108,18 +113,49 @@ CLOBBERS = """
 def test_files_are_put_back_however_they_were_replaced(scratch):
     folder = new_folder()
     (folder / "out/deep").mkdir(parents=True)
+    (folder / "private/empty").mkdir(parents=True)
+    (folder / "private").chmod(0o700)
     names = ["model.safetensors", "unlinked by a system call", "by_a_child_with_no_shim", "best"]
-    old = {name: name for name in [*names, "out/deep/model"]} | {"done": ""}
+    old = {name: name for name in [*names, "out/deep/model", "linked", "private/key"]} | {
+        "done": ""
+    }
     for name, text in old.items():
         (folder / name).write_text(text)
     (folder / "latest").symlink_to("best")
+    (folder / "storage").symlink_to("out")
+    (folder / "other name").hardlink_to(folder / "linked")
     time.sleep(0.02)  # A file's time is only as fine as the kernel's tick.
     variables = ON_CPU | {"TMPDIR": str(new_folder()) if scratch == "beside them" else "/dev/shm"}
     command = [CLI, "fit", *BUDGET, "--max", "16", "--", *python(CLOBBERS), "{}"]
     done = execute(command, variables, cwd=folder)
     assert (done.returncode, done.stderr.count("vramtrace: run ")) == (0, 2), done.stderr
     assert {name: (folder / name).read_text() for name in old} == old
-    assert (folder / "latest").readlink().name == "best"
+    assert [(folder / name).readlink().name for name in ("latest", "storage")] == ["best", "out"]
+    assert (folder / "other name").samefile(folder / "linked")
+    assert (folder / "private").stat().st_mode & 0o777 == 0o700
+    assert (folder / "private/empty").is_dir()
+    assert not (folder / "out.old").exists()
+
+
+def test_no_run_resumes_from_another_and_downloads_and_logs_stay():
+    source = """
+        import os, sys, torch
+        assert os.listdir("out") == ["checkpoint-1"]
+        torch.save([], "download.pth")
+        for step in range(2, 5):
+            torch.ones(int(sys.argv[1]), 1024, requires_grad=True).sum().backward()
+            os.mkdir("out/tmp")
+            torch.save([], "out/tmp/model.pt")
+            os.rename("out/tmp", f"out/checkpoint-{step}")
+            torch.save([], f"step-{step}.ckpt")
+            print(step, file=open("log", "a"))
+    """
+    folder = new_folder()
+    (folder / "out/checkpoint-1").mkdir(parents=True)
+    done = fit(*BUDGET, "--max", "16", "--", *python(source), "{}", folder=folder)
+    assert (done.returncode, done.stderr.count("vramtrace: run ")) == (0, 2), done.stderr
+    assert sorted(path.name for path in folder.iterdir()) == ["download.pth", "log", "out"]
+    assert f"  {folder}/out/checkpoint-4\n" in done.stderr
 
 
 def test_untraced_runs_still_put_back_what_libc_replaces():
@@ -213,15 +249,16 @@ def test_wrong_calls_are_refused_before_anything_runs():
     assert "leave no number" in refusal("fit", "--min", "9", "--max", "8", "--", "true", "{}")
 
 
-def test_an_interrupt_ends_the_program_and_leaves_nothing():
+@pytest.mark.parametrize("interrupt", [signal.SIGTERM, signal.SIGQUIT])
+def test_an_interrupt_ends_the_program_and_leaves_nothing(interrupt):
     folder = new_folder()
     script = f"sleep 1000 & echo $! > {folder}/new; mv {folder}/new {folder}/pid; wait # {{}}"
     command = ["env", f"TMPDIR={folder}", CLI, "fit", *BUDGET, "--", "sh", "-c", script]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=new_folder()) as process:
         while not (folder / "pid").exists():
             time.sleep(0.01)
-        process.send_signal(signal.SIGTERM)
-        assert process.wait() == -signal.SIGTERM
+        process.send_signal(interrupt)
+        assert process.wait() == -interrupt
     assert [path.name for path in folder.iterdir()] == ["pid"]
     pid = (folder / "pid").read_text().strip()
     ended = f"while grep -qs 'State:.[^Z]' /proc/{pid}/status; do sleep 0.01; done"

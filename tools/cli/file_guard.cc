@@ -20,29 +20,40 @@
 namespace vramtrace::cli {
 namespace {
 
+namespace fs = std::filesystem;
 using format::Loss;
 
 constexpr int kNoArgument = -1;
 
-// A system call, and the place of its arguments.
+// A system call, and which of its arguments are which.
 struct FileCall {
   uint32_t number;
-  int path;
-  bool is_at;               // Each path follows the descriptor of its folder.
-  Loss loss;                // With kPlace, the new name comes next.
-  int flags = kNoArgument;  // If it has any, it counts only with O_TRUNC.
+  bool is_at;    // Each path follows the descriptor of its folder.
+  int old_path;  // What it may lose,
+  Loss loss;
+  int new_path;             // and what it may make.
+  int flags = kNoArgument;  // Those of open().
 };
+// clang-format off
 constexpr std::array kFileCalls = {
-    FileCall{SYS_open, 0, false, Loss::kContents, 1},
-    FileCall{SYS_openat, 1, true, Loss::kContents, 2},
-    FileCall{SYS_creat, 0, false, Loss::kContents},
-    FileCall{SYS_truncate, 0, false, Loss::kContents},
-    FileCall{SYS_unlink, 0, false, Loss::kName},
-    FileCall{SYS_unlinkat, 1, true, Loss::kName},
-    FileCall{SYS_rename, 0, false, Loss::kPlace},
-    FileCall{SYS_renameat, 1, true, Loss::kPlace},
-    FileCall{SYS_renameat2, 1, true, Loss::kPlace},
+    FileCall{SYS_open,      false, 0,           Loss::kContents, 0, 1},
+    FileCall{SYS_openat,    true,  1,           Loss::kContents, 1, 2},
+    FileCall{SYS_creat,     false, 0,           Loss::kContents, 0},
+    FileCall{SYS_truncate,  false, 0,           Loss::kContents, kNoArgument},
+    FileCall{SYS_unlink,    false, 0,           Loss::kName,     kNoArgument},
+    FileCall{SYS_unlinkat,  true,  1,           Loss::kName,     kNoArgument},
+    FileCall{SYS_rmdir,     false, 0,           Loss::kName,     kNoArgument},
+    FileCall{SYS_rename,    false, 0,           Loss::kPlace,    1},
+    FileCall{SYS_renameat,  true,  1,           Loss::kPlace,    3},
+    FileCall{SYS_renameat2, true,  1,           Loss::kPlace,    3},
+    FileCall{SYS_mkdir,     false, kNoArgument, Loss::kName,     0},
+    FileCall{SYS_mkdirat,   true,  kNoArgument, Loss::kName,     1},
+    FileCall{SYS_link,      false, kNoArgument, Loss::kName,     1},
+    FileCall{SYS_linkat,    true,  kNoArgument, Loss::kName,     3},
+    FileCall{SYS_symlink,   false, kNoArgument, Loss::kName,     1},
+    FileCall{SYS_symlinkat, true,  kNoArgument, Loss::kName,     2},
 };
+// clang-format on
 
 // A seccomp program that stops at those calls.
 constexpr auto MakeFilter() {
@@ -64,7 +75,7 @@ constexpr auto MakeFilter() {
     *next++ = BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call.number, 0, length);
     if (has_flags) {
       *next++ = load(offsetof(seccomp_data, args) + call.flags * sizeof(uint64_t));
-      *next++ = BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_TRUNC, 1, 0);
+      *next++ = BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_TRUNC | O_CREAT, 1, 0);
       *next++ = allow;
     }
     *next++ = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE);
@@ -112,19 +123,29 @@ bool FileGuard::FilterOwnCalls() {
          prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 
-absl::Status FileGuard::KeepFilesOfCall(pid_t thread) const {
-  const attach::SystemCall made = attach::SystemCallOf(thread).value_or(attach::SystemCall());
-  const auto* const call = std::ranges::find(kFileCalls, made.number, &FileCall::number);
+absl::Status FileGuard::NoteCall(pid_t thread) {
+  const attach::SystemCall stopped = attach::SystemCallOf(thread).value_or(attach::SystemCall());
+  const auto* const call = std::ranges::find(kFileCalls, stopped.number, &FileCall::number);
   if (call == kFileCalls.end()) return absl::OkStatus();
-  const auto keep = [&](int path, Loss loss) {
-    const int folder = call->is_at ? static_cast<int>(made.arguments[path - 1]) : AT_FDCWD;
-    return format::KeepOldFile(run_, std::to_string(thread), folder,
-                               PathIn(thread, made.arguments[path]), loss);
+  const auto place_of = [&](int path) {
+    if (path == kNoArgument) return fs::path();
+    const int folder = call->is_at ? static_cast<int>(stopped.arguments[path - 1]) : AT_FDCWD;
+    return format::PlaceOf(std::to_string(thread), folder, PathIn(thread, stopped.arguments[path]),
+                           call->loss);
   };
-  std::optional<std::string> problem = keep(call->path, call->loss);
-  if (!problem && call->loss == Loss::kPlace)
-    problem = keep(call->path + (call->is_at ? 2 : 1), Loss::kName);
-  return problem ? absl::AbortedError(*problem) : absl::OkStatus();
+  const bool loses = call->flags == kNoArgument || (stopped.arguments[call->flags] & O_TRUNC) != 0;
+  const bool renames = call->loss == Loss::kPlace;
+  const fs::path from = loses ? place_of(call->old_path) : fs::path();
+  const fs::path to = place_of(call->new_path);
+  std::optional<std::string> problem = format::KeepOldFile(run_, from, call->loss);
+  if (!problem && renames) problem = format::KeepOldFile(run_, to, Loss::kName);
+  if (problem) return absl::AbortedError(*problem);
+
+  std::error_code error;
+  if (!to.empty() && fs::symlink_status(to, error).type() == fs::file_type::not_found)
+    made_.push_back(
+        {to, renames ? from : fs::path(), fs::exists(run_ / format::kTrainingFile, error)});
+  return absl::OkStatus();
 }
 
 absl::Status FileGuard::Resume(pid_t thread, int status) {
@@ -132,7 +153,7 @@ absl::Status FileGuard::Resume(pid_t thread, int status) {
   const int event = status >> 16;
   const uintptr_t signal = WSTOPSIG(status);
   if (event == PTRACE_EVENT_SECCOMP) {
-    if (absl::Status kept = KeepFilesOfCall(thread); !kept.ok()) return kept;
+    if (absl::Status kept = NoteCall(thread); !kept.ok()) return kept;
   }
   const bool is_stopped_by_signal = event == PTRACE_EVENT_STOP && signal != SIGTRAP;
   ptrace(is_stopped_by_signal ? PTRACE_LISTEN : PTRACE_CONT, thread, nullptr,

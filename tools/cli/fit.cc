@@ -50,11 +50,12 @@ int FailWithOutput(uint64_t number, const absl::Status& status) {
 }
 
 // Names those that `told` lacks, and adds them to it.
-void SayRestored(std::set<std::filesystem::path> files, std::set<std::filesystem::path>& told) {
+void SayFiles(const char* what, std::set<std::filesystem::path> files,
+              std::set<std::filesystem::path>& told) {
   constexpr size_t kMostNamed = 8;
   std::erase_if(files, [&](const auto& file) { return !told.insert(file).second; });
   if (files.empty()) return;
-  std::string text = "vramtrace: put back what it replaced or deleted:\n";
+  std::string text = absl::StrCat("vramtrace: ", what, ":\n");
   for (const std::filesystem::path& file : files | std::views::take(kMostNamed))
     absl::StrAppend(&text, "  ", report::Printable(file.string()), "\n");
   if (files.size() > kMostNamed)
@@ -113,7 +114,7 @@ int Fit(const FitOptions& options, const std::vector<std::string>& command) {
   pthread_sigmask(SIG_BLOCK, &children, nullptr);
 
   const InterruptDelay delay;
-  const auto start = std::filesystem::file_time_type::clock::now();
+  KeptFiles kept;
   run::Loader loader;
   analysis::FitSearch search(range, budget);
   std::set<std::filesystem::path> told;
@@ -121,7 +122,7 @@ int Fit(const FitOptions& options, const std::vector<std::string>& command) {
     absl::StatusOr<ScratchFolder> scratch = ScratchFolder::Make("fit");
     if (!scratch.ok()) return Fail(std::string(scratch.status().message()));
     const std::filesystem::path folder = RunOfTrial(scratch->path());
-    if (const absl::Status status = AskToKeepFiles(folder, start); !status.ok())
+    if (const absl::Status status = kept.AskToKeep(folder); !status.ok())
       return Fail(std::string(status.message()));
     std::vector<std::string> words = command;
     for (std::string& word : words)
@@ -129,21 +130,21 @@ int Fit(const FitOptions& options, const std::vector<std::string>& command) {
     std::fputs(absl::StrCat("vramtrace: run ", search.trials().size() + 1, ", with ", *number, ": ")
                    .c_str(),
                stderr);
-    absl::StatusOr<analysis::Trial> trial =
-        RunTrial(loader, words, scratch->path(), !options.is_untraced);
+    FileGuard guard(folder, !options.is_untraced);
+    absl::StatusOr<analysis::Trial> trial = RunTrial(loader, words, scratch->path(), guard);
+    // Before anything is printed, since a closed pipe would end this process.
+    KeptFiles::Undone undone;
+    const absl::Status undoing = kept.Undo(folder, guard.made(), undone);
+    if (!undoing.ok()) scratch->Keep();
     if (trial.ok()) {
       trial->number = *number;
       search.Add(std::move(*trial));
     }
-    std::fputs(
-        trial.ok() ? (report::TrialText(search.trials().back()) + "\n").c_str() : "no result\n",
-        stderr);
-    std::set<std::filesystem::path> restored;
-    if (const absl::Status status = RestoreFiles(folder, restored); !status.ok()) {
-      scratch->Keep();
-      return Fail(std::string(status.message()));
-    }
-    SayRestored(std::move(restored), told);
+    std::fprintf(stderr, "%s\n",
+                 trial.ok() ? report::TrialText(search.trials().back()).c_str() : "no result");
+    SayFiles("put back what it replaced or deleted", std::move(undone.restored), told);
+    SayFiles("removed the checkpoints that it saved", std::move(undone.removed), told);
+    if (!undoing.ok()) return Fail(std::string(undoing.message()));
     if (IsInterrupted()) return kUsageError;  // The signal takes effect as `delay` ends.
     if (!trial.ok()) return FailWithOutput(*number, trial.status());
     if (search.trials().back().device < 0 && budget == 0)

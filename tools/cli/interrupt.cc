@@ -10,7 +10,7 @@
 namespace vramtrace::cli {
 namespace {
 
-constexpr std::array kInterrupts = {SIGHUP, SIGINT, SIGTERM};
+constexpr std::array kInterrupts = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 }  // namespace
 

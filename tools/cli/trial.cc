@@ -14,7 +14,6 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "tools/cli/file_guard.h"
 #include "tools/cli/interrupt.h"
 #include "tracker/analysis/pipeline/trials.h"
 #include "tracker/common/base/descriptor.h"
@@ -151,12 +150,11 @@ std::string EndOfOutput(const std::string& path) {
 }  // namespace
 
 absl::StatusOr<analysis::Trial> RunTrial(run::Loader& loader, std::vector<std::string> command,
-                                         const std::filesystem::path& folder, bool is_traced) {
+                                         const std::filesystem::path& folder, FileGuard& guard) {
   const std::filesystem::path run = RunOfTrial(folder);
   setenv("VRAMTRACE_OUTPUT", run.c_str(), 1);
-  FileGuard guard(run);
   const absl::StatusOr<pid_t> child =
-      StartTrial(command, folder / "output", is_traced ? &guard : nullptr);
+      StartTrial(command, folder / "output", guard.is_on() ? &guard : nullptr);
   if (!child.ok()) return child.status();
 
   bool is_enough = false;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tools/cli/file_guard.h"
 #include "tracker/analysis/fit/search.h"
 #include "tracker/read/run/loader.h"
 
@@ -20,6 +21,6 @@ inline std::filesystem::path RunOfTrial(const std::filesystem::path& folder) {
 // alive. It records into `folder`, which it makes. A failure that is no OOM is an error, with the
 // end of the output.
 absl::StatusOr<analysis::Trial> RunTrial(run::Loader& loader, std::vector<std::string> command,
-                                         const std::filesystem::path& folder, bool is_traced);
+                                         const std::filesystem::path& folder, FileGuard& guard);
 
 }  // namespace vramtrace::cli

@@ -9,6 +9,8 @@
 // tasks.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -21,9 +23,11 @@ inline constexpr uint64_t kStepsBetweenPauses = 8;
 inline constexpr char kPausedFile[] = "paused";
 
 // These are in the run's folder.
-inline constexpr char kStartFile[] = "start";  // It was modified as the search began.
+inline constexpr char kStartFile[] = "start";        // It was modified as the search began.
+inline constexpr char kTrainingFile[] = "training";  // A backward pass has begun.
 inline constexpr char kKeptFolder[] = "kept";
 inline constexpr char kPlaceExtension[] = ".place";
+inline constexpr char kInodeExtension[] = ".inode";  // A link whose text is the file's number.
 
 // What a call is about to do to a path.
 enum class Loss : uint8_t {
@@ -32,12 +36,21 @@ enum class Loss : uint8_t {
   kPlace,     // Rename it. It may be a folder.
 };
 
-// Keeps what is at `path`, if that is older than the search, and returns why it could not.
+// The absolute path that a call means, or an empty one if it is the kernel's or in no folder.
 // `process` is a name in /proc, and a relative path starts at its descriptor `folder`.
-std::optional<std::string> KeepOldFile(const std::filesystem::path& run, const std::string& process,
-                                       int folder, const std::filesystem::path& path, Loss loss);
+std::filesystem::path PlaceOf(const std::string& process, int folder,
+                              const std::filesystem::path& path, Loss loss);
 
-// Copies a file or a symbolic link with its time, by which it is still old in the next run.
-std::error_code CopyWithTime(const std::filesystem::path& from, const std::filesystem::path& to);
+// Keeps what is at `place`, if that is older than the search, and returns why it could not. A
+// folder is kept empty, for its mode and owner.
+std::optional<std::string> KeepOldFile(const std::filesystem::path& run,
+                                       const std::filesystem::path& place, Loss loss);
+
+// Gives `to` that owner, mode and time. By its time, a file is still old in the next run.
+void CopyAttributes(const struct stat& from, const std::filesystem::path& to);
+
+// Copies a file, a symbolic link or a folder without its contents, and those attributes.
+std::error_code CopyWithAttributes(const std::filesystem::path& from,
+                                   const std::filesystem::path& to);
 
 }  // namespace vramtrace::format

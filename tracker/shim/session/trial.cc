@@ -24,6 +24,10 @@ struct TrialSteps {
   std::atomic<uint64_t> model_calls = 0;
 };
 
+void Touch(const std::string& path) {
+  close(open(path.c_str(), O_CREAT | O_WRONLY | O_CLOEXEC, S_IRUSR | S_IWUSR));
+}
+
 }  // namespace
 
 void EndIfTrial() {
@@ -43,13 +47,14 @@ void PauseIfTrial(bool is_forward) {
   TrialSteps& steps = PerProcess<TrialSteps>();
   if (is_forward && steps.backward_passes != 0) return;
   const uint64_t done = (is_forward ? steps.model_calls : steps.backward_passes)++;
+  if (done == 0 && !is_forward) Touch(GetSettings().output + "/" + format::kTrainingFile);
   if (done < first_pause || (done - first_pause) % format::kStepsBetweenPauses != 0) return;
   const std::string folder = recorder::Recorder::Get().Folder();
   if (folder.empty()) return;
   for (const format::Card& card : ReadDevices().surroundings.cards)
     recorder::Recorder::Get().AddCard(card);
   const std::string paused = folder + "/" + format::kPausedFile;
-  close(open(paused.c_str(), O_CREAT | O_WRONLY | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  Touch(paused);
   for (int i = 0; access(paused.c_str(), F_OK) == 0; ++i) {
     if (i == kMostPauses) raise(SIGKILL);
     usleep(kPauseInMicroseconds);
@@ -57,9 +62,9 @@ void PauseIfTrial(bool is_forward) {
 }
 
 void KeepFileForTrial(int folder, const char* path, format::Loss loss) {
+  if (path == nullptr) return;
   const std::optional<std::string> problem =
-      path != nullptr ? format::KeepOldFile(GetSettings().output, "self", folder, path, loss)
-                      : std::nullopt;
+      format::KeepOldFile(GetSettings().output, format::PlaceOf("self", folder, path, loss), loss);
   if (!problem) return;
   Warn(*problem);
   EndIfTrial();
