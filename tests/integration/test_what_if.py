@@ -163,3 +163,31 @@ def test_a_smaller_batch_is_offered_where_it_would_make_room_beside_a_larger_mod
     budget = ["--budget", "90MiB"]
     (oom,) = track(source, options=budget, env=ON_CPU, check=False).report.process["ooms"]
     assert ("try a smaller one" in oom["fix"], bool(oom["fit_command"])) == (True, True), oom["fix"]
+
+
+@pytest.mark.parametrize("mebibytes", [75, 200])
+def test_graphs_that_pile_up_after_the_training_are_the_cause_and_not_the_batch(mebibytes):
+    source = """
+        import torch
+        model = torch.nn.Sequential(torch.nn.Linear(256, 256), *[torch.nn.Tanh()] * 8)
+        for _ in range(10):
+            model(torch.ones(2048, 256)).mean().backward()
+        losses = []
+        for _ in range(40):
+            losses.append(model(torch.ones(2048, 256)).mean())
+    """
+    run = track(source, options=["--budget", f"{mebibytes}MiB"], env=ON_CPU, check=False)
+    (oom,) = run.report.process["ooms"]
+    assert (".detach()" in oom["fix"], oom["fit_command"]) == (True, None), run.report.text
+    assert oom["findings"][0]["change"]["line"] == line_of(source, "losses.append")
+
+
+def test_a_failure_after_one_whole_step_is_in_the_second():
+    source = """
+        import torch
+        model = torch.nn.Linear(256, 4096)
+        for rows in [8, 8192]:
+            model(torch.ones(rows, 256)).mean().backward()
+    """
+    run = track(source, options=["--budget", "64MiB"], env=ON_CPU, check=False)
+    assert run.report.text.startswith("cpu ran out of memory in the second step")

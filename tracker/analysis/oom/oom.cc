@@ -161,8 +161,9 @@ class PostMortem::CauseClassifier {
   mutable absl::flat_hash_map<uint32_t, Caller> callers_;
 };
 
-PostMortem::PostMortem(const format::Snapshot& snapshot, std::span<const format::Fold> folds)
-    : heap_(snapshot), folds_(folds) {
+PostMortem::PostMortem(const format::Snapshot& snapshot, std::span<const format::Fold> folds,
+                       const format::History* log)
+    : heap_(snapshot), folds_(folds), log_(log) {
   if (snapshot.ooms.empty()) return;
   suspects_ = FindSuspects(heap_, BlocksOn(snapshot, snapshot.ooms.front().device), 0);
   for (const Suspect& suspect : suspects_) {
@@ -207,6 +208,9 @@ OomResult PostMortem::Explain(HeapModel& state) {
                    .allocator_settings = heap_.snapshot.info.allocator_settings};
   FindOomCause(state.snapshot.blocks, heap_.snapshot.pools, std::cref(cause_of), result);
   result.stack = state.stacks.FramesOf(oom.stack);
+  result.follows_backward_pass = state.snapshot.info.steps.count != 0 &&
+                                 !state.snapshot.info.steps.is_forward &&
+                                 !state.snapshot.info.steps.is_inferred;
   result.phase = DescribeCall(result.stack, "", "").phase;
   AddFramesOfMainThread(state, result);
   if (result.fold && std::cmp_less(*result.fold, folds_.size())) {
@@ -274,9 +278,16 @@ void PostMortem::AddFindings(const CauseClassifier& cause_of, const format::Snap
   // A pile-up fills the device, and then any small thing may be what tips it over.
   Blocks working = blocks_of(Cause::kWorkingSet);
   std::vector<Suspect> suspects;
-  if (result.cause > Cause::kRetained)
-    suspects =
-        FindSuspectsOfSteps(heap_, working, StepHistory(heap_.snapshot.info.steps), kMostFindings);
+  if (result.cause > Cause::kRetained) {
+    // Only the log has the model's calls after the training, as in a validation pass.
+    const format::Steps& steps = heap_.snapshot.info.steps;
+    suspects = FindSuspectsOfSteps(heap_, working, StepHistory(steps), kMostFindings);
+    if (log_ != nullptr) {
+      std::ranges::move(
+          FindSuspectsOfSteps(heap_, working, StepHistory(steps, *log_), kMostFindings),
+          std::back_inserter(suspects));
+    }
+  }
   const Blocks own = result.cause == Cause::kWorkingSet ? working : blocks_of(result.cause);
   if (result.cause != Cause::kWorkingSet) {
     uint64_t least = 0;

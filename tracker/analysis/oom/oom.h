@@ -6,13 +6,16 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "tracker/analysis/leaks/suspects.h"
+#include "tracker/read/records/history.h"
 
 namespace vramtrace::analysis {
 
 class PostMortem {
  public:
-  // `folds` are the process's as they were last known. Both must outlive it.
-  PostMortem(const format::Snapshot& snapshot, std::span<const format::Fold> folds);
+  // `folds` are the process's as they were last known. `log`, if any, ends at the snapshot's
+  // failure. All must outlive it.
+  PostMortem(const format::Snapshot& snapshot, std::span<const format::Fold> folds,
+             const format::History* log = nullptr);
 
   // The failure that the snapshot was taken for, in full.
   OomResult Explain();
@@ -32,6 +35,7 @@ class PostMortem {
 
   HeapModel heap_;
   std::span<const format::Fold> folds_;
+  const format::History* log_;
   std::vector<Suspect> suspects_;
   absl::flat_hash_map<uint64_t, LetGo> held_;  // The blocks of models that were let go of.
   absl::flat_hash_map<uint64_t, const Suspect*> suspect_of_block_;

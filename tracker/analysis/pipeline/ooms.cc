@@ -21,8 +21,8 @@ using format::Snapshot;
 constexpr size_t kLatestListed = 1000;
 
 struct Evidence {
-  Evidence(Snapshot loaded, std::span<const format::Fold> folds)
-      : snapshot(std::move(loaded)), post_mortem(snapshot, folds) {}
+  Evidence(Snapshot loaded, std::span<const format::Fold> folds, const format::History* log)
+      : snapshot(std::move(loaded)), post_mortem(snapshot, folds, log) {}
   Snapshot snapshot;
   PostMortem post_mortem;
 };
@@ -32,10 +32,11 @@ class Gatherer {
   Gatherer(const fs::path& folder, const format::LogSummary& log, run::Loader& loader,
            std::vector<Note>& notes)
       : folder_(folder), log_(log), loader_(loader), notes_(notes) {
-    evidence_.try_emplace(0, Snapshot(), log.folds);
+    evidence_.try_emplace(0, Snapshot(), log.folds, nullptr);
   }
 
-  void Add(const Oom& oom, bool is_recent) {
+  // `history` is null unless it ends at this failure.
+  void Add(const Oom& oom, bool is_recent, const format::History* history) {
     // A name from a file must not lead out of its folder.
     const fs::path path = folder_ / fs::path(oom.snapshot).filename();
     if (!oom.snapshot.empty() && run::HasSnapshot(path)) {
@@ -46,7 +47,7 @@ class Gatherer {
       }
       if (snapshot.ok() && !snapshot->ooms.empty()) {
         Evidence& evidence =
-            evidence_.try_emplace(oom.id, *std::move(snapshot), log_.folds).first->second;
+            evidence_.try_emplace(oom.id, *std::move(snapshot), log_.folds, history).first->second;
         results_[oom.id] = evidence.post_mortem.Explain();
         results_[oom.id].record.snapshot = path;
         return;
@@ -138,7 +139,7 @@ bool IsWorkspaceTrial(const OomResult& oom) {
 }  // namespace
 
 void AddOoms(run::Loader& loader, const std::string& folder, const format::LogSummary& log,
-             analysis::ProcessResult& result) {
+             const format::History* history, analysis::ProcessResult& result) {
   for (const format::Fold& fold : log.folds)
     result.retries = std::max<size_t>(result.retries, fold.retries);
   std::vector<const Oom*> failures;
@@ -148,8 +149,11 @@ void AddOoms(run::Loader& loader, const std::string& folder, const format::LogSu
   result.retries += log.ooms.size() - failures.size();
   if (failures.empty()) return;
   Gatherer gatherer(folder, log, loader, result.notes);
-  for (size_t i = 0; i < failures.size(); ++i)
-    gatherer.Add(*failures[i], failures.size() - i <= kLatestListed);
+  for (size_t i = 0; i < failures.size(); ++i) {
+    const bool is_last =
+        history != nullptr && failures[i]->end_block >= history->state().end_block();
+    gatherer.Add(*failures[i], failures.size() - i <= kLatestListed, is_last ? history : nullptr);
+  }
   result.ooms = gatherer.Finish();
   const size_t trials = std::erase_if(result.ooms, IsWorkspaceTrial);
   result.retries += trials;

@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "tracker/analysis/result/result.h"
+#include "tracker/read/records/history.h"
 #include "tracker/read/records/reader.h"
 #include "tracker/read/run/loader.h"
 
@@ -12,7 +13,7 @@ namespace vramtrace::analysis {
 
 // A file that cannot be read costs some detail, and adds a note.
 void AddOoms(run::Loader& loader, const std::string& folder, const format::LogSummary& log,
-             analysis::ProcessResult& result);
+             const format::History* history, analysis::ProcessResult& result);
 
 // The one that the snapshot was taken for, if any.
 void AddOom(const format::Snapshot& snapshot, analysis::ProcessResult& result);

@@ -156,7 +156,7 @@ absl::StatusOr<ProcessResult> ResultOfProcess(run::Loader& loader, run::ProcessF
                  step.is_inferred == result->steps.is_inferred;
         }));
   }
-  AddOoms(loader, process.path, process.log, *result);
+  AddOoms(loader, process.path, process.log, has_log ? &history : nullptr, *result);
   if (has_log) AddLastState(loader, history, *result);
   AddNotesOfLog(process, result->notes);
   if (has_log && history.exit() && history.exit()->is_by_exception && result->FatalOom() == nullptr)

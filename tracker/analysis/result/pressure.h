@@ -114,9 +114,10 @@ struct StepAhead {
 
 struct OomResult {
   format::Oom record;
-  std::optional<int> fold;        // That was open, from 0.
-  bool is_in_first_step = false;  // So it is not known how much more the step would need.
-  Phase phase = Phase::kOther;    // Of the request.
+  std::optional<int> fold;             // That was open, from 0.
+  bool is_in_first_step = false;       // So it is not known how much more the step would need.
+  Phase phase = Phase::kOther;         // Of the request.
+  bool follows_backward_pass = false;  // One has begun, at least.
   bool was_survived = false;
   uint64_t needed = 0;  // The request as the allocator rounds it, or a guess if it is not known.
   Cause cause = Cause::kWorkingSet;

@@ -200,7 +200,7 @@ void PrintOom(Page& page, const analysis::ProcessResult& process, const OomResul
     Arithmetic(page, oom, process.imported != nullptr);
     page.Line();
     const bool is_nearly_full =
-        oom.record.total > 0 && oom.working_bytes > oom.record.total * kNearlyFull;
+        oom.record.total > 0 && oom.working_bytes + oom.needed > oom.record.total * kNearlyFull;
     if ((!is_pile_up && (oom.cause == Cause::kWorkingSet || is_nearly_full)) || page.in_full())
       WorkingSet(page, oom);
     if (!is_pile_up) Pins(page, oom);
@@ -239,9 +239,12 @@ void PrintOom(Page& page, const analysis::ProcessResult& process, const OomResul
 
 std::string OomHeadline(const OomResult& oom) {
   return absl::StrCat(format::DeviceName(oom.record.device), " ran out of memory",
-                      oom.fold    ? " in " + PlaceOfFailure(oom)
-                      : oom.ahead ? " in the first step"
-                                  : "",
+                      oom.fold ? " in " + PlaceOfFailure(oom)
+                      : oom.ahead
+                          ? (oom.follows_backward_pass && oom.phase == analysis::Phase::kForward
+                                 ? " in the second step"
+                                 : " in the first step")
+                          : "",
                       ", ",
                       oom.confidence == analysis::Confidence::kWeak ? "perhaps "
                       : oom.needs_several                           ? "mostly "
