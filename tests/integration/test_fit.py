@@ -147,6 +147,9 @@ def test_no_run_resumes_from_another_and_downloads_and_logs_stay():
             os.mkdir("out/tmp")
             torch.save([], "out/tmp/model.pt")
             os.rename("out/tmp", f"out/checkpoint-{step}")
+            os.mkdir(f"out/epoch-{step}")
+            open(f"out/epoch-{step}/config.json", "w").close()
+            torch.save([], f"out/epoch-{step}/model.bin")
             torch.save([], f"step-{step}.ckpt")
             print(step, file=open("log", "a"))
     """

@@ -58,6 +58,23 @@ bool RemoveRenamed(const NewPath& made, const KeptByPlace& kept) {
   return true;
 }
 
+// Returns the checkpoints among what it removes.
+std::set<fs::path> RemoveMade(const std::vector<NewPath>& made, const KeptByPlace& kept) {
+  std::error_code ignored;
+  std::set<fs::path> of_training;  // A folder is judged before its files are gone.
+  for (const NewPath& one : made | std::views::reverse) {
+    if (IsSharedMemory(one.path)) fs::remove(one.path, ignored);
+    if ((one.renamed_from.empty() || !RemoveRenamed(one, kept)) && one.is_in_training)
+      of_training.insert(one.path);
+  }
+  std::set<fs::path> checkpoints;
+  for (const fs::path& path : of_training) {
+    if (HasWeights(path) && fs::remove_all(path, ignored) != 0 && !kept.contains(path))
+      checkpoints.insert(path);
+  }
+  return checkpoints;
+}
+
 // What the run left at `place` goes, but for a folder with something in it, which steps aside.
 std::error_code Clear(const fs::path& place) {
   std::error_code error;
@@ -105,18 +122,7 @@ absl::Status KeptFiles::Undo(const fs::path& run, const std::vector<NewPath>& ma
   KeptByPlace kept = ListKept(run);
   for (const auto& [place, old] : folders_) kept.try_emplace(place);
   std::error_code error;
-  for (const NewPath& one : made | std::views::reverse) {
-    if (!one.renamed_from.empty() && RemoveRenamed(one, kept)) continue;
-    if (IsSharedMemory(one.path)) fs::remove(one.path, error);
-    if (!one.is_in_training || !fs::exists(fs::symlink_status(one.path, error)) ||
-        !HasWeights(one.path))
-      continue;
-    std::erase_if(undone.removed, [&](const fs::path& part) {
-      return part.string().starts_with(one.path.string() + "/");
-    });
-    fs::remove_all(one.path, error);
-    if (!kept.contains(one.path)) undone.removed.insert(one.path);
-  }
+  undone.removed = RemoveMade(made, kept);
 
   std::map<fs::path, struct stat> files;
   for (const auto& [place, copy] : kept) {
