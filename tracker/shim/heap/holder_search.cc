@@ -223,9 +223,19 @@ class HolderSearch {
     }
   }
 
+  // Such as MulBackward1. Its fields own only vectors and objects with a vtable, but the padding of
+  // a Scalar in it may have an old word that points to anything.
+  bool IsOperatorsNode(NodeId id) {
+    const DynamicType* type = ObjectTypeOf(id);
+    return type != nullptr && type->name.starts_with("N5torch8autograd9generated");
+  }
+
   // For a chunk with no reference count: prefers exact edges, and then pointers to its start.
   void JudgeUncounted(NodeId id, const ChunkHeader& chunk, Edges& edges) {
-    std::erase_if(edges, [&](const RawEdge& edge) { return edge.from == id; });
+    const bool is_plain = chunk.type == nullptr && !graph_.nodes[id].IsVectorStorage();
+    std::erase_if(edges, [&](const RawEdge& edge) {
+      return edge.from == id || (is_plain && !IsSure(edge) && IsOperatorsNode(edge.from));
+    });
     for (RawEdge& edge : edges) {
       if (edge.target_offset != 0) continue;
       const ChunkHeader source = Read(edge.from);
@@ -322,13 +332,6 @@ class HolderSearch {
       }
     }
     if (std::count_if(edges.begin(), edges.end(), IsSure) >= chunk.strong) KeepSureIfAny(edges);
-  }
-
-  // Such as MulBackward1. No field of it owns a Python object, but a Scalar's padding may have an
-  // old word that points to one.
-  bool IsOperatorsNode(NodeId id) {
-    const DynamicType* type = ObjectTypeOf(id);
-    return type != nullptr && type->name.starts_with("N5torch8autograd9generated");
   }
 
   // Keeps scanned edges to a Python object only while they could explain its reference count. A

@@ -50,11 +50,20 @@ std::vector<Range> WhereObjectsAre(const MemoryMap& memory) {
   return ranges;
 }
 
+// A live object's strong and weak counts, of which the weak is at least 1. Its top bit is a flag.
+// Reading a type takes several system calls, so this test spares most words that.
+bool MayBeCounts(uint64_t word) {
+  constexpr uint32_t kHighestStrong = 1 << 24;
+  constexpr uint32_t kHighestWeak = 1 << 12;
+  const auto strong = static_cast<uint32_t>(word);
+  const auto weak = static_cast<uint32_t>(word >> 32) & INT32_MAX;
+  return strong != 0 && strong <= kHighestStrong && weak != 0 && weak <= kHighestWeak;
+}
+
 // A StorageImpl is known by its vtable, and a freed one by its count of zero. So no chunk needs to
 // be walked, and no thread to wait. The vtable is a weak symbol, so it may be any module's.
 std::vector<uintptr_t> ScanForStorages(const MemoryMap& memory, Rtti& rtti) {
   constexpr uintptr_t kLowestModule = 0x10000;
-  constexpr uint32_t kHighestCount = 1 << 24;
   constexpr size_t kWordsAtOnce = 32 << 10;
   std::vector<uintptr_t> found;
   std::vector<uint64_t> words(kWordsAtOnce);
@@ -64,8 +73,7 @@ std::vector<uintptr_t> ScanForStorages(const MemoryMap& memory, Rtti& rtti) {
     for (uintptr_t at = range.begin; (at = pages.FirstUsed({at, range.end})) < range.end;) {
       const size_t bytes = SafeRead(at, words.data(), std::min(range.end - at, kWordsAtOnce * 8));
       for (size_t i = 0; i + 1 < bytes / 8; i += 2) {
-        const auto count = static_cast<uint32_t>(words[i + 1]);
-        if (count == 0 || count > kHighestCount || words[i] < kLowestModule) continue;
+        if (!MayBeCounts(words[i + 1]) || words[i] < kLowestModule) continue;
         const DynamicType* type = rtti.TypeOf(words[i]);
         if (type != nullptr && type->node_class == format::NodeClass::kStorage &&
             !own.Contains(at + i * 8))
