@@ -51,7 +51,6 @@ std::vector<Range> WhereObjectsAre(const MemoryMap& memory) {
 }
 
 // A live object's strong and weak counts, of which the weak is at least 1. Its top bit is a flag.
-// Reading a type takes several system calls, so this test spares most words that.
 bool MayBeCounts(uint64_t word) {
   constexpr uint32_t kHighestStrong = 1 << 24;
   constexpr uint32_t kHighestWeak = 1 << 12;
@@ -62,8 +61,9 @@ bool MayBeCounts(uint64_t word) {
 
 // A StorageImpl is known by its vtable, and a freed one by its count of zero. So no chunk needs to
 // be walked, and no thread to wait. The vtable is a weak symbol, so it may be any module's.
-std::vector<uintptr_t> ScanForStorages(const MemoryMap& memory, Rtti& rtti) {
-  constexpr uintptr_t kLowestModule = 0x10000;
+std::vector<uintptr_t> ScanForStorages(const MemoryMap& memory, const stack::ModuleList& modules,
+                                       Rtti& rtti) {
+  constexpr size_t kDeleterWord = (kStorageData + offsetof(Storage, deleter)) / 8;
   constexpr size_t kWordsAtOnce = 32 << 10;
   std::vector<uintptr_t> found;
   std::vector<uint64_t> words(kWordsAtOnce);
@@ -73,7 +73,10 @@ std::vector<uintptr_t> ScanForStorages(const MemoryMap& memory, Rtti& rtti) {
     for (uintptr_t at = range.begin; (at = pages.FirstUsed({at, range.end})) < range.end;) {
       const size_t bytes = SafeRead(at, words.data(), std::min(range.end - at, kWordsAtOnce * 8));
       for (size_t i = 0; i + 1 < bytes / 8; i += 2) {
-        if (!MayBeCounts(words[i + 1]) || words[i] < kLowestModule) continue;
+        // A new type takes dozens of system calls to read, and each of LibTorch's kernels has one.
+        if (!MayBeCounts(words[i + 1]) ||
+            (i + kDeleterWord < bytes / 8 && modules.Find(words[i + kDeleterWord]) == nullptr))
+          continue;
         const DynamicType* type = rtti.TypeOf(words[i]);
         if (type != nullptr && type->node_class == format::NodeClass::kStorage &&
             !own.Contains(at + i * 8))
@@ -107,7 +110,7 @@ std::vector<FoundStorage> FindStorages() {
   const stack::LoadedModule* c10_cuda = modules->FindByPrefix("libc10_cuda.so");
   Rtti rtti(*modules);
   std::vector<FoundStorage> found;
-  for (const uintptr_t at : ScanForStorages(MemoryMap(), rtti)) {
+  for (const uintptr_t at : ScanForStorages(MemoryMap(), *modules, rtti)) {
     const std::optional<Storage> storage = SafeLoad<Storage>(at + kStorageData);
     if (!storage) continue;
     if (const std::optional<FileMapping> mapping = MappingOf(*storage, rtti)) {
