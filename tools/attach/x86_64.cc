@@ -177,13 +177,17 @@ void AppendBytes(const T& value, std::string& bytes) {
   bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
+SystemCall CallIn(const user_regs_struct& registers) {
+  return {static_cast<int64_t>(registers.orig_rax),
+          {registers.rdi, registers.rsi, registers.rdx, registers.r10}};
+}
+
 }  // namespace
 
 std::optional<SystemCall> SystemCallOf(pid_t thread) {
   user_regs_struct registers{};
   if (ptrace(PTRACE_GETREGS, thread, nullptr, &registers) != 0) return std::nullopt;
-  return SystemCall{static_cast<int64_t>(registers.orig_rax),
-                    {registers.rdi, registers.rsi, registers.rdx, registers.r10}};
+  return CallIn(registers);
 }
 
 Sleep SleepIn(const SystemCall& call) {
@@ -252,8 +256,7 @@ std::optional<StoppedThread> StoppedThread::Read(pid_t thread) {
 
 std::optional<SystemCall> StoppedThread::InterruptedCall() const {
   if (!WillRestart(registers_)) return std::nullopt;
-  return SystemCall{static_cast<int64_t>(registers_.orig_rax),
-                    {registers_.rdi, registers_.rsi, registers_.rdx, registers_.r10}};
+  return CallIn(registers_);
 }
 
 void StoppedThread::HideInterruption() {

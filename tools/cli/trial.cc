@@ -63,9 +63,9 @@ absl::Status StatusOf(const StartFailure& failure, const std::string& program) {
                    failure.error == ENOENT ? "command not found" : std::strerror(failure.error)));
 }
 
-// In a process group of its own, so that its workers can be ended with it. `guard` may be null.
+// In a process group of its own, so that its workers can be ended with it.
 absl::StatusOr<pid_t> StartTrial(std::vector<std::string>& command, const std::string& output,
-                                 FileGuard* guard) {
+                                 FileGuard& guard) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (std::string& word : command) arguments.push_back(word.data());
@@ -80,13 +80,13 @@ absl::StatusOr<pid_t> StartTrial(std::vector<std::string>& command, const std::s
   if (child == 0) {
     own.Close();
     const StartFailure failure =
-        ExecTrial(arguments.data(), output.c_str(), childs.get(), guard != nullptr);
+        ExecTrial(arguments.data(), output.c_str(), childs.get(), guard.is_on());
     _exit(static_cast<int>(send(childs.get(), &failure, sizeof failure, MSG_NOSIGNAL)));
   }
   childs.Close();
   setpgid(child, child);
   StartFailure failure;
-  if (guard != nullptr && !guard->Trace(child)) {
+  if (guard.is_on() && !guard.Trace(child)) {
     failure = {true, errno};
   } else if (send(own.get(), "", 1, MSG_NOSIGNAL) != 1 ||
              recv(own.get(), &failure, sizeof failure, MSG_WAITALL) != sizeof failure) {
@@ -153,8 +153,7 @@ absl::StatusOr<analysis::Trial> RunTrial(run::Loader& loader, std::vector<std::s
                                          const std::filesystem::path& folder, FileGuard& guard) {
   const std::filesystem::path run = RunOfTrial(folder);
   setenv("VRAMTRACE_OUTPUT", run.c_str(), 1);
-  const absl::StatusOr<pid_t> child =
-      StartTrial(command, folder / "output", guard.is_on() ? &guard : nullptr);
+  const absl::StatusOr<pid_t> child = StartTrial(command, folder / "output", guard);
   if (!child.ok()) return child.status();
 
   bool is_enough = false;
@@ -176,8 +175,8 @@ absl::StatusOr<analysis::Trial> RunTrial(run::Loader& loader, std::vector<std::s
         absl::StrCat("the command ",
                      WIFSIGNALED(status) ? absl::StrCat("died (", strsignal(WTERMSIG(status)), ")")
                                          : absl::StrCat("exited with ", WEXITSTATUS(status)),
-                     " without running out of memory",
-                     "; if it takes only some numbers, give --min, --max or --multiple-of",
+                     " without running out of memory; if it takes only some numbers, give --min, "
+                     "--max or --multiple-of",
                      EndOfOutput(folder / "output")));
   }
   if (trial->fits && trial->peak == 0)
